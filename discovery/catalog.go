@@ -1,0 +1,220 @@
+// Package discovery turns the registry into immutable snapshots, and answers
+// names such as "canary.orders" from them.
+//
+// A Catalog holds the snapshots and knows nothing of ZooKeeper. A Tracker fills
+// it from ZooKeeper's watches.
+package discovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// FirstLookupWait is the longest that a lookup waits for a service's first
+// listing. No other lookup waits at all.
+const FirstLookupWait = 2 * time.Second
+
+// The ways in which a lookup fails. They are returned bare.
+var (
+	// ErrUnknown: no service has the name.
+	ErrUnknown = errors.New("no such service")
+	// ErrParent: no service has the name, but it is the tail of a dotted one.
+	ErrParent = errors.New("only the end of a service's name")
+	// ErrNoMatch: the service is known, and no instance has the selectors.
+	ErrNoMatch = errors.New("no instance matches the selectors")
+	// ErrUnavailable: ZooKeeper has not given the answer, and cannot now.
+	ErrUnavailable = errors.New("the registry is unavailable")
+	// ErrPending: the answer is on its way. Only Peek returns it.
+	ErrPending = errors.New("the service is being read")
+)
+
+// Catalog is the set of known services. Reading it takes no lock.
+type Catalog struct {
+	names   atomic.Pointer[nameIndex] // nil until the first list of names
+	away    atomic.Bool
+	changed atomic.Pointer[chan struct{}]
+	// demand signals the Tracker that a service is newly wanted.
+	demand chan struct{}
+
+	mu    sync.Mutex // serialises writers
+	index uint64
+}
+
+type service struct {
+	name, dnsName string
+	wanted        atomic.Bool
+	snapshot      atomic.Pointer[Snapshot] // nil until first read
+}
+
+// NewCatalog returns a catalog that knows nothing yet.
+func NewCatalog() *Catalog {
+	// Indexes start at the clock so that a client that waits on one from before
+	// a restart never meets the same number again. Microseconds fit a JSON double.
+	c := &Catalog{demand: make(chan struct{}, 1), index: uint64(time.Now().UnixMicro())}
+	c.changed.Store(new(make(chan struct{})))
+	return c
+}
+
+// Peek answers a name, without its domain, from memory. The first use of a
+// service starts following it and gives ErrPending. A plain folded name costs no
+// allocation, and name is not retained.
+//
+// A registry name matches exactly before it matches folded, so callers for whom
+// letter case means nothing pass lower case.
+func (c *Catalog) Peek(name string) (*Selection, error) {
+	names := c.names.Load()
+	if names == nil {
+		return nil, c.notYet()
+	}
+	missing := ErrUnknown
+	if svc, selectors := names.find(name); svc != nil {
+		snap := svc.snapshot.Load()
+		if snap == nil {
+			c.want(svc)
+			return nil, c.notYet()
+		}
+		if chosen := snap.selection(selectors); chosen != nil {
+			return chosen, nil
+		}
+		missing = ErrNoMatch
+	}
+	if names.parents[Fold(name)] {
+		return nil, ErrParent
+	}
+	return nil, missing
+}
+
+// Lookup is Peek, but waits up to FirstLookupWait instead of giving ErrPending.
+func (c *Catalog) Lookup(ctx context.Context, name string) (*Selection, error) {
+	if chosen, err := c.Peek(name); !errors.Is(err, ErrPending) {
+		return chosen, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, FirstLookupWait)
+	defer cancel()
+	for {
+		changed := c.Changed()
+		if chosen, err := c.Peek(name); !errors.Is(err, ErrPending) {
+			return chosen, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ErrUnavailable
+		}
+	}
+}
+
+// Changed returns a channel that is closed at the next change to the catalog.
+// Take it before reading, or a change may fall between the two.
+func (c *Catalog) Changed() <-chan struct{} { return *c.changed.Load() }
+
+// Names lists the registry names of the known services, sorted. The second
+// result is false until there has been a list.
+func (c *Catalog) Names() ([]string, bool) {
+	names := c.names.Load()
+	if names == nil {
+		return nil, false
+	}
+	return slices.Sorted(maps.Keys(names.byName)), true
+}
+
+// Collisions lists the known names that fold alike.
+func (c *Catalog) Collisions() []Collision {
+	if names := c.names.Load(); names != nil {
+		return names.collisions
+	}
+	return nil
+}
+
+// Snapshots returns the snapshot of each followed service, sorted by name.
+func (c *Catalog) Snapshots() []*Snapshot {
+	var snaps []*Snapshot
+	for _, svc := range c.services() {
+		if snap := svc.snapshot.Load(); snap != nil {
+			snaps = append(snaps, snap)
+		}
+	}
+	slices.SortFunc(snaps, func(a, b *Snapshot) int { return cmp.Compare(a.Name, b.Name) })
+	return snaps
+}
+
+// SetNames replaces the list of known services. A followed one stays known.
+func (c *Catalog) SetNames(names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	old := c.services()
+	next := make(map[string]*service, len(names))
+	for name, svc := range old {
+		if svc.wanted.Load() {
+			next[name] = svc
+		}
+	}
+	for _, name := range names {
+		if next[name] = old[name]; next[name] == nil {
+			next[name] = &service{name: name, dnsName: Fold(name)}
+		}
+	}
+	c.names.Store(newNameIndex(next))
+	c.announce()
+}
+
+// Publish makes listing the current state of a service, which thereby becomes
+// known and followed. The catalog takes over listing.Endpoints.
+func (c *Catalog) Publish(name string, listing Listing) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	svc, known := c.services()[name]
+	if !known {
+		svc = &service{name: name, dnsName: Fold(name)}
+	}
+	c.index++
+	svc.snapshot.Store(newSnapshot(svc, c.index, listing))
+	if !known {
+		next := map[string]*service{name: svc}
+		maps.Copy(next, c.services())
+		c.names.Store(newNameIndex(next))
+	}
+	c.want(svc)
+	c.announce()
+}
+
+// SetAway records whether ZooKeeper is out of reach. While it is, a lookup that
+// the catalog cannot answer fails at once.
+func (c *Catalog) SetAway(away bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.away.Swap(away) != away {
+		c.announce()
+	}
+}
+
+func (c *Catalog) services() map[string]*service {
+	if names := c.names.Load(); names != nil {
+		return names.byName
+	}
+	return nil
+}
+
+func (c *Catalog) want(svc *service) {
+	if svc.wanted.CompareAndSwap(false, true) {
+		select {
+		case c.demand <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (c *Catalog) notYet() error {
+	if c.away.Load() {
+		return ErrUnavailable
+	}
+	return ErrPending
+}
+
+func (c *Catalog) announce() { close(*c.changed.Swap(new(make(chan struct{})))) }

@@ -1,0 +1,92 @@
+package discovery
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Fold turns a registry name into its DNS name: lower case, dots kept, and any
+// other character that a host name cannot hold (except "_") as "-". A name that
+// is already folded comes back without an allocation.
+func Fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case 'A' <= r && r <= 'Z':
+			return r + 'a' - 'A'
+		case 'a' <= r && r <= 'z', '0' <= r && r <= '9', r == '.', r == '_':
+			return r
+		default:
+			return '-'
+		}
+	}, name)
+}
+
+// foldLabel folds a value that must fit one label, such as a tag.
+func foldLabel(value string) string {
+	return strings.ReplaceAll(Fold(value), ".", "-")
+}
+
+// Collision is a set of registry names that fold to one DNS name. They are
+// never merged. The first gets the DNS name, and the others can be reached only
+// where letter case and punctuation survive, as in the local API.
+type Collision struct {
+	DNSName string   `json:"dns_name"`
+	Names   []string `json:"names"`
+}
+
+// nameIndex is an immutable index of the known services.
+type nameIndex struct {
+	byName     map[string]*service
+	byDNSName  map[string]*service
+	parents    map[string]bool // every proper suffix of a dotted DNS name
+	collisions []Collision
+}
+
+func newNameIndex(byName map[string]*service) *nameIndex {
+	index := &nameIndex{
+		byName:    byName,
+		byDNSName: make(map[string]*service, len(byName)),
+		parents:   map[string]bool{},
+	}
+	rivals := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		svc := byName[name]
+		// Every sidecar must settle a collision the same way: a name that needs
+		// no folding wins, and otherwise the first in byte order.
+		winner := svc
+		if holder := index.byDNSName[svc.dnsName]; holder != nil {
+			loser := holder
+			if name != svc.dnsName {
+				winner, loser = holder, svc
+			}
+			rivals[svc.dnsName] = append(rivals[svc.dnsName], loser.name)
+		}
+		index.byDNSName[svc.dnsName] = winner
+		for _, rest, ok := strings.Cut(svc.dnsName, "."); ok; _, rest, ok = strings.Cut(rest, ".") {
+			index.parents[rest] = true
+		}
+	}
+	for _, dnsName := range slices.Sorted(maps.Keys(rivals)) {
+		names := append([]string{index.byDNSName[dnsName].name}, rivals[dnsName]...)
+		index.collisions = append(index.collisions, Collision{dnsName, names})
+	}
+	return index
+}
+
+// find splits a name into the longest service name at its end and the
+// selectors in front of that, still joined by dots.
+func (x *nameIndex) find(name string) (svc *service, selectors string) {
+	for rest, ok := name, true; ok; _, rest, ok = strings.Cut(rest, ".") {
+		if svc = x.byName[rest]; svc == nil {
+			svc = x.byDNSName[Fold(rest)]
+		}
+		if svc == nil {
+			continue
+		}
+		if front := name[:len(name)-len(rest)]; front != "." {
+			return svc, Fold(strings.TrimSuffix(front, "."))
+		}
+	}
+	return nil, ""
+}

@@ -1,0 +1,180 @@
+package discovery
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// maxSelections bounds the selections that one snapshot remembers. Callers
+// choose the names, and selectors can be stacked in endless ways.
+const maxSelections = 256
+
+// Listing is what is known of a service at one moment.
+type Listing struct {
+	// Endpoints has an entry for each node, so an address may repeat.
+	Endpoints []Endpoint
+	// StaleSince is when ZooKeeper stopped vouching for the listing. It is zero
+	// while the listing is live.
+	StaleSince time.Time
+	// Unreadable counts the nodes that were skipped as malformed or forbidden.
+	Unreadable int
+	// Unresolved counts the instances whose host name has no address.
+	Unresolved int
+	// Disabled counts the instances that a rule or their own node switched off.
+	Disabled int
+	// Ghosts counts the stale or held peers that stopped taking connections.
+	Ghosts int
+	// Problem says why part of the service could not be read, if that is so.
+	Problem string
+}
+
+// Stale reports whether ZooKeeper may know better than this listing.
+func (l *Listing) Stale() bool { return !l.StaleSince.IsZero() }
+
+// Snapshot is a published Listing. It never changes.
+type Snapshot struct {
+	Listing
+	Name    string // as in the registry
+	DNSName string
+	// Index differs between any two snapshots, and grows.
+	Index uint64
+	// Changed is when the snapshot was published.
+	Changed time.Time
+
+	plain      *Selection
+	selections sync.Map // selectors joined by dots -> *Selection
+	remembered atomic.Int32
+	// labels gives, for each selector, the endpoints that it matches.
+	labels func() map[string][]int
+}
+
+func newSnapshot(svc *service, index uint64, listing Listing) *Snapshot {
+	s := &Snapshot{Listing: listing, Name: svc.name, DNSName: svc.dnsName, Index: index, Changed: time.Now()}
+	s.labels = sync.OnceValue(s.indexLabels)
+	s.plain = s.choose(nil)
+	return s
+}
+
+// Plain is the selection that the service's name gives without selectors.
+func (s *Snapshot) Plain() *Selection { return s.plain }
+
+// selection returns what the selectors choose, or nil if nothing matches them.
+func (s *Snapshot) selection(selectors string) *Selection {
+	if selectors == "" {
+		return s.plain
+	}
+	if known, ok := s.selections.Load(selectors); ok {
+		return known.(*Selection)
+	}
+	chosen := s.choose(strings.Split(selectors, "."))
+	if chosen == nil || s.remembered.Load() >= maxSelections {
+		return chosen
+	}
+	s.remembered.Add(1)
+	known, _ := s.selections.LoadOrStore(strings.Clone(selectors), chosen)
+	return known.(*Selection)
+}
+
+func (s *Snapshot) choose(selectors []string) *Selection {
+	all, leader := slices.Contains(selectors, "all"), slices.Contains(selectors, "leader")
+	filters := slices.DeleteFunc(selectors, func(l string) bool { return l == "all" || l == "leader" })
+
+	matches := s.matching(filters)
+	if len(filters) > 0 && len(matches) == 0 {
+		return nil
+	}
+	// A name that matches only hidden instances exists and is empty: it is the
+	// parent of the name that does reach them.
+	matches = slices.DeleteFunc(matches, func(i int) bool {
+		tag := s.Endpoints[i].DubboTag
+		return tag != "" && !slices.Contains(filters, foldLabel(tag))
+	})
+	endpoints := s.distinct(matches)
+	if leader && len(endpoints) > 0 {
+		endpoints = []Endpoint{slices.MinFunc(endpoints, bySeniority)}
+	}
+	return newSelection(s, all, endpoints)
+}
+
+// matching returns the positions of the endpoints that have every label.
+func (s *Snapshot) matching(labels []string) []int {
+	if len(labels) == 0 {
+		every := make([]int, len(s.Endpoints))
+		for i := range every {
+			every[i] = i
+		}
+		return every
+	}
+	matches := slices.Clone(s.labels()[labels[0]])
+	for _, label := range labels[1:] {
+		with := s.labels()[label]
+		matches = slices.DeleteFunc(matches, func(i int) bool {
+			_, found := slices.BinarySearch(with, i)
+			return !found
+		})
+	}
+	return matches
+}
+
+// distinct returns the endpoints at the given positions in order of address,
+// with only the newest node for each address and port.
+func (s *Snapshot) distinct(positions []int) []Endpoint {
+	slices.SortFunc(positions, func(i, j int) int {
+		return cmp.Or(s.Endpoints[i].Addr.Compare(s.Endpoints[j].Addr), i-j)
+	})
+	endpoints := make([]Endpoint, 0, len(positions))
+	for _, i := range positions {
+		e, last := &s.Endpoints[i], len(endpoints)-1
+		switch {
+		case last < 0 || endpoints[last].Addr != e.Addr:
+			endpoints = append(endpoints, *e)
+		case e.NewerThan(endpoints[last].Instance):
+			endpoints[last] = *e
+		}
+	}
+	return endpoints
+}
+
+func (s *Snapshot) indexLabels() map[string][]int {
+	index := map[string][]int{}
+	for i := range s.Endpoints {
+		for _, label := range selectorsOf(s.Endpoints[i].Instance) {
+			index[label] = append(index[label], i)
+		}
+	}
+	return index
+}
+
+// selectorsOf lists the labels that select an instance.
+func selectorsOf(in registry.Instance) []string {
+	labels := append([]string{in.Protocol, in.Group, in.DubboTag}, in.Tags...)
+	if in.Version != "" {
+		labels = append(labels, "v"+in.Version)
+	}
+	for i, label := range labels {
+		labels[i] = foldLabel(label)
+	}
+	slices.Sort(labels)
+	return slices.DeleteFunc(slices.Compact(labels), func(label string) bool { return label == "" })
+}
+
+// bySeniority orders the candidates for "leader": sequential nodes by number,
+// then the rest by age.
+func bySeniority(a, b Endpoint) int {
+	switch {
+	case a.Sequenced && b.Sequenced:
+		return cmp.Compare(a.Sequence, b.Sequence)
+	case a.Sequenced:
+		return -1
+	case b.Sequenced:
+		return 1
+	default:
+		return a.Started.Compare(b.Started)
+	}
+}

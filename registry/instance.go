@@ -1,0 +1,100 @@
+// Package registry knows what a service looks like in ZooKeeper: it reads and
+// writes the nodes of Dubbo and Curator, and keeps the host service's own node
+// in place.
+package registry
+
+import (
+	"net"
+	"strconv"
+	"time"
+)
+
+// DefaultWeight is the weight of an instance whose node gives none.
+const DefaultWeight = 100
+
+// MaxWeight is the largest weight that Java can read.
+const MaxWeight = 1<<31 - 1
+
+// The protocols that a sidecar can register. Nodes of others may name any.
+const (
+	HTTP   = "http"
+	HTTPS  = "https"
+	H2C    = "h2c"
+	GRPC   = "grpc"
+	Triple = "tri"
+	Dubbo  = "dubbo"
+	TCP    = "tcp"
+)
+
+// Instance is one address of a service, as one node describes it.
+//
+// It holds nothing secret and may be shown or saved whole. That is why the
+// node's name is not here: a Dubbo provider keeps its token in it. The JSON
+// names are part of the state file's format.
+type Instance struct {
+	Host     string   `json:"host"` // an IP address without brackets, or a host name
+	Port     uint16   `json:"port"`
+	Protocol string   `json:"protocol"`
+	Weight   int      `json:"weight"`
+	Tags     []string `json:"tags,omitempty"`
+
+	Application string `json:"application,omitempty"`
+	Group       string `json:"group,omitempty"`
+	Version     string `json:"version,omitempty"`
+	// DubboTag hides the instance from every name that does not select it.
+	DubboTag string `json:"dubbo_tag,omitempty"`
+
+	Started time.Time     `json:"started,omitzero"`
+	Warmup  time.Duration `json:"warmup_ns,omitempty"`
+
+	// Sequenced says that the node is a sequential one under the Dubbo root.
+	Sequenced bool  `json:"sequenced,omitempty"`
+	Sequence  int64 `json:"sequence,omitempty"`
+
+	// Disabled marks an instance that is registered but must get no traffic.
+	Disabled bool `json:"disabled,omitempty"`
+}
+
+// HostPort joins the host and the port.
+func (in Instance) HostPort() string {
+	return net.JoinHostPort(in.Host, strconv.Itoa(int(in.Port)))
+}
+
+// Warming reports whether the instance is still short of its full weight.
+func (in Instance) Warming(now time.Time) bool {
+	return in.Warmup > 0 && in.Weight > 0 && now.Sub(in.Started) < in.Warmup
+}
+
+// WeightAt is the weight after warm-up is applied: it rises in a straight line
+// from 1 at Started to Weight at the end of Warmup.
+func (in Instance) WeightAt(now time.Time) int {
+	if !in.Warming(now) {
+		return in.Weight
+	}
+	share := float64(now.Sub(in.Started)) / float64(in.Warmup)
+	return max(1, int(max(0, share)*float64(in.Weight)))
+}
+
+// NewerThan reports whether in's node was made after other's. Sequence numbers
+// decide where both have one, because clocks differ between hosts.
+func (in Instance) NewerThan(other Instance) bool {
+	switch {
+	case in.Sequenced && other.Sequenced:
+		return in.Sequence > other.Sequence
+	case in.Started.Equal(other.Started):
+		// One registration written in both formats: the Dubbo node says more.
+		return in.Sequenced
+	default:
+		return in.Started.After(other.Started)
+	}
+}
+
+// SpeaksHTTP reports whether an HTTP proxy can send requests to the instance.
+func (in Instance) SpeaksHTTP() bool {
+	switch in.Protocol {
+	case HTTP, HTTPS, H2C, GRPC, Triple, "rest":
+		return true
+	default:
+		return false
+	}
+}
