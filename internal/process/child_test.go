@@ -1,0 +1,65 @@
+package process_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/zksidecar/zksidecar/internal/process"
+	"github.com/zksidecar/zksidecar/internal/zktest"
+)
+
+func shell(t *testing.T, script string) *process.Child {
+	t.Helper()
+	child, err := process.Start(exec.Command("sh", "-c", script))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return child
+}
+
+func reap(t *testing.T) {
+	var reaping sync.WaitGroup
+	reaping.Go(func() { process.ReapOrphans(t.Context()) })
+	t.Cleanup(reaping.Wait)
+}
+
+func TestReapingStealsNoStatus(t *testing.T) {
+	reap(t)
+	for want := range 100 {
+		if got := shell(t, "true & exit "+strconv.Itoa(want)).Wait(); got != want {
+			t.Fatalf("status %d, want %d", got, want)
+		}
+	}
+	if got := shell(t, "kill -TERM $$").Wait(); got != 143 {
+		t.Errorf("status %d after SIGTERM", got)
+	}
+}
+
+func TestStopKillsAGroupThatIgnoresTheSignal(t *testing.T) {
+	reap(t)
+	ready := filepath.Join(t.TempDir(), "ready")
+	child := shell(t, "(trap '' TERM; touch "+ready+"; sleep 60) & wait")
+	zktest.Eventually(t, "the trap is set", func() bool { _, err := os.Stat(ready); return err == nil })
+	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	defer cancel()
+	child.Stop(ctx, syscall.SIGTERM)
+	if ctx.Err() == nil {
+		t.Error("Stop did not wait for the grandchild")
+	}
+	zktest.Eventually(t, "the group is gone", func() bool { return syscall.Kill(-child.PID(), 0) != nil })
+}
+
+func TestMissingCommandHasAShellsStatus(t *testing.T) {
+	for command, want := range map[string]int{"no-such-command": 127, "/no/such/command": 127, t.TempDir(): 126} {
+		if _, err := process.Start(exec.Command(command)); process.StartFailureStatus(err) != want {
+			t.Errorf("%s: %v, want status %d", command, err, want)
+		}
+	}
+}
