@@ -1,0 +1,195 @@
+package zktest
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"maps"
+	"net"
+	"sync"
+	"time"
+)
+
+// Op is the code of a ZooKeeper request.
+type Op int32
+
+// The requests that tests single out.
+const (
+	OpCreate   Op = 1
+	OpDelete   Op = 2
+	OpExists   Op = 3
+	OpGetData  Op = 4
+	OpSetData  Op = 5
+	OpPing     Op = 11
+	OpChildren Op = 12
+	OpMulti    Op = 14
+	opClose    Op = -11
+)
+
+// Traffic counts what has passed a Relay, handshakes aside.
+type Traffic struct {
+	Requests                 map[Op]int
+	RequestBytes, ReplyBytes int
+}
+
+// wire is what a Relay knows of the ZooKeeper protocol passing through it.
+type wire struct {
+	mu         sync.Mutex
+	traffic    Traffic
+	sessions   map[int64][]byte // passwords by session
+	loseOp     Op
+	lost       chan struct{} // not nil while a reply is to be lost
+	dropEvents bool
+}
+
+// LoseReply lets the next successful request of that kind reach the server, and
+// cuts the connection in place of its reply. The channel is closed then.
+func (r *Relay) LoseReply(op Op) <-chan struct{} {
+	r.wire.mu.Lock()
+	defer r.wire.mu.Unlock()
+	r.wire.loseOp, r.wire.lost = op, make(chan struct{})
+	return r.wire.lost
+}
+
+// DropEvents makes watch events vanish, or pass again.
+func (r *Relay) DropEvents(drop bool) {
+	r.wire.mu.Lock()
+	defer r.wire.mu.Unlock()
+	r.wire.dropEvents = drop
+}
+
+// Traffic returns the counts so far.
+func (r *Relay) Traffic() Traffic {
+	r.wire.mu.Lock()
+	defer r.wire.mu.Unlock()
+	traffic := r.wire.traffic
+	traffic.Requests = maps.Clone(traffic.Requests)
+	return traffic
+}
+
+// Expire ends, on the server, every session that has passed through the relays.
+// Their clients are kept away meanwhile, and then learn that they have expired.
+func Expire(relays ...*Relay) error {
+	for _, r := range relays {
+		r.Refuse()
+		defer r.Heal()
+	}
+	var errs []error
+	for _, r := range relays {
+		r.wire.mu.Lock()
+		sessions := r.wire.sessions
+		r.wire.sessions = nil
+		r.wire.mu.Unlock()
+		for id, password := range sessions {
+			errs = append(errs, closeSession(r.target, id, password))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// closeSession takes a session over and closes it.
+func closeSession(server string, id int64, password []byte) error {
+	conn, err := net.Dial("tcp", server)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(10 * time.Second))
+	type hello struct {
+		Size, Protocol int32
+		LastZxid       int64
+		TimeoutMillis  int32
+		Session        int64
+		PasswordSize   int32
+		Password       [16]byte
+	}
+	if err := binary.Write(conn, binary.BigEndian, hello{44, 0, 0, 10000, id, 16, [16]byte(password)}); err != nil {
+		return err
+	}
+	if reply, err := readFrame(conn); err != nil || binary.BigEndian.Uint64(reply[12:]) == 0 {
+		return err // no session in the reply: it is over already
+	}
+	if err := binary.Write(conn, binary.BigEndian, []int32{8, 1, int32(opClose)}); err != nil {
+		return err
+	}
+	_, _ = readFrame(conn) // the reply, or a hang-up in its place
+	return nil
+}
+
+// tap follows one connection. Its fields are guarded by wire.mu.
+type tap struct {
+	wire            *wire
+	asked, answered bool // the handshake has passed in that direction
+	doomed          map[uint32]bool
+}
+
+func (t *tap) readRequest(conn net.Conn) ([]byte, error) {
+	frame, err := readFrame(conn)
+	if err != nil {
+		return nil, err
+	}
+	w := t.wire
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !t.asked {
+		t.asked, t.doomed = true, map[uint32]bool{}
+		return frame, nil
+	}
+	xid, op := binary.BigEndian.Uint32(frame[4:]), Op(binary.BigEndian.Uint32(frame[8:]))
+	if w.traffic.Requests == nil {
+		w.traffic.Requests = map[Op]int{}
+	}
+	w.traffic.Requests[op]++
+	w.traffic.RequestBytes += len(frame)
+	if w.lost != nil && op == w.loseOp {
+		t.doomed[xid] = true
+	}
+	return frame, nil
+}
+
+func (t *tap) readReply(conn net.Conn) ([]byte, error) {
+	frame, err := readFrame(conn)
+	if err != nil {
+		return nil, err
+	}
+	w := t.wire
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !t.answered {
+		t.answered = true
+		if id := int64(binary.BigEndian.Uint64(frame[12:])); id != 0 {
+			if w.sessions == nil {
+				w.sessions = map[int64][]byte{}
+			}
+			w.sessions[id] = frame[24:40]
+		}
+		return frame, nil
+	}
+	w.traffic.ReplyBytes += len(frame)
+	xid, succeeded := binary.BigEndian.Uint32(frame[4:]), binary.BigEndian.Uint32(frame[16:]) == 0
+	switch {
+	case int32(xid) == -1 && w.dropEvents:
+		return nil, nil
+	case t.doomed[xid] && succeeded && w.lost != nil:
+		close(w.lost)
+		w.lost = nil
+		return nil, io.EOF
+	default:
+		return frame, nil
+	}
+}
+
+// readFrame returns one frame with its length prefix.
+func readFrame(conn net.Conn) ([]byte, error) {
+	var prefix [4]byte
+	if _, err := io.ReadFull(conn, prefix[:]); err != nil {
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(prefix[:])
+	if size < 8 || size > 64<<20 {
+		return nil, errors.New("not a ZooKeeper frame")
+	}
+	frame := append(prefix[:], make([]byte, size)...)
+	_, err := io.ReadFull(conn, frame[4:])
+	return frame, err
+}
