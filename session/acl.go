@@ -1,0 +1,99 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// ACL is one entry of a node's access list.
+type ACL = zk.ACL
+
+// permLetters are zkCli's letters, in the order of ZooKeeper's permission bits.
+const permLetters = "rwcda"
+
+// ParseACL reads entries as zkCli writes them: "world:anyone:r,auth::cdrwa".
+func ParseACL(text string) ([]ACL, error) {
+	var acl []ACL
+	for entry := range strings.SplitSeq(text, ",") {
+		scheme, rest, _ := strings.Cut(strings.TrimSpace(entry), ":")
+		last := strings.LastIndex(rest, ":")
+		if scheme == "" || last < 0 {
+			// The entry is not quoted: it may hold a password by mistake.
+			return nil, fmt.Errorf("entry %d is not scheme:id:permissions; write it like world:anyone:r or auth::cdrwa", len(acl)+1)
+		}
+		parsed := ACL{Scheme: scheme, ID: rest[:last]}
+		for _, letter := range rest[last+1:] {
+			bit := strings.IndexRune(permLetters, letter)
+			if bit < 0 {
+				return nil, fmt.Errorf("entry %d has a permission that is none of c, d, r, w and a", len(acl)+1)
+			}
+			parsed.Perms |= 1 << bit
+		}
+		acl = append(acl, parsed)
+	}
+	return acl, nil
+}
+
+// FormatACL writes entries as ParseACL reads them.
+func FormatACL(acl []ACL) string {
+	entries := make([]string, len(acl))
+	for i, entry := range acl {
+		entries[i] = entry.Scheme + ":" + entry.ID + ":"
+		for _, letter := range "cdrwa" {
+			if entry.Perms&(1<<strings.IndexRune(permLetters, letter)) != 0 {
+				entries[i] += string(letter)
+			}
+		}
+	}
+	return strings.Join(entries, ",")
+}
+
+// ACL reads a node's access list.
+func (s *Session) ACL(ctx context.Context, path string) ([]ACL, error) {
+	return call(ctx, s, "read the ACL of", path, func(path string) ([]ACL, error) {
+		acl, _, err := s.conn.GetACL(path)
+		return acl, err
+	})
+}
+
+// SetACL replaces a node's access list.
+func (s *Session) SetACL(ctx context.Context, path string, acl []ACL) error {
+	_, err := call(ctx, s, "set the ACL of", path, func(path string) (*Stat, error) {
+		return s.conn.SetACL(path, acl, AnyVersion)
+	})
+	return err
+}
+
+// aclBelow chooses the ACL for a new child of parent, a path on the server.
+// Copying the parent's lets in the same neighbours and nobody else.
+func (s *Session) aclBelow(parent string, private bool) ([]ACL, error) {
+	switch {
+	case len(s.opts.ACL) > 0:
+		return s.opts.ACL, nil
+	case private && s.opts.Auth != "":
+		return zk.AuthACL(zk.PermAll), nil
+	}
+	acl, _, err := s.conn.GetACL(parent)
+	if err != nil {
+		return nil, err
+	}
+	// ZooKeeper masks password hashes from a reader without the admin right.
+	user, password, _ := strings.Cut(s.opts.Auth, ":")
+	masked := func(entry ACL) bool { return entry.Scheme == "digest" && strings.HasSuffix(entry.ID, ":x") }
+	public := false
+	for i, entry := range acl {
+		if masked(entry) && s.opts.Auth != "" && entry.ID == user+":x" {
+			acl[i] = zk.DigestACL(entry.Perms, user, password)[0]
+		}
+		public = public || (entry.Scheme == "world" && entry.Perms&zk.PermRead != 0)
+	}
+	if !public && slices.ContainsFunc(acl, masked) {
+		return nil, errors.New("the parent's ACL cannot be copied without the admin right on it, and other users would be locked out; give --zk-acl")
+	}
+	return slices.DeleteFunc(acl, masked), nil
+}

@@ -1,0 +1,74 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// What a call can fail with, apart from its context's error. Test with errors.Is.
+var (
+	ErrNoNode          = errors.New("no such node")
+	ErrNodeExists      = errors.New("the node already exists")
+	ErrNotEmpty        = errors.New("the node has children")
+	ErrBadVersion      = errors.New("the node has another version")
+	ErrEphemeralParent = errors.New("an ephemeral node cannot have children")
+	ErrNoAuth          = errors.New("ZooKeeper refused access")
+	ErrTooLarge        = fmt.Errorf("the data is over the limit of %d bytes", MaxData)
+
+	// ErrInterrupted means that the connection broke before the reply came. A
+	// write may have been applied. The session may live, so the call can be
+	// made again, and then waits for the next connection.
+	ErrInterrupted = errors.New("the connection to ZooKeeper broke before the reply")
+	// ErrLost means that the session is over, and no call on it will work again.
+	// A write that was in flight may have been applied.
+	ErrLost = errors.New("the ZooKeeper session is lost")
+)
+
+// Transient reports whether err came from the connection and not from the node.
+func Transient(err error) bool {
+	return errors.Is(err, ErrInterrupted) || errors.Is(err, ErrLost)
+}
+
+// translate turns the library's errors into ours.
+func (s *Session) translate(err error) error {
+	var netErr net.Error
+	switch {
+	case errors.Is(err, zk.ErrNoNode):
+		return ErrNoNode
+	case errors.Is(err, zk.ErrNodeExists):
+		return ErrNodeExists
+	case errors.Is(err, zk.ErrNotEmpty):
+		return ErrNotEmpty
+	case errors.Is(err, zk.ErrBadVersion):
+		return ErrBadVersion
+	case errors.Is(err, zk.ErrNoChildrenForEphemerals):
+		return ErrEphemeralParent
+	case errors.Is(err, zk.ErrNoAuth) && s.opts.Auth == "":
+		return fmt.Errorf("%w: an ACL on it or its parent asks for credentials; give --zk-auth-file", ErrNoAuth)
+	case errors.Is(err, zk.ErrNoAuth):
+		return fmt.Errorf("%w: the password in --zk-auth-file is wrong, or an ACL on it or its parent leaves that user out", ErrNoAuth)
+	case errors.Is(err, zk.ErrInvalidACL):
+		return errors.New("ZooKeeper rejected the ACL; check --zk-acl, and note that the auth scheme needs credentials")
+	case errors.Is(err, zk.ErrConnectionClosed), errors.Is(err, zk.ErrNoServer), errors.Is(err, zk.ErrClosing),
+		errors.Is(err, zk.ErrSessionMoved), errors.Is(err, zk.ErrSessionExpired), errors.As(err, &netErr):
+		if s.ctx.Err() != nil {
+			return ErrLost
+		}
+		return ErrInterrupted
+	}
+	// The library has no names for these codes.
+	switch err.Error() {
+	case "unknown error: -4", "unknown error: -7": // connection loss, operation timeout
+		return ErrInterrupted
+	case "unknown error: -6":
+		return errors.New("the server does not implement this; TTL nodes need -Dzookeeper.extendedTypesEnabled=true on it")
+	case "unknown error: -124":
+		return fmt.Errorf("%w: the server admits authenticated sessions only; give --zk-auth-file (SASL is not supported)", ErrNoAuth)
+	case "unknown error: -125":
+		return errors.New("a ZooKeeper quota is exceeded")
+	}
+	return err
+}

@@ -1,0 +1,121 @@
+package session
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+)
+
+// The handshake reply: frame length, protocol version, timeout, session, password.
+const (
+	timeoutOffset = 8
+	sessionOffset = 12
+	minHandshake  = 20
+	maxHandshake  = 1024
+)
+
+var errNotZooKeeper = errors.New("its reply is not ZooKeeper's; check the port")
+
+// link is one connection to a server, with cures for the library's handling of it.
+type link struct {
+	net.Conn
+	session     *Session
+	server      string
+	handshakeBy time.Time
+	failed      func(error)
+
+	// Only the reading side touches these.
+	greeted bool
+	unread  []byte // what the library has not yet taken of the handshake reply
+}
+
+// Read lets the library have the handshake reply only after checking it.
+func (l *link) Read(p []byte) (int, error) {
+	if !l.greeted {
+		if err := l.readHandshake(); err != nil {
+			l.failed(err)
+			return 0, err
+		}
+	}
+	if len(l.unread) > 0 {
+		n := copy(p, l.unread)
+		l.unread = l.unread[n:]
+		return n, nil
+	}
+	// The library waits two thirds of the timeout, by when the leader may already
+	// be expiring a session whose last ping a frozen follower never passed on.
+	// Pings go out every third, so this still leaves a reply over a quarter.
+	if err := l.Conn.SetReadDeadline(time.Now().Add(l.session.Timeout() * 6 / 10)); err != nil {
+		return 0, err
+	}
+	return l.Conn.Read(p)
+}
+
+func (l *link) readHandshake() error {
+	if err := l.Conn.SetReadDeadline(l.handshakeBy); err != nil {
+		return err
+	}
+	frame := make([]byte, maxHandshake)
+	if _, err := io.ReadFull(l.Conn, frame[:4]); err != nil {
+		return err
+	}
+	// The library would take the "HTTP" of a web server for a gigabyte to allocate.
+	size := 4 + uint64(binary.BigEndian.Uint32(frame))
+	if size < minHandshake || size > maxHandshake {
+		return errNotZooKeeper
+	}
+	if _, err := io.ReadFull(l.Conn, frame[4:size]); err != nil {
+		return err
+	}
+	if id := int64(binary.BigEndian.Uint64(frame[sessionOffset:])); id != 0 {
+		granted := int32(binary.BigEndian.Uint32(frame[timeoutOffset:]))
+		if granted <= 0 {
+			return errNotZooKeeper
+		}
+		l.session.id.Store(id)
+		l.session.granted.Store(int64(time.Duration(granted) * time.Millisecond))
+	}
+	l.greeted, l.unread = true, frame[:size]
+	return nil
+}
+
+// SetReadDeadline ignores the library's deadlines, because Read sets its own.
+func (*link) SetReadDeadline(time.Time) error { return nil }
+
+// Write turns a failure into a closed connection, which the reader then reports.
+// The library deadlocks if a write fails while it is sending credentials again.
+func (l *link) Write(p []byte) (int, error) {
+	if _, err := l.Conn.Write(p); err != nil {
+		l.Close()
+	}
+	return len(p), nil
+}
+
+func (l *link) localAddr() netip.Addr {
+	return l.LocalAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+}
+
+// explain adds the likely causes to a failure that does not speak for itself.
+func explain(server string, usesTLS bool, err error) error {
+	hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, net.ErrClosed)
+	switch {
+	case hungUp && usesTLS:
+		return fmt.Errorf("%s hung up: it is not a TLS port, wants a client certificate (--zk-tls-cert), or has no quorum", server)
+	case hungUp:
+		return fmt.Errorf("%s hung up: it has no quorum, has too many connections from this address (maxClientCnxns), "+
+			"is a TLS port (--zk-tls-ca), or holds older data than we have seen", server)
+	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("%s did not answer in time", server)
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return fmt.Errorf("%s refused the connection", server)
+	default:
+		return fmt.Errorf("%s: %w", server, err)
+	}
+}

@@ -1,0 +1,77 @@
+package session_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/zksidecar/zksidecar/session"
+)
+
+func TestParseEnsemble(t *testing.T) {
+	for text, want := range map[string]string{
+		"zk":                        "zk:2181",
+		" b:2182, a:2181/app/prod ": "a:2181,b:2182/app/prod",
+		"a:2181,/":                  "a:2181",
+		"[::1],[fd00::1]:9":         "[::1]:2181,[fd00::1]:9",
+		"zookeeper://a:2181?backup=b:2181,c&timeout=5": "a:2181,b:2181,c:2181",
+	} {
+		if got, err := session.ParseEnsemble(text); err != nil || got.String() != want {
+			t.Errorf("%q: got %v, %v; want %s", text, got, err, want)
+		}
+	}
+	for text, want := range map[string]string{
+		"":                               "no server",
+		"a:0":                            "bad port",
+		"a:2181 b:2181":                  "commas",
+		"a;b":                            "commas",
+		"::1":                            "brackets",
+		"http://a":                       "scheme",
+		"a:2181/x,b:2181/x":              "once",
+		"a/x//y":                         "//",
+		"zookeeper://a?group=x":          "--dubbo-root",
+		"zookeeper://u:hunter2@a":        "--zk-auth-file",
+		"zookeeper://a?password=hunter2": "--zk-auth-file",
+	} {
+		if _, err := session.ParseEnsemble(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v, want mention of %q", text, err, want)
+		}
+	}
+}
+
+func FuzzParseEnsemble(f *testing.F) {
+	f.Add("a:1,[::1]/x")
+	f.Add("zookeeper://a?backup=b")
+	f.Fuzz(func(t *testing.T, text string) {
+		first, err := session.ParseEnsemble(text)
+		if err != nil {
+			return
+		}
+		if second, err := session.ParseEnsemble(first.String()); err != nil || second.String() != first.String() {
+			t.Errorf("%q became %q and then %q, %v", text, first, second, err)
+		}
+	})
+}
+
+func FuzzParseACL(f *testing.F) {
+	f.Add("world:anyone:r, digest:app:aGFzaA==:cdrwa,auth::a")
+	f.Fuzz(func(t *testing.T, text string) {
+		first, err := session.ParseACL(text)
+		if err != nil {
+			return
+		}
+		if second, err := session.ParseACL(session.FormatACL(first)); err != nil || !slices.Equal(first, second) {
+			t.Errorf("%q became %v and then %v, %v", text, first, second, err)
+		}
+	})
+}
+
+func TestValidatePath(t *testing.T) {
+	for path, ok := range map[string]bool{
+		"/": true, "/a/b.c/é": true, "": false, "a": false, "/a/": false, "/a/../b": false, "/a\n": false, "/\xff": false, "/😀": false,
+	} {
+		if err := session.ValidatePath(path); (err == nil) != ok {
+			t.Errorf("%q: %v", path, err)
+		}
+	}
+}

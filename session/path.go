@@ -1,0 +1,48 @@
+package session
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// ValidatePath says why ZooKeeper would refuse a path, if it would.
+func ValidatePath(path string) error {
+	if path == "/" {
+		return nil
+	}
+	if !strings.HasPrefix(path, "/") {
+		return fmt.Errorf("the path %q must start with /", path)
+	}
+	for name := range strings.SplitSeq(path[1:], "/") {
+		switch name {
+		case "":
+			return fmt.Errorf("the path %q must not end with / or hold //", path)
+		case ".", "..":
+			return fmt.Errorf("the path %q must not hold %q as a name", path, name)
+		}
+	}
+	for _, r := range path {
+		// Java sees a character past U+FFFF as surrogates, which are forbidden.
+		if unicode.IsControl(r) || (0xD800 <= r && r <= 0xF8FF) || r >= 0xFFF0 {
+			return fmt.Errorf("the path %q holds %U, which ZooKeeper does not allow", path, r)
+		}
+	}
+	return nil
+}
+
+// onServer is the name that the server has for a path.
+func (e Ensemble) onServer(path string) string {
+	if path == "/" && e.Chroot != "" {
+		return e.Chroot
+	}
+	return e.Chroot + path
+}
+
+// offServer undoes onServer.
+func (e Ensemble) offServer(path string) string {
+	if path == e.Chroot {
+		return "/"
+	}
+	return strings.TrimPrefix(path, e.Chroot)
+}

@@ -1,0 +1,147 @@
+package session
+
+import (
+	"context"
+	"errors"
+
+	"github.com/go-zookeeper/zk"
+)
+
+type watchKey struct {
+	path     string
+	children bool
+}
+
+// watch is one watch on the server, shared by all who wait for it. The library
+// cannot remove a watch and keeps a channel for each time that one is asked for,
+// so a watch that is already armed is not asked for again.
+type watch struct {
+	watchers map[*Watcher]struct{}
+	armed    bool
+	zxid     int64 // of the last change when it was armed; 0 for a missing node
+}
+
+// WatchChildren is Children, and signals w at the next change to the list. If it
+// gives ErrNoNode, w is signalled when the node is created.
+func (s *Session) WatchChildren(ctx context.Context, path string, w *Watcher) (Node, error) {
+	for {
+		node, err := s.watched(ctx, watchKey{path, true}, w, false, s.Children, func(path string) (Node, error) {
+			children, stat, _, err := s.conn.ChildrenW(path)
+			return newNode(stat, nil, children, err)
+		})
+		if !errors.Is(err, ErrNoNode) {
+			return node, err
+		}
+		if _, err := s.WatchStat(ctx, path, w); err != nil {
+			return Node{}, err
+		}
+	}
+}
+
+// WatchData is Get, and signals w when the node changes or goes. If it gives
+// ErrNoNode nothing is watched, which suits names that never come back.
+func (s *Session) WatchData(ctx context.Context, path string, w *Watcher) (Node, error) {
+	return s.watched(ctx, watchKey{path: path}, w, false, s.Get, func(path string) (Node, error) {
+		data, stat, _, err := s.conn.GetW(path)
+		return newNode(stat, data, nil, err)
+	})
+}
+
+// WatchStat is Stat, and signals w when the node is created, changes or goes.
+func (s *Session) WatchStat(ctx context.Context, path string, w *Watcher) (Node, error) {
+	return s.watched(ctx, watchKey{path: path}, w, true, s.Stat, func(path string) (Node, error) {
+		exists, stat, _, err := s.conn.ExistsW(path)
+		return existing(exists, stat, err)
+	})
+}
+
+// watched reads a node and leaves w waiting on it. read makes the plain request
+// and arm the watching one, which holds for a missing node if armsMissing.
+func (s *Session) watched(ctx context.Context, key watchKey, w *Watcher, armsMissing bool,
+	read func(context.Context, string) (Node, error), arm func(string) (Node, error),
+) (Node, error) {
+	// Join first: the event can arrive before the reply has been handed to us.
+	shared, before := s.join(key, w)
+	if before.armed {
+		node, err := read(ctx, key.path)
+		if (err != nil && !errors.Is(err, ErrNoNode)) || key.zxid(node) == before.zxid {
+			return node, err
+		}
+		// The node has changed, so the watch has fired or its event was lost.
+		s.fire(key, shared, w)
+		shared, _ = s.join(key, w)
+	}
+	node, err := call(ctx, s, "watch", key.path, arm)
+
+	s.watchMu.Lock()
+	defer s.watchMu.Unlock()
+	switch {
+	case err == nil, armsMissing && errors.Is(err, ErrNoNode):
+		shared.armed, shared.zxid = true, key.zxid(node)
+	case !shared.armed:
+		delete(shared.watchers, w)
+		if len(shared.watchers) == 0 && s.watches[key] == shared {
+			delete(s.watches, key)
+		}
+	}
+	return node, err
+}
+
+func (k watchKey) zxid(node Node) int64 {
+	if k.children {
+		return node.Pzxid
+	}
+	return node.Mzxid
+}
+
+// join adds w to the watch for key, and returns it with a copy of its state.
+func (s *Session) join(key watchKey, w *Watcher) (*watch, watch) {
+	s.watchMu.Lock()
+	defer s.watchMu.Unlock()
+	shared := s.watches[key]
+	if shared == nil {
+		shared = &watch{watchers: map[*Watcher]struct{}{}}
+		s.watches[key] = shared
+	}
+	shared.watchers[w] = struct{}{}
+	return shared, *shared
+}
+
+func (s *Session) forget(w *Watcher) {
+	s.watchMu.Lock()
+	defer s.watchMu.Unlock()
+	for _, shared := range s.watches {
+		delete(shared.watchers, w)
+	}
+}
+
+// fire ends the watch for key and signals its watchers, all but except. If only
+// is not nil, a watch that has replaced it is left alone.
+func (s *Session) fire(key watchKey, only *watch, except *Watcher) {
+	s.watchMu.Lock()
+	defer s.watchMu.Unlock()
+	shared := s.watches[key]
+	if shared == nil || (only != nil && shared != only) {
+		return
+	}
+	delete(s.watches, key)
+	for w := range shared.watchers {
+		if w != except {
+			w.notify(key.path)
+		}
+	}
+}
+
+func (s *Session) onWatchEvent(event zk.Event) {
+	path := s.opts.Ensemble.offServer(event.Path)
+	switch event.Type {
+	case zk.EventNodeChildrenChanged:
+		s.fire(watchKey{path, true}, nil, nil)
+	case zk.EventNodeDeleted:
+		s.fire(watchKey{path, true}, nil, nil)
+		s.fire(watchKey{path, false}, nil, nil)
+	case zk.EventNodeCreated, zk.EventNodeDataChanged:
+		s.fire(watchKey{path, false}, nil, nil)
+	default:
+	}
+}

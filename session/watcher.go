@@ -1,0 +1,101 @@
+package session
+
+import (
+	"sync"
+)
+
+// Watcher tells one goroutine when to read again. It is signalled when a node
+// that was read through it changes, and whenever the Client's state does, since
+// an event can be lost across a reconnect. Signals coalesce and never block.
+//
+// A watch lasts until its first event. Reading again through the Watcher is what
+// arms it again, so the loop is: read, act, wait on C.
+type Watcher struct {
+	// C receives when there is something to Take.
+	C <-chan struct{}
+
+	client *Client
+	signal chan struct{}
+
+	mu      sync.Mutex
+	changes Changes
+}
+
+// Changes says what a Watcher was signalled for.
+type Changes struct {
+	// Everything is set when the connection changed, so that any node may have.
+	Everything bool
+	Paths      map[string]bool
+}
+
+// Has reports whether path needs to be read again.
+func (c Changes) Has(path string) bool { return c.Everything || c.Paths[path] }
+
+// NewWatcher returns a Watcher, which the caller must Close.
+func (c *Client) NewWatcher() *Watcher {
+	signal := make(chan struct{}, 1)
+	w := &Watcher{C: signal, client: c, signal: signal}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.watchers[w] = struct{}{}
+	return w
+}
+
+// NewWatcher is the NewWatcher of the session's Client.
+func (s *Session) NewWatcher() *Watcher { return s.client.NewWatcher() }
+
+// Close ends the signals.
+func (w *Watcher) Close() {
+	w.client.mu.Lock()
+	delete(w.client.watchers, w)
+	s := w.client.current
+	w.client.mu.Unlock()
+	if s != nil {
+		s.forget(w)
+	}
+}
+
+// Take returns and clears what has changed, and any signal that is waiting. A
+// caller that reads everything each time has no need of it.
+func (w *Watcher) Take() Changes {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	select {
+	case <-w.signal:
+	default:
+	}
+	changes := w.changes
+	w.changes = Changes{}
+	return changes
+}
+
+// maxChangedPaths bounds the memory of a Watcher whose owner never calls Take.
+const maxChangedPaths = 1024
+
+func (w *Watcher) notify(path string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch {
+	case w.changes.Everything || len(w.changes.Paths) >= maxChangedPaths:
+		w.changes = Changes{Everything: true}
+	case w.changes.Paths == nil:
+		w.changes.Paths = map[string]bool{path: true}
+	default:
+		w.changes.Paths[path] = true
+	}
+	w.wake()
+}
+
+func (w *Watcher) reset() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.changes = Changes{Everything: true}
+	w.wake()
+}
+
+func (w *Watcher) wake() {
+	select {
+	case w.signal <- struct{}{}:
+	default:
+	}
+}
