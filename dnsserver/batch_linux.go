@@ -1,0 +1,108 @@
+package dnsserver
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// batchSize is the most datagrams that one system call moves.
+const batchSize = 64
+
+// batcher is the fast path for UDP. It allocates nothing for a query that it can
+// scan and answer from memory.
+type batcher struct {
+	server  *Server
+	scanner scanner
+
+	envelopes [batchSize]envelope
+	in, out   [batchSize]message
+	queued    int // of out
+
+	// Replies lie end to end in arena until they are sent. There is always room
+	// for one of the largest size, and pages that no reply reaches cost nothing.
+	arena []byte
+	used  int
+}
+
+// serveBatches returns when the socket closes.
+func (s *Server) serveBatches(ctx context.Context) error {
+	socket, err := s.udp.SyscallConn()
+	if err != nil {
+		return err
+	}
+	b := &batcher{server: s, arena: make([]byte, batchSize*unfragmented+maxDatagram)}
+	packets := make([]byte, batchSize*maxQueryLen)
+	for i := range b.in {
+		b.envelopes[i].prepare(&b.in[i], packets[i*maxQueryLen:][:maxQueryLen], s.addr.Addr().IsUnspecified())
+	}
+
+	var failure error
+	// A short batch has emptied the queue, so false goes to wait for more without
+	// the call that would only say so. True comes straight back through Read,
+	// which is what notices that the socket has closed.
+	serve := func(fd uintptr) bool {
+		n, err := transfer(unix.SYS_RECVMMSG, fd, b.in[:])
+		switch {
+		case err == nil:
+			b.serve(ctx, fd, n)
+			return n == batchSize
+		case errors.Is(err, unix.EAGAIN):
+			return false
+		case !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOMEM):
+			failure = os.NewSyscallError("recvmmsg", err)
+		}
+		return true
+	}
+	for failure == nil {
+		if err := socket.Read(serve); err != nil {
+			return err
+		}
+	}
+	return failure
+}
+
+// serve replies to the first n datagrams of the batch.
+func (b *batcher) serve(ctx context.Context, fd uintptr, n int) {
+	s := b.server
+	for i := range n {
+		if len(b.arena)-b.used < maxDatagram {
+			b.flush(fd)
+		}
+		envelope, in := &b.envelopes[i], &b.in[i]
+		packet, from := envelope.open(in, s.addr.Addr())
+
+		var response []byte
+		var later laterReply
+		if q := b.scanner.scan(packet); q != nil {
+			response, later = s.handle(b.arena[b.used:], q, from)
+		} else {
+			response, later = s.handlePacket(b.arena[b.used:], packet, from)
+		}
+		if later != nil {
+			s.sendLater(ctx, later, from)
+		} else if response != nil {
+			envelope.address(&b.out[b.queued], in, response)
+			b.queued++
+			b.used += len(response)
+		}
+		envelope.reset(in)
+	}
+	b.flush(fd)
+}
+
+// flush sends the queued replies. One that the system refuses is lost, as any
+// datagram may be, and does not hold up the rest.
+func (b *batcher) flush(fd uintptr) {
+	for rest := b.out[:b.queued]; len(rest) > 0; {
+		n, err := transfer(unix.SYS_SENDMMSG, fd, rest)
+		if err != nil {
+			b.server.counters.unsent.Add(1)
+			n = 1
+		}
+		rest = rest[n:]
+	}
+	b.queued, b.used = 0, 0
+}

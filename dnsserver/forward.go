@@ -1,0 +1,133 @@
+package dnsserver
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+const (
+	// maxFlights bounds the questions that are out with upstreams, and so the
+	// sockets that forwarding holds.
+	maxFlights = 256
+	// failureMemory is how long a question that got no answer is not asked again.
+	// RFC 9520 asks for a second at least.
+	failureMemory = time.Second
+)
+
+var errBusy = errors.New("too many questions are being forwarded")
+
+// forwarder passes queries to the upstreams, each question once at a time.
+//
+// That is also what ends a forwarding loop, of any length and without marking the
+// query: a question that comes back to us waits for its own first copy, which
+// times out and moves to the next upstream. If the other hop retries after our
+// SERVFAIL, it meets the memory of that failure.
+type forwarder struct {
+	upstreams upstreams
+
+	mu      sync.Mutex
+	flights map[flightKey]*flight // under way, or lately failed
+	active  int                   // those under way
+	sweepAt time.Time
+
+	turnedAway atomic.Uint64
+}
+
+// flightKey is all that decides an upstream's answer. EDNS options are left out,
+// because a hop may vary them without end.
+type flightKey struct {
+	name                 string
+	qtype, qclass, flags uint16
+	edns                 edns
+	tcp                  bool
+}
+
+type flight struct {
+	done     chan struct{} // closed once response and err are set
+	response []byte
+	err      error
+	forgetAt time.Time // set on failure, under forwarder.mu
+}
+
+func (f *flight) expired(now time.Time) bool { return !f.forgetAt.IsZero() && now.After(f.forgetAt) }
+
+func newForwarder(upstreams upstreams) *forwarder {
+	return &forwarder{upstreams: upstreams, flights: map[flightKey]*flight{}}
+}
+
+// forward returns an upstream's response to q. It keeps q.name.
+func (f *forwarder) forward(ctx context.Context, q *query, from caller) ([]byte, error) {
+	key := flightKey{q.name, q.qtype, q.qclass, q.flags, q.edns, from.tcp}
+	flight, first, err := f.board(key)
+	if err != nil {
+		return nil, err
+	}
+	if first {
+		flight.response, flight.err = f.upstreams.exchange(ctx, q, from.tcp)
+		f.land(key, flight)
+	}
+	<-flight.done
+	limit := from.sizeLimit(q)
+	if flight.err != nil || first && len(flight.response) <= limit {
+		return flight.response, flight.err
+	}
+	return refit(flight.response, q, limit)
+}
+
+// board returns the flight for a question, and whether it is the caller's to fly.
+func (f *forwarder) board(key flightKey) (_ *flight, first bool, _ error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := time.Now()
+	if now.After(f.sweepAt) {
+		f.sweepAt = now.Add(failureMemory)
+		for key, flight := range f.flights {
+			if flight.expired(now) {
+				delete(f.flights, key)
+			}
+		}
+	}
+	if known := f.flights[key]; known != nil && !known.expired(now) {
+		return known, false, nil
+	}
+	if f.active >= maxFlights {
+		f.turnedAway.Add(1)
+		return nil, false, errBusy
+	}
+	f.active++
+	f.flights[key] = &flight{done: make(chan struct{})}
+	return f.flights[key], true, nil
+}
+
+func (f *forwarder) land(key flightKey, flight *flight) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.active--
+	if flight.err != nil || isFailure(flight.response) {
+		flight.forgetAt = time.Now().Add(failureMemory)
+	} else {
+		delete(f.flights, key)
+	}
+	close(flight.done)
+}
+
+// refit turns a response that is too large, or was made for another caller of the
+// same question, into one for q.
+func refit(response []byte, q *query, limit int) ([]byte, error) {
+	var msg, request dns.Msg
+	if err := errors.Join(msg.Unpack(response), request.Unpack(q.packet)); err != nil {
+		return nil, err
+	}
+	msg.Id, msg.Question = request.Id, request.Question
+	if opt := msg.IsEdns0(); opt != nil {
+		opt.Option = nil // a cookie is one caller's own
+	}
+	msg.Truncate(limit)
+	msg.Compress = true
+	return msg.Pack()
+}

@@ -1,0 +1,174 @@
+package dnsserver
+
+import (
+	"encoding/hex"
+	"errors"
+	"net/netip"
+	"strings"
+
+	"github.com/miekg/dns"
+
+	"github.com/zksidecar/zksidecar/discovery"
+)
+
+const (
+	// addrLabel holds the names that spell out an address, such as
+	// "0a010014.addr", and nameServer.
+	addrLabel  = "addr"
+	nameServer = "ns." + addrLabel
+	tcpLabel   = "_tcp"
+)
+
+// node is what a name stands for. The zero node exists and has no records.
+type node struct {
+	apex bool
+	// addr is the name's one address. Where it is set, the instances' are not given.
+	addr      netip.Addr
+	instances *discovery.Selection
+	srvOnly   bool
+}
+
+// lookupFunc is Catalog.Peek, or a form of it that waits.
+type lookupFunc func(name string) (*discovery.Selection, error)
+
+func isMissing(err error) bool {
+	return errors.Is(err, discovery.ErrUnknown) || errors.Is(err, discovery.ErrNoMatch)
+}
+
+// find says what a name within the zone stands for. Its errors are the catalog's.
+func (z *zone) find(q *query, name string, from caller, lookup lookupFunc) (node, error) {
+	switch {
+	case q.odd:
+		return node{}, discovery.ErrUnknown // the catalog would fold it into another name
+	case name == "":
+		return node{apex: true, addr: from.asked}, nil
+	case name == nameServer:
+		return node{addr: from.asked}, nil
+	}
+	if addr, ok := parseAddrName(name); ok {
+		return node{addr: addr}, nil
+	}
+	if front, back, ok := cutTCPLabel(name); ok {
+		// What is missing in this reading may yet be a service's own odd name.
+		if found, err := findSRVForm(front, back, q.spare, lookup); !isMissing(err) {
+			return found, err
+		}
+	}
+
+	instances, err := lookup(name)
+	switch {
+	case z.proxied.names[name] && (q.qtype != dns.TypeSRV || err == nil):
+		// This holds whatever the registry says, so a caller that caches for ever
+		// may start before the service does.
+		return node{addr: z.proxied.addrFor(from), instances: instances}, nil
+	case err == nil && z.proxied.every && instances.Snapshot.DNSName == name:
+		return node{addr: z.proxied.addrFor(from), instances: instances}, nil
+	case isMissing(err) && (name == addrLabel || name == tcpLabel || z.proxied.covers(name)):
+		return node{}, nil
+	default:
+		return node{instances: instances}, err
+	}
+}
+
+// parseAddrName reads the target of an SRV record.
+func parseAddrName(name string) (netip.Addr, bool) {
+	digits, ok := strings.CutSuffix(name, "."+addrLabel)
+	if !ok || len(digits) != 8 && len(digits) != 32 {
+		return netip.Addr{}, false
+	}
+	var raw [16]byte
+	n, err := hex.Decode(raw[:], []byte(digits))
+	if err != nil {
+		return netip.Addr{}, false
+	}
+	return netip.AddrFromSlice(raw[:n])
+}
+
+// cutTCPLabel returns the labels on each side of a "_tcp" that is not alone.
+func cutTCPLabel(name string) (front, back string, ok bool) {
+	if back, ok = strings.CutPrefix(name, tcpLabel+"."); ok {
+		return "", back, true
+	}
+	if front, ok = strings.CutSuffix(name, "."+tcpLabel); ok {
+		return front, "", true
+	}
+	return strings.Cut(name, "."+tcpLabel+".")
+}
+
+// findSRVForm looks up a name in the style of RFC 2782, given the labels around
+// its "_tcp". It reads "_orders._tcp" as "orders", and "_http._tcp.orders" as
+// "http.all.orders": "all" changes no SRV answer, and keeps the name apart from a
+// service called "http.orders".
+func findSRVForm(front, back string, spare []byte, lookup lookupFunc) (node, error) {
+	if back != "" {
+		service, err := lookup(back)
+		if err != nil {
+			return node{}, err
+		}
+		if front == "" || len(service.Snapshot.Endpoints) == 0 {
+			return node{}, nil
+		}
+	}
+	if rest, ok := strings.CutPrefix(front, "_"); ok {
+		spare = append(spare, rest...)
+	} else if selectors, rest, ok := strings.Cut(front, "._"); ok {
+		spare = append(append(append(spare, selectors...), '.'), rest...)
+	} else {
+		spare = append(spare, front...)
+	}
+	if back != "" {
+		spare = append(append(spare, ".all."...), back...)
+	}
+	instances, err := lookup(view(spare))
+	return node{instances: instances, srvOnly: true}, err
+}
+
+// proxiedNames are the services that resolve to the balancer.
+type proxiedNames struct {
+	addr  netip.Addr
+	every bool
+	names map[string]bool
+}
+
+func newProxiedNames(services []string, addr netip.Addr) proxiedNames {
+	p := proxiedNames{addr: addr.Unmap(), names: map[string]bool{}}
+	for _, name := range services {
+		if name == "*" {
+			p.every = true
+		} else {
+			p.names[discovery.Fold(name)] = true
+		}
+	}
+	return p
+}
+
+// addrFor returns an address at which a caller can reach the balancer.
+func (p proxiedNames) addrFor(from caller) netip.Addr {
+	switch {
+	case p.addr.IsValid() && !p.addr.IsUnspecified():
+		return p.addr
+	case from.asked.IsLoopback():
+		return loopback4
+	default:
+		return from.asked
+	}
+}
+
+// covers reports whether name is one of the listed names, or a parent of one.
+func (p proxiedNames) covers(name string) bool {
+	for listed := range p.names {
+		if _, ok := cutDomain(listed, name); ok {
+			return true
+		}
+	}
+	return false
+}
+
+// cutDomain returns what stands in front of domain, if name is or is under it.
+func cutDomain(name, domain string) (string, bool) {
+	front, ok := strings.CutSuffix(name, domain)
+	if !ok || front == "" {
+		return "", ok
+	}
+	return strings.CutSuffix(front, ".")
+}

@@ -1,0 +1,123 @@
+package dnsserver
+
+import (
+	"context"
+	"log/slog"
+	"math/bits"
+	"net"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/zksidecar/zksidecar/discovery"
+)
+
+// surveyInterval is how long a change to the host's addresses may go unseen.
+const surveyInterval = 30 * time.Second
+
+// hostNetworks lists this host's addresses, each with the length of its subnet.
+type hostNetworks []netip.Prefix
+
+func readHostNetworks() (hostNetworks, error) {
+	addrs, err := net.InterfaceAddrs()
+	var host hostNetworks
+	for _, addr := range addrs {
+		if prefix, err := netip.ParsePrefix(addr.String()); err == nil && !prefix.Addr().IsLoopback() {
+			host = append(host, prefix)
+		}
+	}
+	return host, err
+}
+
+func (h hostNetworks) has(addr netip.Addr) bool {
+	return slices.ContainsFunc(h, func(p netip.Prefix) bool { return p.Addr() == addr })
+}
+
+// rank predicts how glibc's getaddrinfo on this host sorts an answer: higher
+// ranks first, and equal ones as they came. That is rule 9 of RFC 3484, which
+// prefers the address with the longest prefix in common with the caller's own.
+func (h hostNetworks) rank(addr netip.Addr) int {
+	// Without an IPv6 address on the host, glibc never learns the subnets.
+	if !slices.ContainsFunc(h, func(p netip.Prefix) bool { return p.Addr().Is6() }) {
+		return 0
+	}
+	if h.has(addr) {
+		return addr.BitLen()
+	}
+	var subnet netip.Prefix
+	rank := 0
+	for _, own := range h {
+		switch {
+		case addr.Is6() && own.Addr().Is6(): // the rule holds beyond the subnet
+			rank = max(rank, commonPrefix(addr, own.Addr()))
+		case own.Contains(addr) && own.Bits() > subnet.Bits(): // the route that the kernel takes
+			subnet, rank = own, commonPrefix(addr, own.Addr())
+		}
+	}
+	return rank
+}
+
+// commonPrefix counts the leading bits that two addresses of one family share.
+func commonPrefix(a, b netip.Addr) int {
+	x, y := a.As16(), b.As16()
+	shared := bits.LeadingZeros64(be.Uint64(x[:]) ^ be.Uint64(y[:]))
+	if shared == 64 {
+		shared += bits.LeadingZeros64(be.Uint64(x[8:]) ^ be.Uint64(y[8:]))
+	}
+	return shared - (128 - a.BitLen())
+}
+
+// addressBook gives the address records of a selection, packed once for each
+// snapshot and each state of the host's networks.
+type addressBook struct {
+	ttl  uint32
+	memo atomic.Pointer[discovery.Memo[*addressSets]]
+
+	// These belong to the goroutine that surveys.
+	host  hostNetworks
+	blind bool
+}
+
+func newAddressBook(ttl uint32) *addressBook {
+	b := &addressBook{ttl: ttl}
+	b.rankFor(nil)
+	return b
+}
+
+func (b *addressBook) of(s *discovery.Selection) *addressSets { return b.memo.Load().For(s) }
+
+func (b *addressBook) rankFor(host hostNetworks) {
+	b.host = host
+	b.memo.Store(&discovery.Memo[*addressSets]{
+		Build: func(s *discovery.Selection) *addressSets { return packAddresses(s, host, b.ttl) },
+	})
+}
+
+// survey brings the ranks in line with the host's networks.
+func (b *addressBook) survey(log *slog.Logger) {
+	host, err := readHostNetworks()
+	if err != nil && !b.blind {
+		log.Warn("cannot list this host's addresses, so glibc callers may favour the nearest instance", "error", err)
+	}
+	if b.blind = err != nil; !b.blind && !slices.Equal(host, b.host) {
+		b.rankFor(host)
+	}
+}
+
+// follow surveys until ctx ends.
+func (b *addressBook) follow(ctx context.Context, log *slog.Logger) {
+	for sleep(ctx, surveyInterval) {
+		b.survey(log)
+	}
+}
+
+// sleep reports whether ctx outlasted d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

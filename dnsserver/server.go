@@ -1,0 +1,152 @@
+// Package dnsserver answers DNS queries for the services in a catalog, and
+// forwards all others.
+//
+// A query comes in by one of two paths. The general one reads a message at a
+// time and parses it with miekg/dns. The fast one, for UDP on Linux, reads in
+// batches and scans common queries in place. Both end in Server.handle, so what
+// a name means is decided once. Neither waits for ZooKeeper or an upstream: such
+// a query is put off to a goroutine of its own.
+package dnsserver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zksidecar/zksidecar/discovery"
+)
+
+// Options are a server's settings. They are taken to be valid.
+type Options struct {
+	Listen netip.AddrPort
+	// Domains are answered from the catalog. They are in lower case and have no
+	// trailing dot.
+	Domains []string
+	// TTL is the lifetime of every answer, negative ones included.
+	TTL time.Duration
+	// Forward lists the name servers for all other names, in order of
+	// preference. Without any, those names are refused.
+	Forward []netip.AddrPort
+	// ToProxy lists the services whose plain name resolves to ProxyAddr. "*"
+	// stands for every known service.
+	ToProxy []string
+	// ProxyAddr is where the balancer listens. If that is a wildcard, callers are
+	// given the address at which they reached this server.
+	ProxyAddr netip.Addr
+}
+
+// Server is a DNS server over UDP and TCP. Call Listen, then Run.
+type Server struct {
+	opts    Options
+	catalog *discovery.Catalog
+	log     *slog.Logger
+
+	zones     []*zone // longest domain first
+	addresses *addressBook
+	forwarder *forwarder
+	counters  counters
+
+	// There are two rooms so that a dead upstream cannot shut out first lookups,
+	// nor a slow ZooKeeper the rest of the world.
+	forRegistry, forUpstream waitingRoom
+
+	addr netip.AddrPort
+	udp  *net.UDPConn
+	tcp  *net.TCPListener
+	// tasks holds TCP connections and the queries that were put off.
+	tasks sync.WaitGroup
+}
+
+// New returns a server that answers from catalog.
+func New(opts Options, catalog *discovery.Catalog, log *slog.Logger) *Server {
+	opts.Listen = unmap(opts.Listen)
+	ttl := uint32(opts.TTL / time.Second)
+	s := &Server{opts: opts, catalog: catalog, log: log, addresses: newAddressBook(ttl)}
+
+	proxied := newProxiedNames(opts.ToProxy, opts.ProxyAddr)
+	for _, domain := range opts.Domains {
+		s.zones = append(s.zones, newZone(domain, ttl, s.addresses, proxied))
+	}
+	slices.SortFunc(s.zones, func(a, b *zone) int { return cmp.Compare(len(b.domain), len(a.domain)) })
+
+	others := withoutSelf(opts.Forward, opts.Listen)
+	if len(others) < len(opts.Forward) {
+		log.Warn("not forwarding DNS to the sidecar's own address", "address", opts.Listen)
+	}
+	s.forwarder = newForwarder(newUpstreams(others, log))
+	return s
+}
+
+// Listen binds the UDP and the TCP port. Port 0 picks one that is free for both.
+func (s *Server) Listen() error {
+	err := s.bind()
+	// The system picks a port for one protocol, and the other's may be taken.
+	for tries := 20; tries > 0 && s.opts.Listen.Port() == 0 && errors.Is(err, syscall.EADDRINUSE); tries-- {
+		err = s.bind()
+	}
+	if err != nil {
+		return fmt.Errorf("serve DNS: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) bind() error {
+	host, family := s.opts.Listen.Addr(), ""
+	if host.Is4() {
+		family = "4" // or Go would read 0.0.0.0 as both families
+	}
+	tcp, err := net.ListenTCP("tcp"+family, net.TCPAddrFromAddrPort(s.opts.Listen))
+	if err != nil {
+		return err
+	}
+	addr := netip.AddrPortFrom(host, tcp.Addr().(*net.TCPAddr).AddrPort().Port())
+	udp, err := listenUDP("udp"+family, addr)
+	if err != nil {
+		tcp.Close()
+		return err
+	}
+	s.addr, s.udp, s.tcp = addr, udp, tcp
+	return nil
+}
+
+// Addr is the address that Listen bound.
+func (s *Server) Addr() netip.AddrPort { return s.addr }
+
+// Run serves until ctx ends. It then closes the listeners, and returns nil once
+// nothing of the server is left running.
+func (s *Server) Run(ctx context.Context) error { return s.run(ctx, s.serveBatches) }
+
+func (s *Server) run(ctx context.Context, serveUDP func(context.Context) error) error {
+	s.addresses.survey(s.log)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return serveUDP(ctx) })
+	group.Go(func() error { return s.serveTCP(ctx) })
+	group.Go(func() error {
+		s.addresses.follow(ctx, s.log)
+		return nil
+	})
+	<-ctx.Done()
+	s.udp.Close()
+	s.tcp.Close()
+	err := group.Wait()
+	s.tasks.Wait()
+	if errors.Is(err, net.ErrClosed) {
+		return nil
+	}
+	return fmt.Errorf("serve DNS: %w", err)
+}
+
+func unmap(a netip.AddrPort) netip.AddrPort {
+	return netip.AddrPortFrom(a.Addr().Unmap(), a.Port())
+}

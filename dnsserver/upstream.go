@@ -1,0 +1,211 @@
+package dnsserver
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+const (
+	// exchangeTimeout covers all upstreams. It is under the 5 s after which glibc
+	// and musl give up, so that the caller gets a verdict.
+	exchangeTimeout = 4 * time.Second
+	// tryTimeout is what an upstream gets while there is another to try.
+	tryTimeout = 1500 * time.Millisecond
+	// resendInterval makes up for lost datagrams. The caller's own repeats do not,
+	// since they join the question that is under way.
+	resendInterval = 700 * time.Millisecond
+	// benchTime is how long an upstream that has gone silent is asked last.
+	benchTime = 15 * time.Second
+)
+
+var errNoUpstream = errors.New("there is no name server to ask")
+
+// upstreams are name servers in order of preference. They are not rotated: a later
+// one is often a public stand-by that lacks the first one's private names.
+type upstreams []*upstream
+
+type upstream struct {
+	addr netip.AddrPort
+	log  *slog.Logger
+
+	answered, failed, silent atomic.Uint64
+
+	mu           sync.Mutex
+	heardAt      time.Time
+	benchedUntil time.Time // zero while it answers
+}
+
+func newUpstreams(addrs []netip.AddrPort, log *slog.Logger) upstreams {
+	var list upstreams
+	for i, addr := range addrs {
+		if !slices.Contains(addrs[:i], addr) {
+			list = append(list, &upstream{addr: addr, log: log})
+		}
+	}
+	return list
+}
+
+// exchange sends q as it is to one upstream after another, and returns the first
+// real answer. Failing that it returns the last SERVFAIL or REFUSED, if any came.
+func (list upstreams) exchange(ctx context.Context, q *query, tcp bool) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	defer cancel()
+
+	var failure []byte
+	err := errNoUpstream
+	for i, u := range list.inTurn() {
+		if ctx.Err() != nil {
+			break
+		}
+		patience := tryTimeout
+		if i == len(list)-1 {
+			patience = exchangeTimeout
+		}
+		var response []byte
+		if response, err = u.try(ctx, q, tcp, patience); err != nil {
+			continue
+		}
+		if !isFailure(response) {
+			return response, nil
+		}
+		failure = response
+	}
+	if failure != nil {
+		return failure, nil
+	}
+	return nil, err
+}
+
+func (list upstreams) inTurn() upstreams {
+	var ready, benched upstreams
+	for _, u := range list {
+		u.mu.Lock()
+		if time.Now().Before(u.benchedUntil) {
+			benched = append(benched, u)
+		} else {
+			ready = append(ready, u)
+		}
+		u.mu.Unlock()
+	}
+	return append(ready, benched...)
+}
+
+// try asks one upstream, and keeps its record.
+func (u *upstream) try(ctx context.Context, q *query, tcp bool, patience time.Duration) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	began := time.Now()
+	response, err := roundTrip(ctx, u.addr, q, tcp)
+	switch {
+	case err == nil:
+		u.noteResponse(response)
+		return response, nil
+	case !errors.Is(ctx.Err(), context.Canceled):
+		u.noteSilence(began, err)
+	}
+	return nil, fmt.Errorf("name server %s: %w", u.addr, err)
+}
+
+func (u *upstream) noteResponse(response []byte) {
+	if isFailure(response) {
+		u.failed.Add(1)
+	} else {
+		u.answered.Add(1)
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !u.benchedUntil.IsZero() {
+		u.log.Info("DNS upstream answers again", "upstream", u.addr)
+	}
+	u.heardAt, u.benchedUntil = time.Now(), time.Time{}
+}
+
+func (u *upstream) noteSilence(since time.Time, err error) {
+	u.silent.Add(1)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.heardAt.After(since) {
+		return // the name is slow, not the server
+	}
+	if u.benchedUntil.IsZero() {
+		u.log.Warn("DNS upstream is down, or forwards back to this sidecar", "upstream", u.addr, "error", err)
+	}
+	u.benchedUntil = time.Now().Add(benchTime)
+}
+
+// roundTrip uses a new socket each time, so that a forger must guess the port.
+func roundTrip(ctx context.Context, addr netip.AddrPort, q *query, tcp bool) ([]byte, error) {
+	network := "udp"
+	if tcp {
+		network = "tcp"
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, network, addr.String())
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+
+	// Some servers overrun the size that was offered to them.
+	framed := &dns.Conn{Conn: conn, UDPSize: max(q.edns.size, dns.DefaultMsgSize)}
+	for {
+		if !tcp {
+			_ = conn.SetReadDeadline(time.Now().Add(resendInterval))
+		}
+		var response []byte
+		if _, err = framed.Write(q.packet); err == nil {
+			response, err = readResponse(framed, q)
+		}
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return nil, ctx.Err()
+		case !errors.Is(err, os.ErrDeadlineExceeded):
+			return response, err
+		}
+	}
+}
+
+// readResponse skips whatever does not respond to q.
+func readResponse(conn *dns.Conn, q *query) ([]byte, error) {
+	for {
+		packet, err := conn.ReadMsgHeader(nil)
+		switch {
+		case errors.Is(err, dns.ErrShortRead):
+		case err != nil:
+			return nil, err
+		case respondsTo(packet, q):
+			return packet, nil
+		}
+	}
+}
+
+func respondsTo(packet []byte, q *query) bool {
+	if isRequest(packet) || be.Uint16(packet) != q.id {
+		return false
+	}
+	if be.Uint16(packet[4:]) == 0 { // a server that could not read the question cannot echo it
+		return rcodeOf(packet) == dns.RcodeFormatError || isFailure(packet)
+	}
+	echo := packet[headerLen:]
+	return bytes.EqualFold(echo[:min(len(echo), len(q.question))], q.question)
+}
+
+func rcodeOf(response []byte) int { return int(be.Uint16(response[2:]) & maskRcode) }
+
+// isFailure reports whether another server might do better than this response.
+func isFailure(response []byte) bool {
+	rcode := rcodeOf(response)
+	return rcode == dns.RcodeServerFailure || rcode == dns.RcodeRefused || rcode == dns.RcodeNotImplemented
+}
