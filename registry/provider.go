@@ -1,0 +1,121 @@
+package registry
+
+import (
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// shieldGroup is the group of a node that Dubbo cannot call. Consumers match
+// groups exactly, so they never see it. If they did, they would speak their own
+// protocol to an http:// node, or keep a dead provider in place of a tcp:// one.
+const shieldGroup = "zksidecar"
+
+// ParseProvider reads the name of a node in a providers directory. Its errors
+// never quote the name, which may hold a token.
+func ParseProvider(node string) (Instance, error) {
+	u, err := parseDubboURL(node)
+	if err != nil {
+		return Instance{}, err
+	}
+	p := u.params
+	if category := p["category"]; u.scheme == "empty" || (category != "" && category != "providers") {
+		return Instance{}, errors.New("the URL is not a provider's")
+	}
+	weight, weightErr := p.integer("weight", 32, DefaultWeight)
+	warmup, warmupErr := p.integer("warmup", 32, 0)
+	started, startedErr := p.integer("timestamp", 64, 0)
+	in := Instance{
+		Host:        u.host,
+		Port:        u.port,
+		Protocol:    u.scheme,
+		Weight:      int(weight),
+		Tags:        p.list("tags"),
+		Application: p["application"],
+		Group:       p.group(),
+		Version:     p.get("version"),
+		DubboTag:    p.get("dubbo.tag"),
+		Started:     fromMillis(started),
+		Warmup:      time.Duration(warmup) * time.Millisecond,
+		// Where both are given, Dubbo goes by "disabled".
+		Disabled: p.boolean("disabled", !p.boolean("enabled", true)),
+	}
+	if sequence, err := strconv.ParseInt(p["seq"], 10, 64); err == nil {
+		in.Sequenced, in.Sequence = true, sequence
+	}
+	for _, err := range []error{in.checkAddress(), weightErr, warmupErr, startedErr} {
+		if err != nil {
+			return Instance{}, err
+		}
+	}
+	return in, nil
+}
+
+// checkAddress refuses what no caller could connect to. An unspecified address
+// would do harm: it leads each caller to its own host.
+func (in Instance) checkAddress() error {
+	if in.Port == 0 {
+		return errors.New("the node has no port")
+	}
+	if addr, err := netip.ParseAddr(in.Host); err == nil && addr.IsUnspecified() {
+		return errors.New("the node gives the unspecified address")
+	}
+	return nil
+}
+
+// fromMillis reads Java's time. What is no date is no time, so that a writer
+// who counts nanoseconds neither warms up for ever nor spoils the state file.
+func fromMillis(millis int64) time.Time {
+	const year9999 = 253370764800000
+	if millis <= 0 || millis >= year9999 {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis)
+}
+
+// providerPrefix is the name of the service's Dubbo node, less the ten digits
+// that ZooKeeper appends. The name ends in "seq=" to take them: they would
+// otherwise join the last parameter's value.
+func (s Service) providerPrefix(addr netip.AddrPort, started time.Time) string {
+	// Dubbo 2.7 stops following a provider without "application", and Dubbo 3
+	// ignores all weights if the first provider has none.
+	p := s.params()
+	p["application"] = s.Name
+	p["interface"] = s.Name
+	p["side"] = "provider"
+	p["timestamp"] = strconv.FormatInt(started.UnixMilli(), 10)
+	p["warmup"] = strconv.FormatInt(s.Warmup.Milliseconds(), 10)
+	p["weight"] = strconv.Itoa(s.Weight)
+	if len(s.Tags) > 0 {
+		p["tags"] = strings.Join(s.Tags, ",")
+	}
+
+	var b strings.Builder
+	b.WriteString(s.Protocol + "://" + portable(addr).String() + "/" + s.Name + "?")
+	for _, key := range slices.Sorted(maps.Keys(p)) {
+		b.WriteString(key + "=" + p[key] + "&")
+	}
+	b.WriteString("seq=")
+	return javaEscape(b.String())
+}
+
+// params is the service's metadata, with the group that it is registered in.
+func (s Service) params() params {
+	p := params{}
+	if s.Protocol != Dubbo && s.Protocol != Triple {
+		p["group"] = shieldGroup
+	}
+	for _, m := range s.Meta {
+		p[m.Key] = m.Value
+	}
+	return p
+}
+
+// portable is an address as another host must write it.
+func portable(addr netip.AddrPort) netip.AddrPort {
+	return netip.AddrPortFrom(addr.Addr().WithZone("").Unmap(), addr.Port())
+}
