@@ -1,0 +1,107 @@
+package balancer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+)
+
+// handOver gives net/http the rest of a connection's life, beginning with the
+// bytes that were already read from it.
+func (p *port) handOver(ctx context.Context, conn *socket.Conn, unread []byte) {
+	p.b.handovers.Add(1)
+	p.b.connections.add()
+	handed := &handedConn{Conn: conn, port: p, ctx: ctx, unread: unread}
+	handed.release = sync.OnceFunc(p.b.connections.done)
+	select {
+	case p.b.handover.conns <- handed:
+	case <-p.b.handover.closed:
+		handed.Close()
+	}
+}
+
+// handover is the listener from which net/http accepts.
+type handover struct {
+	conns  chan *handedConn
+	closed chan struct{}
+	once   sync.Once
+}
+
+func newHandover() *handover {
+	return &handover{conns: make(chan *handedConn), closed: make(chan struct{})}
+}
+
+func (h *handover) Accept() (net.Conn, error) {
+	select {
+	case conn := <-h.conns:
+		return conn, nil
+	case <-h.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (h *handover) Close() error {
+	h.once.Do(func() { close(h.closed) })
+	return nil
+}
+
+func (h *handover) Addr() net.Addr { return &net.TCPAddr{} }
+
+// handedConn is a client's connection in the care of net/http.
+type handedConn struct {
+	*socket.Conn
+	port    *port
+	ctx     context.Context // ends when the balancer stops
+	unread  []byte
+	release func()
+
+	serving atomic.Bool // a request's head has been read, and its response is not done
+	midHead atomic.Bool // part of a request's head has been read
+}
+
+type handedConnKey struct{}
+
+func connOf(r *http.Request) *handedConn { return r.Context().Value(handedConnKey{}).(*handedConn) }
+
+func (c *handedConn) setState(state http.ConnState) {
+	c.serving.Store(state == http.StateActive || state == http.StateHijacked)
+	c.midHead.Store(false)
+}
+
+// Read also answers a head that comes too slowly, which net/http would drop
+// without a word.
+func (c *handedConn) Read(p []byte) (n int, err error) {
+	if len(c.unread) > 0 {
+		n = copy(p, c.unread)
+		if c.unread = c.unread[n:]; len(c.unread) == 0 {
+			c.unread = nil
+		}
+	} else {
+		n, err = c.Conn.Read(p)
+	}
+	switch {
+	case c.serving.Load():
+	case n > 0:
+		c.midHead.Store(true)
+	case errors.Is(err, os.ErrDeadlineExceeded) && c.midHead.Swap(false):
+		c.port.b.fleet.nameless.refused(slowHeaders)
+		_, _ = c.Write(refuse(slowHeaders, "the request's headers took more than %v to arrive", headerTimeout).wire(false, true))
+		_ = c.CloseWrite() // net/http may add a 400 for the half line that it holds
+	}
+	return n, err
+}
+
+// pushBack makes bytes that net/http had buffered the next to be read.
+func (c *handedConn) pushBack(buffered []byte) { c.unread = append(bytes.Clone(buffered), c.unread...) }
+
+func (c *handedConn) Close() error {
+	defer c.release()
+	return c.Conn.Close()
+}

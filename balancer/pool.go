@@ -1,0 +1,162 @@
+package balancer
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+)
+
+const (
+	maxIdlePerInstance  = 1024
+	instanceIdleTimeout = 30 * time.Second
+	// freshFor is how long a connection may sit idle and still take a request that
+	// cannot be retried. A server may close an idle connection just as a request is
+	// written on it, and some do that after a second or two.
+	freshFor = 900 * time.Millisecond
+)
+
+type poolable interface {
+	Peek() socket.State
+	Close() error
+}
+
+// idlePool holds connections that carry one request at a time.
+type idlePool[C poolable] struct {
+	mu      sync.Mutex
+	idle    []idleConn[C] // oldest first
+	retired bool
+}
+
+type idleConn[C poolable] struct {
+	conn  C
+	since time.Time
+}
+
+// take returns the connection that was used last, if it is fit for a request. One
+// that the server has closed, or has written on unasked, never is.
+func (p *idlePool[C]) take(now time.Time, replayable bool) (conn C, ok bool) {
+	for {
+		last, ok := p.pop()
+		switch {
+		case !ok:
+			return conn, false
+		case !replayable && now.Sub(last.since) >= freshFor:
+			last.conn.Close() // the caller's new connection takes its place
+			return conn, false
+		case last.conn.Peek() == socket.Quiet:
+			return last.conn, true
+		}
+		last.conn.Close()
+	}
+}
+
+func (p *idlePool[C]) pop() (last idleConn[C], ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	n := len(p.idle)
+	if n == 0 {
+		return last, false
+	}
+	last, p.idle[n-1] = p.idle[n-1], last
+	p.idle = p.idle[:n-1]
+	return last, true
+}
+
+func (p *idlePool[C]) put(conn C, since time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.retired || len(p.idle) >= maxIdlePerInstance {
+		conn.Close()
+		return
+	}
+	p.idle = append(p.idle, idleConn[C]{conn, since})
+}
+
+func (p *idlePool[C]) closeIdle(t time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = slices.DeleteFunc(p.idle, func(c idleConn[C]) bool {
+		if c.since.After(t) {
+			return false
+		}
+		c.conn.Close()
+		return true
+	})
+}
+
+func (p *idlePool[C]) retire() {
+	p.mu.Lock()
+	p.retired = true
+	p.mu.Unlock()
+	p.closeIdle(time.Now())
+}
+
+// sharedPool holds HTTP/2 connections, which carry many requests at once.
+type sharedPool struct {
+	mu      sync.Mutex
+	links   []*sharedLink
+	retired bool
+}
+
+type sharedLink struct {
+	*link
+	users     int
+	idleSince time.Time
+}
+
+// take returns a connection with room reserved for one request, or nil.
+func (p *sharedPool) take(now time.Time, replayable bool) *link {
+	if !replayable {
+		p.closeIdle(now.Add(-freshFor))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, l := range p.links {
+		if l.client.Reserve() == nil {
+			l.users++
+			return l.link
+		}
+	}
+	return nil
+}
+
+// add shares a new connection, which its maker is using.
+func (p *sharedPool) add(l *link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.links = append(p.links, &sharedLink{link: l, users: 1})
+}
+
+func (p *sharedPool) release(l *link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	i := slices.IndexFunc(p.links, func(s *sharedLink) bool { return s.link == l })
+	shared := p.links[i]
+	shared.users--
+	shared.idleSince = time.Now()
+	if shared.users == 0 && (p.retired || l.client.Err() != nil) {
+		l.Close()
+		p.links = slices.Delete(p.links, i, i+1)
+	}
+}
+
+func (p *sharedPool) closeIdle(t time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.links = slices.DeleteFunc(p.links, func(l *sharedLink) bool {
+		if l.users > 0 || l.idleSince.After(t) {
+			return false
+		}
+		l.Close()
+		return true
+	})
+}
+
+func (p *sharedPool) retire() {
+	p.mu.Lock()
+	p.retired = true
+	p.mu.Unlock()
+	p.closeIdle(time.Now())
+}

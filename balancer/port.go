@@ -1,0 +1,74 @@
+package balancer
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+)
+
+// acceptPause is the wait after a failed accept, which nearly always means that
+// descriptors have run out. New clients stay in the kernel's queue meanwhile.
+const acceptPause = 20 * time.Millisecond
+
+// port is one listener and what it leads to.
+type port struct {
+	b        *Balancer
+	listener *net.TCPListener
+	service  string // empty on the proxy port, where each request names its own
+	tcp      bool
+	loopback bool
+	// lastRefusal is why the last raw TCP client was turned away, if it was.
+	lastRefusal atomic.Pointer[refusal]
+}
+
+func (b *Balancer) openPort(u Upstream) (*port, error) {
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(u.Listen))
+	if err != nil {
+		return nil, err
+	}
+	service, _ := b.cutDomain(u.Service)
+	return &port{b: b, listener: listener, service: service, tcp: u.TCP, loopback: u.Listen.Addr().IsLoopback()}, nil
+}
+
+func (p *port) addr() netip.AddrPort { return addrPort(p.listener.Addr()) }
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	ap := addr.(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(ap.Addr().Unmap().WithZone(""), ap.Port())
+}
+
+// serve accepts until the listener is closed. The connections end with ctx.
+func (p *port) serve(ctx context.Context) {
+	var warned time.Time
+	for {
+		tcp, err := p.listener.AcceptTCP()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			if time.Since(warned) > time.Minute {
+				warned = time.Now()
+				p.b.log.Warn("cannot accept connections; clients wait until some close", "error", err)
+			}
+			p.b.fleet.closeIdle(time.Now())
+			time.Sleep(acceptPause)
+		default:
+			p.b.connections.add()
+			go p.serveConn(ctx, socket.New(tcp))
+		}
+	}
+}
+
+func (p *port) serveConn(ctx context.Context, conn *socket.Conn) {
+	defer p.b.connections.done()
+	if p.tcp {
+		p.serveTCP(ctx, conn)
+		return
+	}
+	p.handOver(ctx, conn, nil)
+}

@@ -1,0 +1,104 @@
+package balancer
+
+import (
+	"net/netip"
+	"net/url"
+	"strings"
+)
+
+// maxPasses is how often a request may come through this process. Services that
+// copy incoming headers to their own calls bring it back a second time in earnest.
+const maxPasses = 3
+
+// route is where a request is going.
+type route struct {
+	name string // for the catalog
+	// prefix is the first segment of the target, as sent, if that gave the name.
+	prefix string
+}
+
+// route finds the service that a request names. The target is in origin form, and
+// proxied says that the client addressed us as a proxy. The result may share the
+// memory of the arguments.
+func (p *port) route(host, target string, proxied bool) (route, *refusal) {
+	hostname := hostnameOf(host)
+	name, ours := p.b.cutDomain(hostname)
+	switch {
+	case proxied && !ours:
+		return route{}, refuse(forbidden, "this proxy reaches only names under %s, and %q is not one", p.b.domainList(), hostname)
+	case p.service != "":
+		return route{name: p.service}, nil
+	case ours:
+		return route{name: name}, nil
+	case p.loopback && !namesThisHost(hostname):
+		// A web page can point a name of its own at 127.0.0.1, and then read replies.
+		return route{}, refuse(forbidden, "the Host must be a name under %s, an IP address or localhost, not %q", p.b.domainList(), hostname)
+	default:
+		return p.routeByPath(target)
+	}
+}
+
+func (p *port) routeByPath(target string) (route, *refusal) {
+	segment, rooted := strings.CutPrefix(target, "/")
+	if end := strings.IndexAny(segment, "/?"); end >= 0 {
+		segment = segment[:end]
+	}
+	name, err := url.PathUnescape(segment)
+	if !rooted || name == "" || err != nil {
+		return route{}, refuse(unknownService, "name a service in the path, as in /orders/items, or in the Host, under %s", p.b.domainList())
+	}
+	name, _ = p.b.cutDomain(name)
+	return route{name: name, prefix: target[:1+len(segment)]}, nil
+}
+
+// strip returns the target that the instance gets.
+func (r route) strip(target string) string {
+	rest := target[len(r.prefix):]
+	if r.prefix != "" && !strings.HasPrefix(rest, "/") {
+		return "/" + rest
+	}
+	return rest
+}
+
+// cutDomain removes the longest of our domains from the end of a name.
+func (b *Balancer) cutDomain(full string) (name string, found bool) {
+	name = full
+	for _, domain := range b.opts.Domains {
+		front, ok := strings.CutSuffix(full, domain)
+		if ok && strings.HasSuffix(front, ".") && len(front) <= len(name) {
+			name, found = front[:len(front)-1], true
+		}
+	}
+	return name, found
+}
+
+func (b *Balancer) domainList() string { return strings.Join(b.opts.Domains, " or ") }
+
+// checkLoop refuses a request whose Via header shows too many passes.
+func (b *Balancer) checkLoop(via string) *refusal {
+	if strings.Count(via, b.via) < maxPasses {
+		return nil
+	}
+	return refuse(loop, "the request has come through this proxy %d times; an instance leads back to it", maxPasses)
+}
+
+// hostnameOf returns a Host header in lower case, without port, brackets or final dot.
+func hostnameOf(host string) string {
+	if colon := strings.LastIndexByte(host, ':'); colon > strings.LastIndexByte(host, ']') {
+		host = host[:colon]
+	}
+	if strings.HasPrefix(host, "[") {
+		host = strings.TrimSuffix(host[1:], "]")
+	}
+	return strings.ToLower(strings.TrimSuffix(host, "."))
+}
+
+// namesThisHost accepts the host names that no outsider's DNS controls. HTTP/1.0
+// may give none.
+func namesThisHost(hostname string) bool {
+	if hostname == "" || hostname == "localhost" {
+		return true
+	}
+	_, err := netip.ParseAddr(hostname)
+	return err == nil
+}
