@@ -81,7 +81,7 @@ func (node curatorInstance) instance(meta params) (Instance, error) {
 		Host:     host,
 		Protocol: HTTP,
 		Weight:   DefaultWeight,
-		Tags:     meta.list("tags"),
+		Tags:     splitList(meta["tags"]),
 		Group:    meta.group(),
 		Version:  meta["version"],
 		DubboTag: meta["dubbo.tag"],

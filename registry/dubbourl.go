@@ -116,10 +116,10 @@ func (p params) boolean(key string, absent bool) bool {
 	return absent
 }
 
-// list reads values that commas separate.
-func (p params) list(key string) []string {
+// splitList reads values that commas separate.
+func splitList(text string) []string {
 	var values []string
-	for value := range strings.SplitSeq(p[key], ",") {
+	for value := range strings.SplitSeq(text, ",") {
 		if value = strings.TrimSpace(value); value != "" {
 			values = append(values, value)
 		}

@@ -34,7 +34,7 @@ func ParseProvider(node string) (Instance, error) {
 		Port:        u.port,
 		Protocol:    u.scheme,
 		Weight:      int(weight),
-		Tags:        p.list("tags"),
+		Tags:        splitList(p["tags"]),
 		Application: p["application"],
 		Group:       p.group(),
 		Version:     p.get("version"),

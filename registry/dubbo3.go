@@ -1,0 +1,55 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// IgnoredByDubbo3 names the running Java applications that offer the service
+// and are registered by application. While there is one, a Dubbo 3 consumer with
+// default settings calls those alone, and never a node that is registered by
+// interface only, as a sidecar's is. The cure is register-mode=interface on the
+// providers, or migration.step=FORCE_INTERFACE on the consumers.
+//
+// ZooKeeper does not say in which groups and versions an application offers the
+// service. Consumers of one that it does not offer still use the interface's nodes.
+func IgnoredByDubbo3(ctx context.Context, s *session.Session, roots Roots, service string) (applications []string, err error) {
+	if roots.Dubbo == "" {
+		return nil, nil
+	}
+	// Consumers look under /services whether or not this sidecar does.
+	roots.Curator = cmp.Or(roots.Curator, "/services")
+
+	mapping, err := s.Get(ctx, path.Join(roots.Dubbo, "mapping", service))
+	if err != nil {
+		return nil, unlessMissing(err)
+	}
+	// The mapping is persistent, so it also names applications that are long gone.
+	for _, application := range splitList(string(mapping.Data)) {
+		dir := roots.CuratorDir(application)
+		if session.ValidatePath(dir) != nil {
+			continue
+		}
+		listing, err := s.Children(ctx, dir)
+		if unlessMissing(err) != nil {
+			return nil, err
+		}
+		if len(listing.Children) > 0 {
+			applications = append(applications, application)
+		}
+	}
+	slices.Sort(applications)
+	return slices.Compact(applications), nil
+}
+
+func unlessMissing(err error) error {
+	if errors.Is(err, session.ErrNoNode) {
+		return nil
+	}
+	return err
+}

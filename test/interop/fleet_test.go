@@ -1,0 +1,121 @@
+//go:build interop
+
+package interop
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// greeter is the interface that the Dubbo programs serve and call.
+const greeter = "com.example.Greeter"
+
+var roots = registry.Roots{Dubbo: "/dubbo", Curator: "/services"}
+
+// zooKeeper39 is the release from Maven Central. The zero Options run the
+// installed one, which on Debian is 3.8.
+func zooKeeper39(t *testing.T) zktest.Options {
+	t.Helper()
+	return zktest.Options{ClassPath: classPath(t, "curator")}
+}
+
+// fleet is a ZooKeeper server and the Dubbo programs of one version around it.
+type fleet struct {
+	t      *testing.T
+	module string // "dubbo2" or "dubbo3"
+	zk     string
+	nodes  *zktest.Observer
+}
+
+// newFleet pairs the newer Dubbo with the newer ZooKeeper, so that the suite
+// covers both of each.
+func newFleet(t *testing.T, module string) *fleet {
+	t.Helper()
+	var server zktest.Options
+	if module == "dubbo3" {
+		server = zooKeeper39(t)
+	}
+	zk := zktest.Start(t, server).ConnectString()
+	return &fleet{t, module, zk, zktest.Observe(t, zk)}
+}
+
+// eachDubbo runs a test on Dubbo 2.7 and 3.3, side by side.
+func eachDubbo(t *testing.T, test func(*testing.T, *fleet)) {
+	t.Parallel()
+	for _, module := range []string{"dubbo2", "dubbo3"} {
+		t.Run(module, func(t *testing.T) {
+			t.Parallel()
+			test(t, newFleet(t, module))
+		})
+	}
+}
+
+// start runs a Dubbo program. Settings are Dubbo's properties less "dubbo.".
+func (f *fleet) start(class, name string, settings []string) *javaPeer {
+	f.t.Helper()
+	args := []string{name}
+	for _, setting := range append([]string{
+		"application.name=" + name,
+		"application.logger=slf4j",
+		"application.qos-enable=false",
+		"registry.address=zookeeper://" + f.zk,
+		"registry.timeout=60000",
+		"config-center.timeout=60000",
+	}, settings...) {
+		args = append(args, "-Ddubbo."+setting)
+	}
+	return startJava(f.t, f.module, class, args...)
+}
+
+// provider is a Dubbo provider that answers with its name.
+type provider struct {
+	*javaPeer
+	port string
+}
+
+// provider starts a provider that registers itself, as the application name.
+func (f *fleet) provider(name string, settings ...string) provider {
+	f.t.Helper()
+	port := strconv.Itoa(zktest.Port(f.t))
+	// Without this a new Java provider gets almost no calls for ten minutes.
+	usual := []string{"protocol.name=dubbo", "protocol.port=" + port, "provider.warmup=0"}
+	return provider{f.start("Provider", name, append(usual, settings...)), port}
+}
+
+// unregistered starts a provider that knows nothing of ZooKeeper.
+func (f *fleet) unregistered(name string, settings ...string) provider {
+	f.t.Helper()
+	return f.provider(name, append(settings, "registry.address=N/A")...)
+}
+
+type consumer struct{ *javaPeer }
+
+func (f *fleet) consumer(settings ...string) consumer {
+	f.t.Helper()
+	// Dubbo 3 otherwise takes in changes to the registry every five seconds.
+	return consumer{f.start("Consumer", "caller", append(settings, "registry.parameters.delay-notification=0"))}
+}
+
+// calls is the size of one round. Of two equal providers, one would miss a
+// whole round once in 2^99.
+const calls = 100
+
+// call makes a round of calls, and counts them by who answered, or as "failed".
+func (c consumer) call(reference ...string) map[string]int {
+	c.t.Helper()
+	line := c.ask("%d %s", calls, strings.Join(reference, " "))
+	answers := map[string]int{}
+	for entry := range strings.SplitSeq(strings.Trim(line, "{}"), ", ") {
+		name, count, _ := strings.Cut(entry, "=")
+		n, err := strconv.Atoi(count)
+		if err != nil {
+			c.t.Fatalf("the consumer answered %q", line)
+		}
+		answers[name] = n
+	}
+	return answers
+}
