@@ -1,0 +1,112 @@
+// Package healthcheck probes a service and decides, with rise and fall, whether
+// it is healthy.
+package healthcheck
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+type kind int
+
+const (
+	anyReply kind = iota // any answer to OPTIONS *
+	httpGet
+	tcpConnect
+	grpcHealth
+	command
+	heartbeat
+)
+
+// Check is one way of probing a service. Checks can be compared with ==.
+type Check struct {
+	kind kind
+	// url holds the parts that were given. The Target supplies the rest.
+	url     string
+	command string
+	ttl     time.Duration
+}
+
+const forms = "write /path, http(s)://host/path, tcp[://host:port], grpc[://host:port/service], exec:COMMAND or ttl:10s"
+
+// Default is the check for a service that was given none. An HTTP service must
+// answer, because a frozen process still accepts connections.
+func Default(protocol string) Check {
+	if protocol == "http" || protocol == "https" || protocol == "h2c" {
+		return Check{kind: anyReply}
+	}
+	return Check{kind: tcpConnect}
+}
+
+// Parse reads a check as --check takes it.
+func Parse(text string) (Check, error) {
+	switch scheme, rest, _ := strings.Cut(text, ":"); {
+	case text == "tcp":
+		return Check{kind: tcpConnect}, nil
+	case text == "grpc":
+		return Check{kind: grpcHealth}, nil
+	case scheme == "exec":
+		if strings.TrimSpace(rest) == "" {
+			return Check{}, errors.New("the command is missing; write exec:COMMAND")
+		}
+		return Check{kind: command, command: rest}, nil
+	case scheme == "ttl":
+		ttl, err := time.ParseDuration(rest)
+		if err != nil || ttl <= 0 {
+			return Check{}, fmt.Errorf("%q is not a time to live; write it like ttl:10s", rest)
+		}
+		return Check{kind: heartbeat, ttl: ttl}, nil
+	default:
+		return parseURL(text)
+	}
+}
+
+func parseURL(text string) (Check, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Opaque != "" {
+		// The text is not quoted, since it may hold a password.
+		return Check{}, errors.New("this is not a check; " + forms)
+	}
+	if port := u.Port(); port != "" {
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			return Check{}, fmt.Errorf("%q has a bad port; use a number from 1 to 65535", u.Redacted())
+		}
+	}
+	switch {
+	case u.Scheme == "http", u.Scheme == "https", strings.HasPrefix(text, "/") && !strings.HasPrefix(text, "//"):
+		return Check{kind: httpGet, url: text}, nil
+	case u.Scheme == "grpc":
+		return Check{kind: grpcHealth, url: text}, nil
+	case u.Scheme == "tcp" && strings.Trim(u.Path, "/") == "":
+		return Check{kind: tcpConnect, url: text}, nil
+	default:
+		return Check{}, fmt.Errorf("%q is not a check; %s", u.Redacted(), forms)
+	}
+}
+
+// String is the check as it was written, less any password.
+func (c Check) String() string {
+	switch {
+	case c.url != "":
+		return c.parsedURL().Redacted()
+	case c.kind == anyReply:
+		return "OPTIONS *"
+	case c.kind == tcpConnect:
+		return "tcp"
+	case c.kind == grpcHealth:
+		return "grpc"
+	case c.kind == command:
+		return "exec:" + c.command
+	default:
+		return "ttl:" + c.ttl.String()
+	}
+}
+
+func (c Check) parsedURL() *url.URL {
+	u, _ := url.Parse(c.url) // Parse has accepted it
+	return u
+}

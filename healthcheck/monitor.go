@@ -1,0 +1,192 @@
+package healthcheck
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Options says what to probe and how often.
+type Options struct {
+	Checks            []Check // all must pass
+	Interval, Timeout time.Duration
+	// Rise and Fall are the probes in a row that it takes to pass and to fail.
+	// A ttl check has its tolerance built in, and takes one either way.
+	Rise, Fall int
+}
+
+// Result is the state of one check.
+type Result struct {
+	Check  string `json:"check"`
+	Health Health `json:"health"`
+	// Passed, Output and At describe the latest probe.
+	Passed bool      `json:"passed"`
+	Output string    `json:"output"`
+	At     time.Time `json:"at,omitzero"`
+}
+
+// Monitor runs a service's checks.
+type Monitor struct {
+	opts Options
+	log  *slog.Logger
+
+	mu       sync.Mutex
+	results  []Result
+	lastBeat time.Time
+}
+
+// NewMonitor returns a Monitor whose verdict is Unknown. If it replaces another,
+// previous passes on the last heartbeat; otherwise previous is nil.
+func NewMonitor(opts Options, previous *Monitor, log *slog.Logger) *Monitor {
+	m := &Monitor{opts: opts, log: log}
+	for _, check := range opts.Checks {
+		m.results = append(m.results, Result{Check: check.String(), Health: Unknown})
+	}
+	if previous != nil {
+		previous.mu.Lock()
+		defer previous.mu.Unlock()
+		m.lastBeat = previous.lastBeat
+	}
+	return m
+}
+
+// Run probes until ctx ends. It calls changed, one call at a time, whenever the
+// verdict on the service as a whole changes.
+func (m *Monitor) Run(ctx context.Context, target Target, changed func(Health)) {
+	turned := make(chan struct{}, 1)
+	var probing sync.WaitGroup
+	defer probing.Wait()
+	for i := range m.opts.Checks {
+		probing.Go(func() { m.watch(ctx, i, target, turned) })
+	}
+	for reported := Unknown; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-turned:
+		}
+		if health := m.Health(); health != reported {
+			reported = health
+			changed(health)
+		}
+	}
+}
+
+// Health is the verdict on the service: that of its worst check.
+func (m *Monitor) Health() Health {
+	results := m.Results()
+	for _, worst := range []Health{Failing, Unknown} {
+		if slices.ContainsFunc(results, func(r Result) bool { return r.Health == worst }) {
+			return worst
+		}
+	}
+	return Passing
+}
+
+// Results returns the state of each check.
+func (m *Monitor) Results() []Result {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.results)
+}
+
+// Heartbeat renews the ttl checks, and reports whether there are any.
+func (m *Monitor) Heartbeat() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.lastBeat = time.Now()
+	return slices.ContainsFunc(m.opts.Checks, func(c Check) bool { return c.kind == heartbeat })
+}
+
+func (m *Monitor) watch(ctx context.Context, i int, target Target, turned chan<- struct{}) {
+	check := m.opts.Checks[i]
+	v := verdict{health: Unknown, rise: m.opts.Rise, fall: m.opts.Fall}
+	if check.kind == heartbeat {
+		v.rise, v.fall = 1, 1
+	}
+	began := time.Now()
+	ticker := time.NewTicker(m.opts.Interval)
+	defer ticker.Stop()
+	for {
+		output, err := m.probe(ctx, check, target)
+		if ctx.Err() != nil {
+			return
+		}
+		before := v.health
+		// A restarted sidecar has missed the last heartbeat, which proves nothing yet.
+		if !errors.Is(err, errNoHeartbeat) || time.Since(began) > check.ttl {
+			v.observe(err == nil)
+		}
+		if err != nil {
+			output = err.Error()
+		}
+		m.record(i, Result{Check: check.String(), Health: v.health, Passed: err == nil, Output: output, At: time.Now()})
+		if v.health != before {
+			select {
+			case turned <- struct{}{}:
+			default:
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+func (m *Monitor) record(i int, result Result) {
+	m.mu.Lock()
+	before := m.results[i].Health
+	m.results[i] = result
+	m.mu.Unlock()
+	switch {
+	case result.Health == before:
+	case result.Health == Passing:
+		m.log.Info("check passes", "check", result.Check)
+	default:
+		m.log.Warn("check fails", "check", result.Check, "output", result.Output)
+	}
+}
+
+func (m *Monitor) probe(ctx context.Context, check Check, target Target) (output string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, m.opts.Timeout)
+	defer cancel()
+	switch check.kind {
+	case anyReply, httpGet:
+		output, err = target.probeHTTP(ctx, check)
+	case tcpConnect:
+		output, err = target.probeTCP(ctx, check)
+	case grpcHealth:
+		output, err = target.probeGRPC(ctx, check)
+	case command:
+		output, err = probeCommand(ctx, check)
+	case heartbeat:
+		output, err = m.probeHeartbeat(check)
+	}
+	// The clock is asked, since a socket's deadline can fire just before the context's.
+	if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) {
+		return "", fmt.Errorf("no answer within %v", m.opts.Timeout)
+	}
+	return output, err
+}
+
+var errNoHeartbeat = errors.New("no heartbeat yet; POST /v1/heartbeat to the local API")
+
+func (m *Monitor) probeHeartbeat(check Check) (string, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.lastBeat.IsZero() {
+		return "", errNoHeartbeat
+	}
+	age := time.Since(m.lastBeat)
+	output := fmt.Sprintf("last heartbeat %v ago", age.Round(time.Millisecond))
+	if age > check.ttl {
+		return "", errors.New(output)
+	}
+	return output, nil
+}
