@@ -1,0 +1,149 @@
+package discovery
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// follower keeps one service's snapshot. Its fields belong to one goroutine.
+type follower struct {
+	*Tracker
+	name string
+	log  *slog.Logger
+
+	nodes  *nodes
+	roster roster
+	hosts  *hosts
+	ghosts ghosts
+
+	// source is the session of the last complete read.
+	source     *session.Session
+	known      bool // there is a roster, read or restored
+	staleSince time.Time
+	unreadable int
+	problem    string
+
+	created   time.Time
+	published *Listing
+}
+
+func newFollower(t *Tracker, name string) *follower {
+	return &follower{
+		Tracker: t, name: name, log: t.log.With("service", name), created: time.Now(),
+		nodes: newNodes(t.opts.Roots, name), hosts: newHosts(t.opts.Resolver),
+		ghosts: ghosts{failingSince: map[netip.AddrPort]time.Time{}, found: map[netip.AddrPort]bool{}},
+	}
+}
+
+// restore publishes saved peers. It comes before run.
+func (f *follower) restore(ctx context.Context, peers []Peer) {
+	for _, peer := range peers {
+		f.roster.listed = append(f.roster.listed, peer.Instance)
+		f.hosts.byName[peer.Host] = &host{addr: peer.Addr}
+	}
+	f.known, f.staleSince = true, time.Now()
+	f.publish(ctx)
+}
+
+func (f *follower) run(ctx context.Context) {
+	w := f.client.NewWatcher()
+	defer w.Close()
+	defer f.hosts.lookups.Wait()
+	var probing sync.WaitGroup
+	defer probing.Wait()
+
+	var (
+		rounds  chan probeRound // not nil while a round is under way
+		recheck <-chan time.Time
+		routine bool
+		// events is nil for a moment after each one, so that a burst is read once.
+		events = w.C
+		calm   <-chan time.Time
+	)
+	for read := true; ; {
+		if read {
+			recheck = f.refresh(ctx, w, routine)
+			read, routine = false, false
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		view := f.publish(ctx)
+		if len(view.suspects) > 0 && rounds == nil {
+			done := make(chan probeRound, 1)
+			probing.Go(func() { done <- probe(ctx, view.suspects, f.client.Status().Timeout) })
+			rounds = done
+		}
+		select {
+		case <-ctx.Done():
+		case <-events:
+			read, events, calm = true, nil, time.After(f.burstGap())
+		case <-calm:
+			events = w.C
+		case <-recheck:
+			read, routine = true, true
+		case answer := <-f.hosts.answers:
+			f.hosts.record(answer, time.Now())
+		case round := <-rounds:
+			rounds = nil
+			f.ghosts.observe(round, view.anyListed, f.client.Status().Timeout, time.Now())
+		case <-view.expired():
+		}
+	}
+}
+
+// burstGap is the least time between two reads. It grows with the listing, whose
+// cost to ZooKeeper is paid by every sidecar at every change.
+func (f *follower) burstGap() time.Duration {
+	return min(time.Second, 5*time.Millisecond+time.Duration(len(f.roster.listed))*50*time.Microsecond)
+}
+
+// refresh reads what has changed. It returns when to look again without an event.
+func (f *follower) refresh(ctx context.Context, w *session.Watcher, routine bool) <-chan time.Time {
+	changes, s := w.Take(), f.client.Current()
+	if s == nil {
+		f.markStale()
+		return nil
+	}
+	changes.Everything = changes.Everything || s != f.source
+	err := f.nodes.read(ctx, s, w, changes, routine)
+	if session.Transient(err) || ctx.Err() != nil {
+		f.markStale()
+		return time.After(retryRefusal)
+	}
+
+	now := time.Now()
+	var holdUntil time.Time
+	if rewound := f.nodes.takeRewound(); rewound || s != f.source {
+		holdUntil = now.Add(f.opts.Hold)
+	}
+	listed, unreadable := f.nodes.instances()
+	f.roster.update(listed, holdUntil, now)
+	if held := len(f.roster.held); held > 0 && !holdUntil.IsZero() {
+		f.log.Warn("holding missing peers while they register again", "peers", held, "for", f.opts.Hold)
+	}
+	if unreadable > f.unreadable {
+		f.log.Warn("skipping nodes that cannot be read", "nodes", unreadable)
+	}
+	if err != nil && describe(err) != f.problem {
+		f.log.Warn("cannot read the service", "cause", err)
+	}
+	f.source, f.known, f.unreadable, f.problem = s, true, unreadable, describe(err)
+	if f.nodes.outdated() {
+		f.markStale()
+	} else {
+		f.staleSince = time.Time{}
+	}
+	return time.After(recheckAfter(s, err))
+}
+
+func (f *follower) markStale() {
+	if f.staleSince.IsZero() {
+		f.staleSince = time.Now()
+	}
+}

@@ -1,0 +1,116 @@
+package discovery
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// view is what a follower's state amounts to at one moment.
+type view struct {
+	Listing
+	peers []Peer // what to save: before warm-up, and ghosts included
+	// suspects are the addresses to probe, and anyListed says that there are others.
+	suspects  []netip.AddrPort
+	anyListed bool
+	// expires is when time alone will change the view. The zero time is never.
+	expires   time.Time
+	resolving bool
+}
+
+func (v view) expired() <-chan time.Time {
+	if v.expires.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(v.expires))
+}
+
+// publish makes a new snapshot if the view differs from the last one.
+func (f *follower) publish(ctx context.Context) view {
+	if !f.known {
+		return view{}
+	}
+	now := time.Now()
+	v := f.look(ctx, now)
+	// The first query is waiting, and would rather wait than be told of no instance.
+	if giveUp := f.created.Add(firstHostsWait); f.published == nil && v.Unresolved > 0 && v.resolving && now.Before(giveUp) {
+		v.expires = earlier(v.expires, giveUp)
+		return v
+	}
+	if f.published != nil && reflect.DeepEqual(*f.published, v.Listing) {
+		return v
+	}
+	if f.published != nil && v.Ghosts > f.published.Ghosts {
+		f.log.Warn("dropped peers that take no connection and that ZooKeeper does not vouch for", "peers", v.Ghosts)
+	}
+	f.published = &v.Listing
+	f.catalog.Publish(f.name, v.Listing)
+	if f.opts.Store != nil && !v.Stale() {
+		f.opts.Store.SavePeers(f.name, v.peers)
+	}
+	return v
+}
+
+func (f *follower) look(ctx context.Context, now time.Time) view {
+	v := view{Listing: Listing{StaleSince: f.staleSince, Unreadable: f.unreadable, Problem: f.problem}}
+	// A hold is time to register again, so it cannot end while nobody can.
+	if !v.Stale() && len(f.roster.held) > 0 {
+		if f.roster.update(f.roster.listed, time.Time{}, now); len(f.roster.held) > 0 {
+			v.expires = f.roster.until
+		}
+	}
+	size := len(f.roster.listed) + len(f.roster.held)
+	v.Endpoints, v.peers = make([]Endpoint, 0, size), make([]Peer, 0, size)
+	doubted := map[netip.AddrPort]bool{}
+	add := func(in registry.Instance, held bool) {
+		if in.Disabled {
+			v.Disabled++
+			return
+		}
+		ip, resolved := f.hosts.address(ctx, in.Host, now)
+		if !resolved {
+			v.Unresolved++
+			return
+		}
+		v.peers = append(v.peers, Peer{in, ip})
+		addr := netip.AddrPortFrom(ip, in.Port)
+		switch {
+		case !held && !v.Stale():
+			v.anyListed = true
+		case f.ghosts.found[addr]:
+			doubted[addr] = true
+			v.Ghosts++
+			return
+		case !doubted[addr]:
+			doubted[addr] = true
+			v.suspects = append(v.suspects, addr)
+		}
+		if in.Warming(now) {
+			// Twenty steps make a smooth enough line.
+			v.expires = earlier(v.expires, now.Add(min(max(in.Warmup/20, 100*time.Millisecond), 5*time.Second)))
+			in.Weight = in.WeightAt(now)
+		}
+		v.Endpoints = append(v.Endpoints, Endpoint{Instance: in, Addr: addr, Held: held})
+	}
+	for _, in := range f.roster.listed {
+		add(in, false)
+	}
+	for _, in := range f.roster.held {
+		add(in, true)
+	}
+	slices.SortFunc(v.Endpoints, func(a, b Endpoint) int {
+		if order := a.Addr.Compare(b.Addr); order != 0 {
+			return order
+		}
+		return cmp.Or(bySeniority(a, b), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
+	})
+	f.ghosts.keepOnly(doubted)
+	due, resolving := f.hosts.prune()
+	v.expires, v.resolving = earlier(v.expires, due), resolving
+	return v
+}
