@@ -39,3 +39,10 @@ func reapOne() bool {
 	}
 	return pid > 0
 }
+
+// WithoutReaping calls f, which may run commands without Start, as libraries do.
+func WithoutReaping(f func()) {
+	children.Lock()
+	defer children.Unlock()
+	f()
+}

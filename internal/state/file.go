@@ -1,0 +1,64 @@
+// Package state keeps what must survive a restart: the last known peers, and the
+// maintenance flags. Each thing has a file of its own that is replaced whole, so
+// sidecars can share a directory without a lock.
+package state
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// version is the format of every file. Fields may be added without raising it.
+const version = 1
+
+type header struct {
+	Version int `json:"version"`
+}
+
+// fileName makes a safe name of any text, on case-blind file systems too.
+func fileName(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:12])
+}
+
+func read[T any](path string) (T, error) {
+	var content T
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return content, err
+	}
+	var head header
+	if json.Unmarshal(data, &head) == nil && head.Version != version {
+		return content, fmt.Errorf("%s has format %d, and this release reads format %d", path, head.Version, version)
+	}
+	if err := json.Unmarshal(data, &content); err != nil {
+		return content, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	return content, nil
+}
+
+// write replaces a file atomically. It and its directories are private to the user.
+func write[T any](path string, content T) error {
+	data, err := json.Marshal(content)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(path), ".new-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.Write(append(data, '\n'))
+	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temp.Name(), path)
+}

@@ -1,0 +1,170 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/zksidecar/zksidecar/discovery"
+)
+
+const (
+	// maxAge is how long after the last sidecar its peers may be used. A file's
+	// modification time says when a running sidecar last stood by it.
+	maxAge     = time.Hour
+	touchEvery = time.Minute
+	// writeGap keeps a churning service from wearing out the disk.
+	writeGap   = time.Second
+	namesName  = "names.json"
+	peerPrefix = "service-"
+)
+
+type namesFile struct {
+	header
+	Registry string   `json:"registry"`
+	Names    []string `json:"names"`
+}
+
+type serviceFile struct {
+	header
+	Service string           `json:"service"`
+	Peers   []discovery.Peer `json:"peers"`
+}
+
+// Peers is a discovery.Store on disk. No failure of the disk is passed on: the
+// sidecar works without it, and says so once.
+type Peers struct {
+	dir, registry string
+	log           *slog.Logger
+	dirty         chan struct{}
+	warnWrite     sync.Once
+
+	mu sync.Mutex
+	// files holds each file that we stand by, with its write if one is pending.
+	files map[string]func() error
+}
+
+// NewPeers returns the store under dir for one registry, which the caller names
+// by its ensemble and roots.
+func NewPeers(dir, registry string, log *slog.Logger) *Peers {
+	return &Peers{
+		dir: filepath.Join(dir, "peers", fileName(registry)), registry: registry, log: log,
+		dirty: make(chan struct{}, 1), files: map[string]func() error{},
+	}
+}
+
+// SaveNames queues the list of services.
+func (p *Peers) SaveNames(names []string) {
+	path := filepath.Join(p.dir, namesName)
+	p.queue(path, func() error { return write(path, namesFile{header{version}, p.registry, names}) })
+}
+
+// SavePeers queues one service.
+func (p *Peers) SavePeers(service string, peers []discovery.Peer) {
+	path := filepath.Join(p.dir, peerPrefix+fileName(service)+".json")
+	p.queue(path, func() error { return write(path, serviceFile{header{version}, service, peers}) })
+}
+
+func (p *Peers) queue(path string, write func() error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.files[path] = write
+	select {
+	case p.dirty <- struct{}{}:
+	default:
+	}
+}
+
+// Load returns what a sidecar stood by within the last hour.
+func (p *Peers) Load() (names []string, services []discovery.SavedService) {
+	entries, err := os.ReadDir(p.dir)
+	for _, entry := range entries {
+		path := filepath.Join(p.dir, entry.Name())
+		if info, err := entry.Info(); err != nil || time.Since(info.ModTime()) > maxAge {
+			continue
+		}
+		var readErr error
+		switch {
+		case entry.Name() == namesName:
+			var file namesFile
+			if file, readErr = read[namesFile](path); readErr == nil {
+				names = file.Names
+			}
+		case strings.HasPrefix(entry.Name(), peerPrefix):
+			var file serviceFile
+			if file, readErr = read[serviceFile](path); readErr == nil {
+				services = append(services, discovery.SavedService{Name: file.Service, Peers: file.Peers})
+			}
+		default:
+			continue
+		}
+		if readErr == nil {
+			p.queue(path, nil)
+		}
+		err = errors.Join(err, readErr)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		p.log.Warn("some saved peers cannot be used", "cause", err)
+	}
+	return names, services
+}
+
+// Run writes what is queued until ctx ends, and once more then.
+func (p *Peers) Run(ctx context.Context) {
+	defer p.flush(true)
+	ticker := time.NewTicker(touchEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			p.flush(true)
+		case <-p.dirty:
+			p.flush(false)
+			select {
+			case <-ctx.Done():
+			case <-time.After(writeGap):
+			}
+		}
+	}
+}
+
+// flush makes the pending writes, and if touch is set dates the other files now.
+func (p *Peers) flush(touch bool) {
+	p.mu.Lock()
+	files := maps.Clone(p.files)
+	for path := range p.files {
+		p.files[path] = nil
+	}
+	p.mu.Unlock()
+
+	for path, write := range files {
+		if write == nil {
+			if touch {
+				_ = os.Chtimes(path, time.Time{}, time.Now()) // if this fails the file ages, which is safe
+			}
+		} else if err := write(); err != nil {
+			p.retryLater(path, write)
+			p.warnWrite.Do(func() {
+				p.log.Warn("cannot save peers, so a restart during a ZooKeeper outage would find none; check --state-dir", "cause", err)
+			})
+		}
+	}
+}
+
+// retryLater puts a failed write back, so that the outdated file is never touched.
+func (p *Peers) retryLater(path string, write func() error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.files[path] == nil {
+		p.files[path] = write
+	}
+}
