@@ -2,6 +2,7 @@ package dnsserver
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -17,7 +18,16 @@ import (
 	"github.com/zksidecar/zksidecar/registry"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.loop")) }
+func TestMain(m *testing.M) {
+	// The command line may override these. The slow tests only wait for timeouts,
+	// so they can all run at once.
+	for name, value := range map[string]string{"rapid.seed": "1", "test.parallel": "64"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.loop")) // fuzzing starts that one
+}
 
 // patience bounds every wait. It is reached only by a test that fails.
 const patience = 20 * time.Second
@@ -201,3 +211,9 @@ func catalogOf(services services) *discovery.Catalog {
 	}
 	return catalog
 }
+
+// Callers for tests that hand packets straight to a server, without a socket.
+var (
+	local    = caller{addr: netip.MustParseAddrPort("127.0.0.1:5300"), asked: loopback4}
+	stranger = caller{addr: netip.MustParseAddrPort("203.0.113.9:5300"), asked: netip.MustParseAddr("192.0.2.1")}
+)

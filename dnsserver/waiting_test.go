@@ -1,0 +1,85 @@
+package dnsserver
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/zksidecar/zksidecar/discovery"
+)
+
+func TestFirstLookupWaitsWithoutHoldingUpOthers(t *testing.T) {
+	onPaths(t, allPaths, func(t *testing.T, p path) {
+		catalog := shop()
+		catalog.SetNames([]string{"late"})
+		conn := p.start(t, Options{}, catalog).dial()
+		must(t, conn.WriteMsg(question("LATE.zk.local", dns.TypeA)))
+		must(t, conn.WriteMsg(question("six.zk.local", dns.TypeAAAA)))
+		if first, _ := receive(t, conn); verdict(first) != "2001:db8::6" {
+			t.Fatalf("the first reply is %v", first)
+		}
+		catalog.Publish("late", discovery.Listing{Endpoints: fleet(1)})
+		if second, _ := receive(t, conn); verdict(second) != "198.19.0.1" || second.Question[0].Name != "LATE.zk.local." {
+			t.Errorf("the second reply is %v", second)
+		}
+	})
+}
+
+func TestWhileZooKeeperIsAway(t *testing.T) {
+	onPaths(t, allPaths, func(t *testing.T, p path) {
+		blank := discovery.NewCatalog()
+		blank.SetAway(true)
+		p.start(t, Options{}, blank).check([]exchangeCase{
+			{"orders.zk.local", "A", "SERVFAIL"},
+			{"_orders._tcp.zk.local", "SRV", "SERVFAIL"},
+			{"c6130001.addr.zk.local", "A", "198.19.0.1"},
+			{"zk.local", "NS", "ns.addr.zk.local."},
+		})
+
+		known := shop()
+		known.SetNames([]string{"unread"})
+		known.SetAway(true)
+		p.start(t, Options{}, known).check([]exchangeCase{
+			{"dual.zk.local", "A", "198.19.4.1"},
+			{"unread.zk.local", "A", "SERVFAIL"},
+			{"nothing.zk.local", "A", "NXDOMAIN"},
+		})
+	})
+}
+
+func TestFirstLookupGivesUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(Options{}, discovery.NewCatalog())
+		_, later := s.handlePacket(nil, pack(t, question("_http._tcp.orders.zk.local", dns.TypeSRV)), local)
+		began := time.Now()
+		if got := verdict(unpack(t, later(t.Context()))); got != "SERVFAIL" || time.Since(began) != 2*time.Second {
+			t.Errorf("%s after %v", got, time.Since(began))
+		}
+	})
+}
+
+func TestFullWaitingRoomRefusesAtOnce(t *testing.T) {
+	upstream := startUpstream(t, answerWith("192.0.2.7"))
+	s := newServer(Options{Forward: upstream.only()}, discovery.NewCatalog())
+	request := pack(t, question("orders.zk.local", dns.TypeA))
+	var waiting laterReply
+	for range maxWaiting {
+		_, waiting = s.handlePacket(nil, request, local)
+	}
+	if response, later := s.handlePacket(nil, request, local); later != nil || verdict(unpack(t, response)) != "SERVFAIL" {
+		t.Error("one query too many was not refused")
+	}
+	if _, later := s.handlePacket(nil, pack(t, question("example.com", dns.TypeA)), local); later == nil {
+		t.Error("first lookups shut out a forward")
+	}
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	waiting(ended)
+	if _, later := s.handlePacket(nil, request, local); later == nil {
+		t.Error("the place was not given back")
+	}
+}
