@@ -108,9 +108,11 @@ func (p params) integer(key string, bits int, absent int64) (int64, error) {
 	return max(n, 0), nil
 }
 
-// boolean reads a value as Java's Boolean.parseBoolean does.
-func (p params) boolean(key string, absent bool) bool {
-	if text := p.get(key); text != "" {
+func (p params) boolean(key string, absent bool) bool { return javaBoolean(p.get(key), absent) }
+
+// javaBoolean reads text as Boolean.parseBoolean does.
+func javaBoolean(text string, absent bool) bool {
+	if text != "" {
 		return strings.EqualFold(text, "true")
 	}
 	return absent

@@ -81,18 +81,8 @@ func fromMillis(millis int64) time.Time {
 // that ZooKeeper appends. The name ends in "seq=" to take them: they would
 // otherwise join the last parameter's value.
 func (s Service) providerPrefix(addr netip.AddrPort, started time.Time) string {
-	// Dubbo 2.7 stops following a provider without "application", and Dubbo 3
-	// ignores all weights if the first provider has none.
-	p := s.params()
-	p["application"] = s.Name
-	p["interface"] = s.Name
-	p["side"] = "provider"
+	p := s.providerParams()
 	p["timestamp"] = strconv.FormatInt(started.UnixMilli(), 10)
-	p["warmup"] = strconv.FormatInt(s.Warmup.Milliseconds(), 10)
-	p["weight"] = strconv.Itoa(s.Weight)
-	if len(s.Tags) > 0 {
-		p["tags"] = strings.Join(s.Tags, ",")
-	}
 
 	var b strings.Builder
 	b.WriteString(s.Protocol + "://" + portable(addr).String() + "/" + s.Name + "?")
@@ -101,6 +91,22 @@ func (s Service) providerPrefix(addr netip.AddrPort, started time.Time) string {
 	}
 	b.WriteString("seq=")
 	return javaEscape(b.String())
+}
+
+// providerParams are the parameters of the service's URL, less the time.
+func (s Service) providerParams() params {
+	// Dubbo 2.7 stops following a provider without "application", and Dubbo 3
+	// ignores all weights if the first provider has none.
+	p := s.params()
+	p["application"] = s.Name
+	p["interface"] = s.Name
+	p["side"] = "provider"
+	p["warmup"] = strconv.FormatInt(s.Warmup.Milliseconds(), 10)
+	p["weight"] = strconv.Itoa(s.Weight)
+	if len(s.Tags) > 0 {
+		p["tags"] = strings.Join(s.Tags, ",")
+	}
+	return p
 }
 
 // params is the service's metadata, with the group that it is registered in.

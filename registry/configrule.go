@@ -1,0 +1,168 @@
+package registry
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// configDir is where Dubbo keeps rules since 2.7. It belongs to Dubbo's
+// configuration centre, and does not move with the registry's root.
+const configDir = "/dubbo/config/dubbo/"
+
+// configPaths are the nodes that may hold rules for the service: that of its
+// application, and then that of its interface, which has the last word.
+func (s Service) configPaths() []string {
+	p := s.params()
+	keys := []string{s.Name, s.Name + ":" + p["version"] + ":" + p.group()}
+	if p["group"] == shieldGroup {
+		// A person leaves this group out, and a console that read the node does not.
+		keys = append(keys, keys[1]+shieldGroup)
+	}
+	for i, key := range keys {
+		keys[i] = configDir + key + ".configurators"
+	}
+	return keys
+}
+
+// configDocument is a set of rules as Dubbo Admin writes it.
+type configDocument struct {
+	Scope   string       `yaml:"scope"`
+	Key     string       `yaml:"key"`
+	Enabled string       `yaml:"enabled"`
+	Configs []configItem `yaml:"configs"`
+}
+
+type configItem struct {
+	Type              string       `yaml:"type"`
+	Enabled           string       `yaml:"enabled"`
+	Side              string       `yaml:"side"`
+	Addresses         []string     `yaml:"addresses"`
+	ProviderAddresses []string     `yaml:"providerAddresses"`
+	Applications      []string     `yaml:"applications"`
+	Services          []string     `yaml:"services"`
+	Match             *configMatch `yaml:"match"`
+	Parameters        params       `yaml:"parameters"`
+}
+
+// subject is the provider that a document's conditions are held against.
+type subject struct {
+	addr netip.AddrPort
+	// serviceKeys are the spellings of "group/interface:version".
+	serviceKeys []string
+	params      params
+}
+
+func (s Service) subject(addr netip.AddrPort) subject {
+	p := s.providerParams()
+	key := s.Name
+	if p["version"] != "" {
+		key += ":" + p["version"]
+	}
+	var keys []string
+	if p.group() == "" {
+		keys = append(keys, key)
+	}
+	if p["group"] != "" {
+		keys = append(keys, p["group"]+"/"+key)
+	}
+	return subject{portable(addr), keys, p}
+}
+
+// configRules reads one of the configPaths, and returns the provider-side rules
+// that apply to the service at addr. Errors never quote a value.
+func (s Service) configRules(data []byte, addr netip.AddrPort) ([]Rule, error) {
+	// Dubbo also takes a JSON list of override:// URLs here.
+	if urls := []string(nil); json.Unmarshal(data, &urls) == nil {
+		return parseOverrides(urls)
+	}
+	var doc configDocument
+	if err := yaml.Unmarshal(data, &doc); err != nil {
+		return nil, errors.New("it is not a Dubbo rule in YAML")
+	}
+	us := s.subject(addr)
+	if doc.Scope == "application" && doc.Key != s.Name {
+		return nil, nil
+	}
+	var rules []Rule
+	for i, item := range doc.Configs {
+		host, addressed := item.hostFor(us)
+		if !addressed || !item.enabledIn(doc) || !item.selects(us) {
+			continue
+		}
+		// Among rules for the same hosts, the later one wins.
+		rule, err := Rule{host: host, group: "*", version: "*", priority: int64(i)}.setting(item.Parameters)
+		if err != nil {
+			return nil, fmt.Errorf("in entry %d of its configs, %w", i+1, err)
+		}
+		rules = append(rules, rule)
+	}
+	return rules, nil
+}
+
+func parseOverrides(urls []string) ([]Rule, error) {
+	rules := make([]Rule, len(urls))
+	for i, u := range urls {
+		var err error
+		if rules[i], err = ParseOverride(javaEscape(u)); err != nil {
+			return nil, err
+		}
+	}
+	return rules, nil
+}
+
+// enabledIn reports whether the item is switched on. One that a console made for
+// a purpose, such as "weight", has a switch of its own.
+func (item configItem) enabledIn(doc configDocument) bool {
+	if item.Type == "" || item.Type == "general" {
+		return javaBoolean(doc.Enabled, true)
+	}
+	return javaBoolean(item.Enabled, false)
+}
+
+// hostFor returns the host under which the item's addresses name us: our own,
+// or else anyHost.
+func (item configItem) hostFor(us subject) (host string, addressed bool) {
+	if len(item.Addresses) == 0 {
+		return anyHost, true
+	}
+	for _, address := range item.Addresses {
+		if named, ok := us.namedBy(address); ok && (!addressed || named != anyHost) {
+			host, addressed = named, true
+		}
+	}
+	return host, addressed
+}
+
+// namedBy reports whether "host", "host:port" or "host:*" stands for us, and
+// which host it gives.
+func (us subject) namedBy(address string) (host string, ok bool) {
+	host, err := parseHost(address)
+	var port uint16
+	if err != nil {
+		if address == anyHost+":*" {
+			return anyHost, true
+		}
+		if host, port, err = parseAddress(address); err != nil {
+			return "", false
+		}
+	}
+	return host, (host == anyHost || host == us.addr.Addr().String()) && (port == 0 || port == us.addr.Port())
+}
+
+func (item configItem) selects(us subject) bool {
+	return item.Side == "provider" &&
+		noneOrSome(item.Applications, func(name string) bool { return fits(name, us.params["application"]) }) &&
+		noneOrSome(item.Services, func(key string) bool { return key == "*" || slices.Contains(us.serviceKeys, key) }) &&
+		noneOrSome(item.ProviderAddresses, func(address string) bool { _, ok := us.namedBy(address); return ok }) &&
+		item.Match.holds(us)
+}
+
+// noneOrSome reads a list of alternatives, which admits all while it is empty.
+func noneOrSome[T any](list []T, admits func(T) bool) bool {
+	return len(list) == 0 || slices.ContainsFunc(list, admits)
+}
