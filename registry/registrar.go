@@ -41,6 +41,8 @@ type Standing struct {
 	Settled bool
 	// Problem is what stands in the way of that, or ErrConflict.
 	Problem error
+	// Ruling says how an operator's rule changes the registration, if one does.
+	Ruling string
 	// Removed is when the address last ceased to be listed.
 	Removed time.Time
 }
@@ -54,6 +56,8 @@ type Registrar struct {
 	addr   netip.AddrPort
 	log    *slog.Logger
 	wished chan struct{}
+	// governor belongs to Run's goroutine.
+	governor governor
 
 	mu       sync.Mutex
 	wish     *wish // nil until the first Want; replaced, never changed
@@ -69,6 +73,7 @@ func NewRegistrar(client *session.Client, roots Roots, name string, addr netip.A
 	return &Registrar{
 		client: client, roots: roots, name: name, addr: addr, log: log,
 		wished: make(chan struct{}, 1), changed: make(chan struct{}),
+		governor: governor{roots: roots, addr: addr, log: log, sources: map[string]*ruleSource{}},
 	}
 }
 
@@ -162,7 +167,7 @@ func (r *Registrar) report(wish *wish, p pass) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before, next := r.standing, r.standing
-	next.Settled = p.err == nil && wish == r.wish
+	next.Settled, next.Ruling = p.err == nil && wish == r.wish, r.governor.ruling
 	switch {
 	case session.Transient(p.err):
 	case p.err != nil:

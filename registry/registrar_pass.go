@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +17,8 @@ import (
 // pass is the outcome of one comparison of ZooKeeper with the wish.
 type pass struct {
 	session *session.Session
-	own     []string // paths of the nodes that we keep
+	want    *Registration // the wish, after operators' rules
+	own     []string      // paths of the nodes that we keep
 	err     error
 	// swept says that this session has had its one turn at removing the nodes of
 	// others. Two live sidecars would otherwise delete each other's for ever.
@@ -72,7 +74,10 @@ func (r *Registrar) shelves(want *Registration) []shelf {
 
 func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *session.Watcher, wish *wish, last pass) pass {
 	p := pass{session: s, swept: last.swept && last.session == s}
-	if last.routine && last.session == s && last.intact(ctx, w) {
+	if p.want, p.err = r.governor.govern(ctx, s, w, wish.registration); p.err != nil {
+		return p
+	}
+	if last.routine && last.session == s && reflect.DeepEqual(p.want, last.want) && last.intact(ctx, w) {
 		p.own = last.own
 		return p
 	}
@@ -82,7 +87,7 @@ func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *sessio
 	}
 	// Everything is created before anything is deleted, so a change leaves no gap.
 	var surplus []string
-	for _, sh := range r.shelves(wish.registration) {
+	for _, sh := range r.shelves(p.want) {
 		extra, err := p.stock(ctx, w, sh)
 		surplus, p.err = append(surplus, extra...), cmp.Or(p.err, err)
 	}

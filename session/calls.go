@@ -102,7 +102,7 @@ func call[T any](ctx context.Context, s *Session, verb, path string, request fun
 		result, err = await(ctx, s, func() (T, error) { return request(s.opts.Ensemble.onServer(path)) })
 	}
 	if err != nil {
-		return result, fmt.Errorf("%s %s: %w", verb, path, err)
+		return result, fmt.Errorf("%s %s: %w", verb, withoutURL(path), err)
 	}
 	return result, nil
 }

@@ -48,7 +48,7 @@ const parentRaces = 10
 // exist, and calling again with Sequential would make a second one.
 func (s *Session) Create(ctx context.Context, path string, spec Spec) (string, error) {
 	if err := spec.check(); err != nil {
-		return "", fmt.Errorf("create %s: %w", path, err)
+		return "", fmt.Errorf("create %s: %w", withoutURL(path), err)
 	}
 	// The digits complete the name, which may therefore be empty.
 	digit := ""

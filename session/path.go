@@ -31,6 +31,15 @@ func ValidatePath(path string) error {
 	return nil
 }
 
+// withoutURL makes a path fit for an error. Dubbo names a node by an encoded
+// URL, which can hold a token or a password.
+func withoutURL(path string) string {
+	if scheme, _, found := strings.Cut(path, "%3A%2F%2F"); found {
+		return scheme + "%3A%2F%2F…"
+	}
+	return path
+}
+
 // onServer is the name that the server has for a path.
 func (e Ensemble) onServer(path string) string {
 	if path == "/" && e.Chroot != "" {

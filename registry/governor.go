@@ -1,0 +1,130 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// governor applies operators' rules to our own registration. A Java provider
+// does that for itself and registers again, so consumers ignore provider-side
+// rules, and a console's "disable" would otherwise do nothing to our node.
+type governor struct {
+	roots Roots
+	addr  netip.AddrPort
+	log   *slog.Logger
+
+	sources map[string]*ruleSource // by path
+	ruling  string
+}
+
+// ruleSource is one node or directory of rules.
+type ruleSource struct {
+	// rules are the last that could be read. As in Java, a mistyped edit leaves
+	// them in force, and does not put a disabled instance back into service.
+	rules   []Rule
+	problem string
+}
+
+// govern reads and watches the rules, and returns the registration as they leave
+// it. Only a failed connection is an error: a bad rule never stops a registration.
+func (g *governor) govern(ctx context.Context, s *session.Session, w *session.Watcher, want *Registration) (*Registration, error) {
+	if want == nil || g.roots.Dubbo == "" || !slices.Contains(want.Service.Formats, FormatDubbo) {
+		return want, nil
+	}
+	service := want.Service
+	in, err := ParseProvider(service.providerPrefix(g.addr, want.Started))
+	if err != nil {
+		return nil, err
+	}
+	overrides, ruling := g.roots.Configurators(service.Name), ""
+	for _, path := range append([]string{overrides}, service.configPaths()...) {
+		var rules []Rule
+		if path == overrides {
+			rules, err = readOverrides(ctx, s, w, path)
+		} else {
+			rules, err = g.readConfig(ctx, s, w, path, service)
+		}
+		if session.Transient(err) || ctx.Err() != nil {
+			return nil, errors.Join(err, ctx.Err())
+		}
+		before := in
+		switch in = ApplyRules(in, g.remember(path, rules, unlessMissing(err))); {
+		case in.Disabled && !before.Disabled:
+			ruling = "disabled by the rule at " + path
+		case !in.Disabled && (before.Disabled || in.Weight != before.Weight):
+			ruling = fmt.Sprintf("weight %d by the rule at %s", in.Weight, path)
+		}
+	}
+	g.announce(ruling)
+	return &Registration{service.ruled(in.Weight, in.Disabled), want.Started}, nil
+}
+
+func readOverrides(ctx context.Context, s *session.Session, w *session.Watcher, dir string) ([]Rule, error) {
+	listing, err := s.WatchChildren(ctx, dir, w)
+	var rules []Rule
+	for _, child := range listing.Children {
+		if rule, err := ParseOverride(child); err == nil {
+			rules = append(rules, rule)
+		}
+	}
+	return rules, err
+}
+
+func (g *governor) readConfig(ctx context.Context, s *session.Session, w *session.Watcher, path string, service Service) ([]Rule, error) {
+	if _, err := s.WatchStat(ctx, path, w); err != nil {
+		return nil, err
+	}
+	node, err := s.Get(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return service.configRules(node.Data, g.addr)
+}
+
+// remember notes the outcome of reading a path, and returns the rules in force.
+func (g *governor) remember(path string, rules []Rule, err error) []Rule {
+	source := g.sources[path]
+	if source == nil {
+		source = &ruleSource{}
+		g.sources[path] = source
+	}
+	switch {
+	case err == nil:
+		*source = ruleSource{rules: rules}
+	case err.Error() != source.problem:
+		source.problem = err.Error()
+		g.log.Warn("cannot read an operator's rule; its last readable form stays in force", "path", path, "cause", err)
+	}
+	return source.rules
+}
+
+func (g *governor) announce(ruling string) {
+	switch {
+	case ruling == g.ruling:
+	case ruling == "":
+		g.log.Info("no operator's rule changes the registration any more", "address", g.addr)
+	default:
+		g.log.Info("an operator's rule changes the registration", "address", g.addr, "ruling", ruling)
+	}
+	g.ruling = ruling
+}
+
+// ruled is the service as it must be registered under a rule.
+func (s Service) ruled(weight int, disabled bool) Service {
+	s.Weight = weight
+	if disabled {
+		// The node stays, so that a console still lists it and can enable it again.
+		s.Meta = append(slices.Clip(s.Meta), Param{"disabled", "true"})
+	}
+	if disabled || weight == 0 {
+		// Curator's consumers know no weights, and Spring's ignore "enabled".
+		s.Formats = []Format{FormatDubbo}
+	}
+	return s
+}

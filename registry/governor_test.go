@@ -1,0 +1,157 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// governed is a running Registrar for "orders" in both formats, and an operator.
+type governed struct {
+	*Registrar
+	t        *testing.T
+	operator *zktest.Observer
+}
+
+const (
+	applicationRule = configDir + "orders.configurators"
+	interfaceRule   = configDir + "orders::.configurators"
+	disableAll      = "configs: [{side: provider, parameters: {disabled: true}}]"
+)
+
+func startGoverned(t *testing.T) governed {
+	t.Helper()
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	log := slog.New(slog.NewTextHandler(t.Output(), nil))
+	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: time.Minute}, log)
+	r := NewRegistrar(client, Roots{"/dubbo", "/services"}, "orders", ruledAddr, log)
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { client.Run(ctx) })
+	running.Go(func() { r.Run(ctx) })
+	t.Cleanup(func() { cancel(); running.Wait() })
+	return governed{r, t, zktest.Observe(t, addr+chroot)}
+}
+
+func (g governed) register() {
+	service := Service{Name: "orders", Protocol: HTTP, Weight: 100, Meta: []Param{{"token", "s3cret"}}, Formats: []Format{FormatDubbo, FormatCurator}}
+	g.Want(&Registration{service, time.Now()})
+}
+
+// await waits for one Dubbo node with that outcome, and so many Curator nodes.
+func (g governed) await(want string, curatorNodes int) {
+	g.t.Helper()
+	zktest.Eventually(g.t, "the node says "+want, func() bool {
+		nodes := g.operator.Children(g.roots.Providers("orders"))
+		if len(nodes) != 1 || len(g.operator.Children(g.roots.CuratorDir("orders"))) != curatorNodes {
+			return false
+		}
+		in, err := ParseProvider(nodes[0])
+		return err == nil && outcome(in) == want
+	})
+}
+
+func TestRulesStackAndComeOffAgain(t *testing.T) {
+	g := startGoverned(t)
+	g.register()
+	g.await("100", 1)
+
+	override := g.roots.Configurators("orders") + "/" + javaEscape("override://10.0.0.1:80/orders?weight=30")
+	g.operator.Put(override, "")
+	g.await("30", 1)
+	g.operator.Put(applicationRule, "configs: [{side: provider, parameters: {weight: 0}}]")
+	g.await("0", 0)
+	g.operator.Put(interfaceRule, weightFor("addresses: ['10.0.0.1:80']"))
+	g.await("5", 1)
+	g.operator.Put(interfaceRule, disableAll)
+	g.await("disabled", 0)
+	zktest.Eventually(t, "the standing names the rule", func() bool { return g.Standing().Ruling == "disabled by the rule at "+interfaceRule })
+
+	for _, rule := range []string{override, applicationRule, interfaceRule} {
+		g.operator.Remove(rule)
+	}
+	g.await("100", 1)
+	zktest.Eventually(t, "the standing names no rule", func() bool { return g.Standing().Ruling == "" })
+}
+
+func TestDisabledInstanceIsNeverListedAsEnabled(t *testing.T) {
+	g := startGoverned(t)
+	g.operator.Put(configDir+"orders::zksidecar.configurators", disableAll)
+	g.register()
+	g.await("disabled", 0)
+	if node := g.operator.Children(g.roots.Providers("orders"))[0]; !strings.HasSuffix(node, "0000000000") {
+		t.Errorf("another node came before %s", node)
+	}
+}
+
+func TestMistypedRuleLeavesTheLastInForce(t *testing.T) {
+	g := startGoverned(t)
+	g.register()
+	g.operator.Put(interfaceRule, weightFor("addresses: []"))
+	g.await("5", 1)
+
+	g.operator.Put(interfaceRule, "configs: [")
+	g.operator.Put(applicationRule, disableAll)
+	g.await("disabled", 0) // the pass has read both
+	g.operator.Remove(applicationRule)
+	g.await("5", 1)
+}
+
+func TestUnreadableRulesDoNotStopTheRegistration(t *testing.T) {
+	g := startGoverned(t)
+	for _, path := range []string{interfaceRule, g.roots.Configurators("orders")} {
+		g.operator.Put(path, disableAll)
+		g.lock(path, zk.DigestACL(zk.PermAll, "admin", "pw"))
+	}
+	g.register()
+	g.await("100", 1)
+}
+
+func TestRefusalNamesTheDirectoryAndNotTheToken(t *testing.T) {
+	g := startGoverned(t)
+	dir := g.roots.Providers("orders")
+	g.operator.Put(dir, "")
+	g.lock(dir, zk.WorldACL(zk.PermRead))
+	g.register()
+	zktest.Eventually(t, "the refusal is reported", func() bool { return g.Standing().Problem != nil })
+	if problem := fmt.Sprint(g.Standing().Problem); !strings.Contains(problem, dir) || strings.Contains(problem, "s3cret") {
+		t.Errorf("the problem is %q", problem)
+	}
+}
+
+func (g governed) lock(path string, acl []zk.ACL) {
+	g.t.Helper()
+	if _, err := g.operator.Conn.SetACL(g.operator.Chroot+path, acl, -1); err != nil {
+		g.t.Fatal(err)
+	}
+}
+
+func TestIgnoredByDubbo3NamesOnlyRunningApplications(t *testing.T) {
+	g := startGoverned(t)
+	s, err := g.client.Session(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	check := func(want ...string) {
+		t.Helper()
+		if got, err := IgnoredByDubbo3(t.Context(), s, Roots{Dubbo: "/dubbo"}, "a.B$C"); err != nil || !slices.Equal(got, want) {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+	}
+	check()
+	g.operator.Put("/dubbo/mapping/a.B$C", "shop,retired,stopped,,\x01")
+	g.operator.Put("/services/stopped", "")
+	g.operator.Put("/services/shop/10.0.0.1:20880", "{}")
+	check("shop")
+}
