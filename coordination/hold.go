@@ -1,0 +1,155 @@
+package coordination
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/zksidecar/zksidecar/session"
+)
+
+var (
+	errUnconfirmed = errors.New("ZooKeeper did not confirm it in time")
+	errReleased    = errors.New("it was released")
+)
+
+// Hold is the first place in a Queue. It renews itself until it is lost or released.
+type Hold struct {
+	ticket  *ticket
+	fence   int64
+	renewed chan struct{}
+	cancel  context.CancelCauseFunc
+	ended   chan struct{}
+
+	mu   sync.Mutex // guards the rest
+	term term
+	err  error
+}
+
+// startHold has the quorum confirm a ticket that is first, and keeps renewing it.
+func startHold(ctx context.Context, t *ticket) (*Hold, error) {
+	h := &Hold{ticket: t, renewed: make(chan struct{}, 1), ended: make(chan struct{})}
+	// Sequence numbers start again when the directory is made again. Zxids do not.
+	node, err := session.Retry(func() (session.Node, error) { return t.s.Stat(ctx, t.node) })
+	if errors.Is(err, session.ErrNoNode) {
+		return nil, errRemoved
+	}
+	if err != nil {
+		return nil, err
+	}
+	h.fence = node.Czxid
+	// A slow confirmation leaves too little time for the next.
+	for time.Until(h.term.stopAt()) <= 2*h.term.pause() {
+		sent, err := h.confirm(ctx)
+		if err != nil {
+			return nil, err
+		}
+		h.term = newTerm(t.s.Timeout(), sent)
+	}
+	ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	go h.keep(ctx)
+	return h, nil
+}
+
+// Fence is greater than that of every earlier holder. A store that refuses a
+// lower fence than it has seen is safe from a holder that was paused.
+func (h *Hold) Fence() int64 { return h.fence }
+
+// Done is closed when work under the Hold must stop. It stays closed.
+func (h *Hold) Done() <-chan struct{} { return h.ended }
+
+// Renewed receives when the Deadlines have moved.
+func (h *Hold) Renewed() <-chan struct{} { return h.renewed }
+
+// Deadlines says when work must be told to stop, and when it must be over, if no
+// further renewal is confirmed. The session cannot expire before either.
+func (h *Hold) Deadlines() (stop, kill time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.term.stopAt(), h.term.killAt()
+}
+
+// Err is nil while the Hold stands, and then an ErrLost with the cause. It reads
+// the clock, so after a pause it is right even before Done is closed.
+func (h *Hold) Err() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.check()
+}
+
+// Release lets the next in line go ahead, so the work must be over. It is due
+// for a lost Hold too, whose session may have survived. It tries until the node
+// is gone, the session is lost or ctx ends.
+func (h *Hold) Release(ctx context.Context) error {
+	h.cancel(errReleased)
+	<-h.ended
+	return h.ticket.leave(ctx)
+}
+
+func (h *Hold) keep(ctx context.Context) {
+	defer close(h.ended)
+	for h.record(h.renew(ctx)) {
+		select {
+		case h.renewed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (h *Hold) renew(ctx context.Context) (sent time.Time, err error) {
+	h.mu.Lock()
+	term := h.term
+	h.mu.Unlock()
+	ctx, cancel := context.WithDeadlineCause(ctx, term.stopAt(), errUnconfirmed)
+	defer cancel()
+	if err = sleep(ctx, term.pause()); err == nil {
+		sent, err = h.confirm(ctx)
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return sent, err
+}
+
+// confirm checks our node with a request that needs the quorum.
+func (h *Hold) confirm(ctx context.Context) (sent time.Time, err error) {
+	_, err = session.Retry(func() (session.Stat, error) {
+		sent = time.Now()
+		return h.ticket.s.Multi(ctx, session.CheckOp(h.ticket.node, session.AnyVersion))
+	})
+	if errors.Is(err, session.ErrNoNode) {
+		err = errRemoved
+	}
+	return sent, err
+}
+
+// record takes the result of a renewal, and reports whether the Hold stands.
+func (h *Hold) record(sent time.Time, err error) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err != nil {
+		h.lose(err)
+	}
+	if h.check() != nil {
+		return false
+	}
+	h.term.renew(sent)
+	return true
+}
+
+// check is Err for a caller that holds mu.
+func (h *Hold) check() error {
+	if !time.Now().Before(h.term.stopAt()) {
+		h.lose(errUnconfirmed)
+	}
+	return h.err
+}
+
+func (h *Hold) lose(cause error) {
+	if h.err == nil {
+		h.err = fmt.Errorf("%w %s: %w", ErrLost, h.ticket.Path, cause)
+		h.term.endAt(time.Now())
+	}
+}

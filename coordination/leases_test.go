@@ -1,0 +1,71 @@
+package coordination_test
+
+import (
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/zksidecar/zksidecar/coordination"
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+func (p party) leases(t *testing.T) *coordination.Leases {
+	leases := coordination.NewLeases(p.client, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	t.Cleanup(func() { leases.Close(t.Context()) })
+	return leases
+}
+
+func TestALeaseEndsWhenItIsReleasedOrNotRenewed(t *testing.T) {
+	w := newWorld(t)
+	leases, ctx := w.party().leases(t), t.Context()
+	first := must(leases.Acquire(ctx, mutex.Path, "", time.Hour, forever))
+	wantErr(t, second(leases.Acquire(ctx, mutex.Path, "", time.Hour, time.Now())), coordination.ErrTimeout)
+	wantErr(t, leases.Release(ctx, "/locks/other", first.ID), coordination.ErrNoLease)
+	wantErr(t, leases.Release(ctx, mutex.Path, first.ID), nil)
+	wantErr(t, leases.Release(ctx, mutex.Path, first.ID), coordination.ErrNoLease)
+
+	next := must(leases.Acquire(ctx, mutex.Path, "", time.Hour, time.Now()))
+	renewedAt := time.Now()
+	renewed := must(leases.Renew(mutex.Path, next.ID, 200*time.Millisecond))
+	w.party().lock(t)
+	if waited := time.Since(renewedAt); renewed.TTL != 200*time.Millisecond || waited < renewed.TTL || renewed.Fence <= first.Fence {
+		t.Errorf("%+v came after %+v, and ended in %v", renewed, first, waited)
+	}
+	wantErr(t, second(leases.Renew(mutex.Path, next.ID, time.Hour)), coordination.ErrNoLease)
+}
+
+func TestNoGrantIsCutShort(t *testing.T) {
+	for name, fault := range map[string]func(*testing.T, party, *coordination.Leases){
+		"by a partition": func(_ *testing.T, p party, _ *coordination.Leases) { p.Stall() },
+		"by stopping":    func(t *testing.T, _ party, leases *coordination.Leases) { leases.Close(t.Context()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			p := w.partyWith(session.Options{Timeout: 3 * time.Second})
+			leases := p.leases(t)
+			id := must(leases.Acquire(t.Context(), mutex.Path, "", time.Hour, forever)).ID
+			asked := time.Now()
+			grant := must(leases.Renew(mutex.Path, id, time.Hour))
+			rival := w.party()
+			took := async(func() time.Duration { rival.lock(t); return time.Since(asked) })
+			fault(t, p, leases)
+			if after := receive(t, took); after < grant.TTL || grant.TTL <= 0 {
+				t.Errorf("a grant of %v lasted %v", grant.TTL, after)
+			}
+			wantErr(t, second(leases.Renew(mutex.Path, id, time.Hour)), coordination.ErrNoLease)
+		})
+	}
+}
+
+func TestClosingSendsWaitersAway(t *testing.T) {
+	w := newWorld(t)
+	w.party().lock(t)
+	p := w.party()
+	leases := p.leases(t)
+	refused := async(func() error { return second(leases.Acquire(t.Context(), mutex.Path, "", time.Hour, forever)) })
+	zktest.Eventually(t, "the waiter watches", func() bool { return p.Traffic().Requests[zktest.OpGetData] == 1 })
+	leases.Close(t.Context())
+	wantErr(t, receive(t, refused), coordination.ErrStopping)
+	w.awaitChildren(mutex.Path, 1)
+}

@@ -1,0 +1,98 @@
+package coordination_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+func TestMain(m *testing.M) { zktest.Main(m) }
+
+var forever time.Time
+
+// world is an empty chroot, seen through a plain client.
+type world struct {
+	*zktest.Observer
+	t    *testing.T
+	addr string
+}
+
+func newWorld(t *testing.T) *world {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	return &world{Observer: zktest.Observe(t, addr+chroot), t: t, addr: addr}
+}
+
+// party is one user of ZooKeeper, behind a relay of its own.
+type party struct {
+	*zktest.Relay
+	client *session.Client
+	s      *session.Session
+}
+
+func (w *world) party() party { return w.partyWith(session.Options{Timeout: 20 * time.Second}) }
+
+func (w *world) partyWith(opts session.Options) party {
+	relay := zktest.NewRelay(w.t, w.addr)
+	opts.Ensemble = must(session.ParseEnsemble(relay.Addr + w.Chroot))
+	client := session.New(opts, slog.New(slog.DiscardHandler))
+	var running sync.WaitGroup
+	running.Go(func() { client.Run(w.t.Context()) })
+	w.t.Cleanup(running.Wait)
+	return party{relay, client, must(client.Session(w.t.Context()))}
+}
+
+func (w *world) awaitChildren(path string, n int) {
+	w.t.Helper()
+	zktest.Eventually(w.t, path+" has the expected number of children", func() bool { return len(w.Children(path)) == n })
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func second[T any](_ T, err error) error { return err }
+
+func wantErr(t *testing.T, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Fatalf("got error %v, want %v", got, want)
+	}
+}
+
+func async[T any](f func() T) <-chan T {
+	result := make(chan T, 1)
+	go func() { result <- f() }()
+	return result
+}
+
+func receive[T any](t *testing.T, c <-chan T) T {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	select {
+	case value := <-c:
+		return value
+	case <-ctx.Done():
+		t.Fatal("nothing came in time")
+		panic("unreachable")
+	}
+}
+
+func pending[T any](t *testing.T, c <-chan T, what string) {
+	t.Helper()
+	select {
+	case <-c:
+		t.Fatal(what)
+	default:
+	}
+}

@@ -1,0 +1,166 @@
+package coordination
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	pathpkg "path"
+	"slices"
+	"strings"
+
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// These functions work on anybody's nodes, so they leave no receipts there. After
+// a lost reply they find out what can be found out by reading.
+
+// Create makes a node, never two, and returns its path.
+func Create(ctx context.Context, s *session.Session, path string, spec session.Spec) (string, error) {
+	if spec.Sequential {
+		return createSequential(ctx, s, path, spec)
+	}
+	for {
+		created, err := s.Create(ctx, path, spec)
+		if !session.Transient(err) {
+			return created, err
+		}
+		node, err := Latest(ctx, s, s.Get, path)
+		switch {
+		case errors.Is(err, session.ErrNoNode):
+		case err != nil:
+			return "", unknownOutcome(err)
+		case node.EphemeralOwner == s.ID():
+			return path, nil
+		case spec.Kind != session.Ephemeral && (node.Version > 0 || bytes.Equal(node.Data, spec.Data)):
+			return "", unknownOutcome(errors.New(path + " exists, but another client may have made it"))
+		default:
+			return "", fmt.Errorf("create %s: %w", path, session.ErrNodeExists)
+		}
+	}
+}
+
+func createSequential(ctx context.Context, s *session.Session, path string, spec session.Spec) (string, error) {
+	created, err := s.Create(ctx, path, spec)
+	if session.Transient(err) {
+		return "", unknownOutcome(errors.New("a second try could make a second node"))
+	}
+	return created, err
+}
+
+// Set replaces a node's data if it has the given version.
+func Set(ctx context.Context, s *session.Session, path string, data []byte, version int32) error {
+	for {
+		_, err := s.Set(ctx, path, data, version)
+		if !session.Transient(err) {
+			return err
+		}
+		node, err := Latest(ctx, s, s.Get, path)
+		same := bytes.Equal(node.Data, data)
+		switch {
+		case err != nil:
+			return unknownOutcome(err)
+		case version == session.AnyVersion && same:
+			return nil
+		case version == session.AnyVersion, node.Version <= version, node.Version == version+1 && !same:
+			// The next try does no harm, and gets the true answer.
+		default:
+			return unknownOutcome(errors.New(path + " has changed, but another client may have changed it"))
+		}
+	}
+}
+
+// Delete removes a node if it has the given version and no children.
+func Delete(ctx context.Context, s *session.Session, path string, version int32) error {
+	node, err := Latest(ctx, s, s.Stat, path)
+	if errors.Is(err, session.ErrNoNode) {
+		return fmt.Errorf("delete %s: %w", path, session.ErrNoNode)
+	}
+	if err != nil {
+		return err
+	}
+	return deleteSeen(ctx, s, path, node.Stat, version)
+}
+
+// deleteSeen deletes the node that seen describes. After a lost reply it spares
+// one that has been made in its place.
+func deleteSeen(ctx context.Context, s *session.Session, path string, seen session.Stat, version int32) error {
+	for {
+		err := s.Delete(ctx, path, version)
+		if !session.Transient(err) {
+			return err
+		}
+		node, err := Latest(ctx, s, s.Stat, path)
+		if ignore(err, session.ErrNoNode) != nil {
+			return unknownOutcome(err)
+		}
+		if node.Czxid != seen.Czxid {
+			return nil
+		}
+	}
+}
+
+// DeleteTree removes a node and all below it, deepest first. The version is that
+// of the top node, and is checked before anything is removed, and again last.
+func DeleteTree(ctx context.Context, s *session.Session, path string, version int32) error {
+	top, err := Latest(ctx, s, s.Children, path)
+	if err != nil {
+		return err
+	}
+	if version != session.AnyVersion && top.Version != version {
+		return fmt.Errorf("delete %s: %w", path, session.ErrBadVersion)
+	}
+	return deleteListed(ctx, s, path, top, version)
+}
+
+func deleteListed(ctx context.Context, s *session.Session, path string, node session.Node, version int32) error {
+	for _, name := range node.Children {
+		childPath := pathpkg.Join(path, name)
+		child, err := list(ctx, s, childPath)
+		if err == nil {
+			err = deleteListed(ctx, s, childPath, child, session.AnyVersion)
+		}
+		if ignore(err, session.ErrNoNode) != nil {
+			return err
+		}
+	}
+	return deleteSeen(ctx, s, path, node.Stat, version)
+}
+
+// Walk calls visit for everything below path, parents first and in order of name.
+// A node that cannot be listed is visited with the error, and the walk goes on
+// if visit returns nil.
+func Walk(ctx context.Context, s *session.Session, path string, visit func(path string, err error) error) error {
+	top, err := list(ctx, s, path)
+	if err != nil {
+		return err
+	}
+	return walkListed(ctx, s, path, top, visit)
+}
+
+func walkListed(ctx context.Context, s *session.Session, path string, node session.Node, visit func(string, error) error) error {
+	slices.Sort(node.Children)
+	for _, name := range node.Children {
+		childPath := pathpkg.Join(path, name)
+		child, err := list(ctx, s, childPath)
+		if errors.Is(err, session.ErrNoNode) {
+			continue
+		}
+		if err = visit(childPath, err); err == nil {
+			err = walkListed(ctx, s, childPath, child, visit)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func list(ctx context.Context, s *session.Session, path string) (session.Node, error) {
+	return session.Retry(func() (session.Node, error) { return s.Children(ctx, path) })
+}
+
+// Within reports whether path is root or lies below it.
+func Within(path, root string) bool {
+	return path == root || strings.HasPrefix(path, strings.TrimSuffix(root, "/")+"/")
+}

@@ -1,0 +1,188 @@
+package coordination_test
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/zksidecar/zksidecar/coordination"
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+var mutex = coordination.Queue{Recipe: coordination.Mutex, Path: "/locks/job"}
+
+func (p party) lock(t *testing.T) *coordination.Hold {
+	hold, err := mutex.Acquire(t.Context(), p.client, "someone", forever)
+	if err != nil {
+		t.Error(err)
+		return nil
+	}
+	t.Cleanup(func() { _ = hold.Release(t.Context()) })
+	return hold
+}
+
+func (p party) queue(t *testing.T) <-chan *coordination.Hold {
+	return async(func() *coordination.Hold { return p.lock(t) })
+}
+
+func TestWaitersGoInOrderAndEachWakesOnce(t *testing.T) {
+	w := newWorld(t)
+	hold := w.party().lock(t)
+	if name := w.Children(mutex.Path)[0]; !regexp.MustCompile(`^_c_[0-9a-f-]{36}-lock-0{10}$`).MatchString(name) {
+		t.Errorf("the node is named %s", name)
+	}
+	var (
+		last  party
+		turns []<-chan *coordination.Hold
+	)
+	for i := range 4 {
+		last = w.party()
+		turns = append(turns, last.queue(t))
+		w.awaitChildren(mutex.Path, i+2)
+	}
+	want := coordination.Standing{Held: true, Holder: "someone", Fence: hold.Fence(), Waiting: 4}
+	if got := must(mutex.Standing(t.Context(), w.party().s)); got != want {
+		t.Errorf("standing %+v, want %+v", got, want)
+	}
+	zktest.Eventually(t, "the last waiter watches", func() bool { return last.Traffic().Requests[zktest.OpGetData] == 1 })
+	before := last.Traffic().Requests[zktest.OpChildren]
+	for _, turn := range turns {
+		pending(t, turn, "a waiter jumped the queue")
+		wantErr(t, hold.Release(t.Context()), nil)
+		next := receive(t, turn)
+		if next.Fence() <= hold.Fence() {
+			t.Errorf("fence %d came after %d", next.Fence(), hold.Fence())
+		}
+		hold = next
+	}
+	if woke := last.Traffic().Requests[zktest.OpChildren] - before; woke != 1 {
+		t.Errorf("the last waiter listed %d times in four releases", woke)
+	}
+}
+
+func TestFenceGrowsWhenTheDirectoryIsMadeAgain(t *testing.T) {
+	w := newWorld(t)
+	p := w.party()
+	first := p.lock(t)
+	wantErr(t, first.Release(t.Context()), nil)
+	w.Remove("/locks")
+	if next := p.lock(t); next.Fence() <= first.Fence() {
+		t.Errorf("fence %d came after %d", next.Fence(), first.Fence())
+	}
+}
+
+func TestGivingUpLeavesNoNode(t *testing.T) {
+	w := newWorld(t)
+	p := w.party()
+	must(mutex.Acquire(t.Context(), p.client, "", time.Now().Add(50*time.Millisecond)))
+	for _, wait := range []time.Duration{0, 50 * time.Millisecond} {
+		wantErr(t, second(mutex.Acquire(t.Context(), p.client, "", time.Now().Add(wait))), coordination.ErrTimeout)
+	}
+	// Cancel at every stage of joining.
+	for i := range 40 {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*100*time.Microsecond)
+		wantErr(t, second(mutex.Acquire(ctx, p.client, "", forever)), context.DeadlineExceeded)
+		cancel()
+	}
+	if nodes := w.Children(mutex.Path); len(nodes) != 1 {
+		t.Errorf("the queue holds %v", nodes)
+	}
+}
+
+func TestLostRepliesLeaveOneNodeAndThenNone(t *testing.T) {
+	w := newWorld(t)
+	p := w.party()
+	lost := p.LoseReply(zktest.OpCreate)
+	hold := p.lock(t)
+	receive(t, lost)
+	receive(t, p.LoseReply(zktest.OpMulti))
+	receive(t, hold.Renewed())
+	if nodes := w.Children(mutex.Path); len(nodes) != 1 || hold.Err() != nil {
+		t.Fatalf("the queue holds %v; the hold says %v", nodes, hold.Err())
+	}
+	lost = p.LoseReply(zktest.OpDelete)
+	wantErr(t, hold.Release(t.Context()), nil)
+	receive(t, lost)
+	if nodes := w.Children(mutex.Path); len(nodes) != 0 {
+		t.Errorf("the queue holds %v", nodes)
+	}
+}
+
+func TestAPartitionedHolderEndsBeforeTheNextBegins(t *testing.T) {
+	w := newWorld(t)
+	cutOff := w.partyWith(session.Options{Timeout: 3 * time.Second})
+	hold := cutOff.lock(t)
+	turn := w.party().queue(t)
+	w.awaitChildren(mutex.Path, 2)
+	cutOff.Stall()
+	receive(t, turn)
+	if _, kill := hold.Deadlines(); time.Now().Before(kill) {
+		t.Errorf("the next holder began %v before the first one's deadline", time.Until(kill))
+	}
+	wantErr(t, hold.Err(), coordination.ErrLost)
+	receive(t, hold.Done())
+}
+
+func TestAHolderNoticesThatItsNodeIsGone(t *testing.T) {
+	w := newWorld(t)
+	hold := w.partyWith(session.Options{Timeout: 5 * time.Second}).lock(t)
+	w.Remove("/locks")
+	receive(t, hold.Done())
+	if err := hold.Err(); !errors.Is(err, coordination.ErrLost) || err.Error() != "lost /locks/job: its node was removed" {
+		t.Errorf("the hold says %v", err)
+	}
+}
+
+func TestAWaiterQueuesAgainInItsNextSession(t *testing.T) {
+	w := newWorld(t)
+	hold, waiter := w.party().lock(t), w.party()
+	turn := waiter.queue(t)
+	w.awaitChildren(mutex.Path, 2)
+	wantErr(t, zktest.Expire(waiter.Relay), nil)
+	w.awaitChildren(mutex.Path, 2)
+	pending(t, turn, "the waiter went ahead")
+	wantErr(t, hold.Release(t.Context()), nil)
+	wantErr(t, receive(t, turn).Err(), nil)
+}
+
+func TestEachRecipeRefusesThePathsOfTheOthers(t *testing.T) {
+	w := newWorld(t)
+	p, ctx := w.party(), t.Context()
+	queue := func(recipe coordination.Recipe) func(string) error {
+		return func(path string) error {
+			return second(coordination.Queue{Recipe: recipe, Path: path}.Acquire(ctx, p.client, "", time.Now()))
+		}
+	}
+	recipes := map[string]func(path string) error{
+		"/mutex": queue(coordination.Mutex),
+		"/latch": queue(coordination.Latch),
+		"/members": func(path string) error {
+			return second(coordination.DoubleBarrier{Path: path, Members: 1}.Enter(ctx, p.client, time.Now()))
+		},
+		"/barrier": func(path string) error { return coordination.Barrier{Path: path}.Set(ctx, p.s) },
+		"/ids":     func(path string) error { return second(coordination.NextIDs(ctx, p.s, path, 1)) },
+		"/counter": func(path string) error { return second(coordination.Counter{Path: path}.Add(ctx, p.s, 1)) },
+	}
+	for path, use := range recipes {
+		wantErr(t, use(path), nil)
+	}
+	w.Put("/rw/_c_0-__READ__0000000001", "")
+	w.Put("/tree/branch", "")
+	for name, use := range recipes {
+		for _, path := range []string{"/mutex", "/latch", "/members", "/barrier", "/ids", "/counter", "/rw", "/tree"} {
+			// Children do a counter no harm, and its data could be anyone's.
+			beside := path == "/counter" && (name == "/mutex" || name == "/latch" || name == "/members")
+			if path == name || beside {
+				continue
+			}
+			if err := use(path); !errors.Is(err, coordination.ErrOtherRecipe) {
+				t.Errorf("using %s as %s: %v", path, name, err)
+			}
+		}
+	}
+	w.Put("/config", "colour=blue")
+	wantErr(t, coordination.Barrier{Path: "/config"}.Remove(ctx, p.s), coordination.ErrOtherRecipe)
+}

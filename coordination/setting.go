@@ -1,0 +1,119 @@
+package coordination
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	pathpkg "path"
+	"time"
+
+	"github.com/zksidecar/zksidecar/session"
+)
+
+const (
+	// SettingsRoot holds the Settings of the local API. No sweep enters it, since
+	// an empty value is a value.
+	SettingsRoot = Root + "/config"
+	// settingReceipts is apart from the Setting, which may not exist before or after.
+	settingReceipts = Root + "/receipts"
+)
+
+// ErrConflict means that a Setting did not meet the Condition.
+var ErrConflict = errors.New("the value is not the one that the condition names")
+
+// Setting is a published value. With credentials, only its creator may read it.
+type Setting struct {
+	Path string
+}
+
+// Value is a Setting at one moment.
+type Value struct {
+	Data []byte
+	// Revision is 0 for a missing value. It is the zxid of the last write, so unlike
+	// a version it does not repeat when the value is deleted and made again.
+	Revision int64
+}
+
+// Condition says whether a write may replace the given revision.
+type Condition func(revision int64) bool
+
+// Get reads the value.
+func (v Setting) Get(ctx context.Context, s *session.Session) (Value, error) {
+	node, err := Latest(ctx, s, s.Get, v.Path)
+	return Value{node.Data, node.Mzxid}, ignore(err, session.ErrNoNode)
+}
+
+// Await reads the value once it meets the condition, or as it is at the deadline.
+func (v Setting) Await(ctx context.Context, s *session.Session, wanted Condition, deadline time.Time) (Value, error) {
+	// The caller may know a later revision than this server does.
+	value, err := v.Get(ctx, s)
+	if err != nil || wanted(value.Revision) {
+		return value, err
+	}
+	err = until(ctx, s, deadline, func(ctx context.Context, w *session.Watcher) (bool, error) {
+		node, err := watchData(ctx, s, v.Path, w)
+		if ignore(err, session.ErrNoNode) != nil {
+			return false, err
+		}
+		value = Value{node.Data, node.Mzxid}
+		return wanted(value.Revision), nil
+	})
+	return value, ignore(err, ErrTimeout)
+}
+
+// Put writes the value if the present one meets the condition, and returns the
+// new revision and whether there was none before. Of several writers with one
+// condition exactly one is told that it won, even if replies are lost.
+func (v Setting) Put(ctx context.Context, s *session.Session, data []byte, allowed Condition) (revision int64, created bool, err error) {
+	if len(data) > session.MaxData {
+		return 0, false, session.ErrTooLarge
+	}
+	revision, err = v.change(ctx, s, allowed, func(node session.Node) []session.Op {
+		set := session.SetOp(v.Path, data, node.Version)
+		if created = node.Mzxid == 0; created {
+			// A create alone would not tell us its zxid.
+			return []session.Op{session.CreateOp(v.Path, session.Spec{Kind: session.Persistent, Private: true}), set}
+		}
+		return []session.Op{set}
+	})
+	return revision, created, err
+}
+
+// Delete removes the value if it meets the condition, and reports whether there was one.
+func (v Setting) Delete(ctx context.Context, s *session.Session, allowed Condition) (existed bool, err error) {
+	_, err = v.change(ctx, s, allowed, func(node session.Node) []session.Op {
+		if existed = node.Mzxid != 0; !existed {
+			return nil
+		}
+		return []session.Op{session.DeleteOp(v.Path, node.Version)}
+	})
+	return existed, err
+}
+
+// change applies what plan makes of the node, which is zero if it is missing.
+func (v Setting) change(ctx context.Context, s *session.Session, allowed Condition, plan func(session.Node) []session.Op) (zxid int64, err error) {
+	err = optimistically(ctx, func() error {
+		// Get, because a Stat needs no right to read.
+		node, err := Latest(ctx, s, s.Get, v.Path)
+		if ignore(err, session.ErrNoNode) != nil {
+			return err
+		}
+		if !allowed(node.Mzxid) {
+			return fmt.Errorf("%s: %w", v.Path, ErrConflict)
+		}
+		ops := plan(node)
+		if len(ops) == 0 {
+			return nil
+		}
+		if zxid, err = once(ctx, s, settingReceipts, ops...); !errors.Is(err, session.ErrNoNode) {
+			return err
+		}
+		for _, dir := range []string{settingReceipts, pathpkg.Dir(v.Path)} {
+			if err := ensure(ctx, s, dir, session.Spec{Kind: session.Persistent, Parents: session.Persistent}); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+	return zxid, err
+}

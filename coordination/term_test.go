@@ -1,0 +1,42 @@
+package coordination
+
+import (
+	"math/big"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+// The worst that a cut-off follower can do is to confirm a renewal and never
+// report it, so that the leader counts from the one before.
+func TestATermEndsBeforeTheSessionCanExpire(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		timeout := time.Duration(rapid.IntRange(400, 60_000).Draw(t, "timeout")) * time.Millisecond
+		sent := time.Now()
+		reported := sent.Add(-timeout / 3)
+		term := newTerm(timeout, sent)
+		for _, delay := range rapid.SliceOf(rapid.Int64Range(0, int64(timeout))).Draw(t, "delays") {
+			if !term.stopAt().Before(term.killAt()) || !term.killAt().Before(reported.Add(timeout)) {
+				t.Fatalf("stop %v, kill %v, expiry %v", term.stopAt(), term.killAt(), reported.Add(timeout))
+			}
+			before := term.stopAt()
+			reported, sent = sent, sent.Add(term.pause()+time.Duration(delay))
+			if term.renew(sent); term.stopAt().Sub(before) < term.pause() {
+				t.Fatalf("a renewal gained %v, less than the pause until the next", term.stopAt().Sub(before))
+			}
+		}
+	})
+}
+
+func TestSumsAreExactOrRefused(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		narrow, delta := rapid.Bool().Draw(t, "narrow"), rapid.Int64().Draw(t, "delta")
+		value := decodeCount(encodeCount(rapid.Int64().Draw(t, "value"), narrow))
+		want := new(big.Int).Add(big.NewInt(value), big.NewInt(delta))
+		fits := want.IsInt64() && decodeCount(encodeCount(want.Int64(), narrow)) == want.Int64()
+		if sum, err := addCount(value, delta, narrow); fits != (err == nil) || (fits && sum != want.Int64()) {
+			t.Fatalf("%d%+d gave %d, %v", value, delta, sum, err)
+		}
+	})
+}

@@ -1,0 +1,131 @@
+package coordination
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// The data of nodes that need none. It keeps sweeps away, and says what they are.
+const (
+	barrierMark = "zksidecar barrier"
+	idMark      = "zksidecar ids"
+)
+
+// use is what a node serves as, in words that fit a message.
+type use string
+
+const (
+	unused       use = "an empty node"
+	useMutex     use = "a lock"
+	useLatch     use = "an election"
+	useReadWrite use = "a read-write lock"
+	useMembers   use = "a double barrier"
+	useBarrier   use = "a barrier"
+	useCounter   use = "a counter"
+	useIDs       use = "a source of IDs"
+	useDirectory use = "a directory"
+	useEphemeral use = "an ephemeral node"
+	useOther     use = "a node with other data"
+)
+
+var childNames = []struct {
+	pattern *regexp.Regexp
+	parent  use
+}{
+	{regexp.MustCompile(`lock--?\d{9,10}$`), useMutex},
+	{regexp.MustCompile(`latch--?\d{9,10}$`), useLatch},
+	{regexp.MustCompile(`__(READ|WRIT)__`), useReadWrite},
+	{regexp.MustCompile(`^(` + readyName + `|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$`), useMembers},
+	{regexp.MustCompile(`^` + receiptPrefix), useCounter},
+}
+
+// useByChild tells what a node serves as from the name of one of its children.
+func useByChild(name string) use {
+	for _, known := range childNames {
+		if known.pattern.MatchString(name) {
+			return known.parent
+		}
+	}
+	return useDirectory
+}
+
+// useByData tells what a node serves as from its data and its Stat.
+func useByData(node session.Node) use {
+	// Curator puts its host's address in a node for which it is given no data.
+	_, notAddress := netip.ParseAddr(string(node.Data))
+	switch {
+	case node.EphemeralOwner != 0:
+		return useEphemeral
+	case len(node.Data) == 0 && node.Cversion != 0:
+		// It may be a container, which no Stat shows. The server would remove it,
+		// and with it whatever we had stored there.
+		return useDirectory
+	case len(node.Data) == 0:
+		return unused
+	case string(node.Data) == idMark:
+		return useIDs
+	case string(node.Data) == barrierMark, notAddress == nil:
+		return useBarrier
+	case len(node.Data) == 4, len(node.Data) == 8:
+		return useCounter
+	default:
+		return useOther
+	}
+}
+
+// checkData refuses a node that serves as something other than want.
+func checkData(path string, node session.Node, want use) error {
+	if found := useByData(node); found != want && found != unused {
+		return fmt.Errorf("%s is %s, not %s: %w", path, found, want, ErrOtherRecipe)
+	}
+	return nil
+}
+
+// checkDirectory refuses a listing with nodes of a recipe other than want, which
+// would neither see ours nor wait for them.
+func checkDirectory(path string, children []string, want use) error {
+	if i := slices.IndexFunc(children, func(name string) bool { return useByChild(name) != want }); i >= 0 {
+		return fmt.Errorf("%s is %s (it holds %q), not %s: %w", path, useByChild(children[i]), children[i], want, ErrOtherRecipe)
+	}
+	return nil
+}
+
+// checkBeforeJoining refuses another recipe's path before a child of ours can disturb it.
+func checkBeforeJoining(ctx context.Context, s *session.Session, path string, want use) error {
+	dir, err := list(ctx, s, path)
+	if err == nil {
+		err = checkDirectory(path, dir.Children, want)
+	}
+	if err != nil || dir.DataLength == 0 || len(dir.Children) > 0 {
+		return ignore(err, session.ErrNoNode)
+	}
+	// Java programs do lock a node with data by way of its children, so only our own marks count.
+	node, err := session.Retry(func() (session.Node, error) { return s.Get(ctx, path) })
+	if mark := string(node.Data); mark == barrierMark || mark == idMark {
+		return checkData(path, node, want)
+	}
+	return ignore(err, session.ErrNoNode)
+}
+
+// claim makes path a persistent node that serves as mark says, unless it serves
+// as something else. It is an attempt for optimistically.
+func claim(ctx context.Context, s *session.Session, path, mark string) error {
+	marked := session.Node{Data: []byte(mark)}
+	node, err := Latest(ctx, s, s.Get, path)
+	switch {
+	case errors.Is(err, session.ErrNoNode):
+		spec := session.Spec{Kind: session.Persistent, Data: marked.Data, Parents: session.Persistent}
+		_, err = session.Retry(func() (string, error) { return s.Create(ctx, path, spec) })
+	case err == nil && useByData(node) == unused:
+		_, err = session.Retry(func() (session.Node, error) { return s.Set(ctx, path, marked.Data, node.Version) })
+	case err == nil:
+		err = checkData(path, node, useByData(marked))
+	}
+	return err
+}
