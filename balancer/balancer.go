@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/netip"
@@ -32,6 +33,11 @@ const (
 	// close first and never write a request on a connection that we are closing.
 	clientIdleTimeout = 5 * time.Minute
 )
+
+// drainGrace is how long idle connections stay open in a shutdown. A busy client
+// uses its connection once more in that time and is told to close it, where closing
+// at once would cross with a request on its way.
+const drainGrace = 500 * time.Millisecond
 
 // Upstream is a local port that leads to one service.
 type Upstream struct {
@@ -75,6 +81,12 @@ type Balancer struct {
 	connections tally // of clients
 	handlers    tally // of net/http, which may outlive their connections
 	handovers   atomic.Uint64
+
+	// The two stages of Shutdown: each response ends its connection, and then
+	// the idle connections are closed.
+	draining     atomic.Bool
+	closing      context.Context
+	startClosing context.CancelFunc
 }
 
 // New returns a balancer that has opened and started nothing.
@@ -88,6 +100,7 @@ func New(opts Options, catalog *discovery.Catalog, log *slog.Logger) *Balancer {
 		fleet:    newFleet(),
 		handover: newHandover(),
 	}
+	b.closing, b.startClosing = context.WithCancel(context.Background())
 	b.server, b.proxy = b.newServer(), b.newReverseProxy()
 	return b
 }
@@ -122,6 +135,7 @@ func (b *Balancer) Addr() netip.AddrPort {
 
 // Run serves until ctx ends. It then cuts whatever is open, and waits for that.
 func (b *Balancer) Run(ctx context.Context) error {
+	b.server.BaseContext = func(net.Listener) context.Context { return ctx }
 	var running sync.WaitGroup
 	for _, p := range b.ports {
 		running.Go(func() { p.serve(ctx) })
@@ -143,6 +157,12 @@ func (b *Balancer) Run(ctx context.Context) error {
 // and tunnels until ctx ends. Run must be stopped afterwards.
 func (b *Balancer) Shutdown(ctx context.Context) {
 	b.closePorts()
+	b.draining.Store(true)
+	grace, cancel := context.WithTimeout(ctx, drainGrace)
+	defer cancel()
+	b.connections.wait(grace)
+
+	b.startClosing()
 	_ = b.server.Shutdown(ctx) // fails only when ctx ends
 	b.connections.wait(ctx)
 }

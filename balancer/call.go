@@ -12,8 +12,13 @@ import (
 	"github.com/zksidecar/zksidecar/discovery"
 )
 
-// maxRetries is how often a request is sent again after some of it went out.
-const maxRetries = 2
+const (
+	// maxRetries is how often a request is sent again after some of it went out.
+	maxRetries = 2
+	// maxPasses is how often a request may come through this process. Services that
+	// copy incoming headers to their own calls bring it back a second time in earnest.
+	maxPasses = 3
+)
 
 // call is the way of one request or tunnel to an instance. All the rules of
 // drawing, retrying and ejecting are here, for every kind of traffic.
@@ -37,20 +42,23 @@ func isReplayable(method string, hasBody bool) bool {
 	return !hasBody && (method == http.MethodGet || method == http.MethodHead || method == http.MethodOptions)
 }
 
-// progress is how far a try came before it failed.
-type progress int
-
-const (
-	nothingSent progress = iota
-	requestSent          // any of it
-	responseBegun
-)
-
 // failure is a try that brought no response.
 type failure struct {
-	err      error
-	progress progress
-	reused   bool // the connection had carried a request before
+	err       error
+	sent      bool // some of the request went out
+	answering bool // some of a response came back
+	reused    bool // the connection had carried a request before
+}
+
+// admit is lookup for an HTTP request, whose Via header may show it to be in a loop.
+func (c *call) admit(ctx context.Context, name, via string) *refusal {
+	if refused := c.lookup(ctx, name); refused != nil {
+		return refused
+	}
+	if strings.Count(via, c.b.via) >= maxPasses {
+		return refuse(loop, "the request has come through this proxy %d times; an instance of %q leads back to it", maxPasses, name)
+	}
+	return nil
 }
 
 // lookup finds the candidates for a name. It waits only on a service's first use.
@@ -123,15 +131,14 @@ func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 	}
 	// A pooled connection that breaks may only have been closed for being idle. The
 	// pool is dropped either way, so the next try on a new one shows which it was.
-	raced := failed.reused && failed.progress != responseBegun && !isOverdue(failed.err)
+	raced := failed.reused && !failed.answering && !isOverdue(failed.err)
 	c.instance.failures.Add(1)
 	c.instance.closeIdle(now)
 	if !raced {
 		c.eject(now, failed.err)
 	}
 
-	resend := failed.progress == requestSent
-	if failed.progress == responseBegun || resend && (!c.replayable || c.retries == maxRetries) {
+	if failed.answering || failed.sent && (!c.replayable || c.retries == maxRetries) {
 		return nil
 	}
 	again := raced && !c.tried[c.instance]
@@ -139,7 +146,7 @@ func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 	if next == nil && again {
 		next = c.instance
 	}
-	if next != nil && resend {
+	if next != nil && failed.sent {
 		if !c.service().budget.spend(now) {
 			c.service().overBudget.Add(1)
 			return nil
@@ -179,7 +186,7 @@ func (c *call) giveUp(last *failure) *refusal {
 	if errors.Is(last.err, errResponseTimeout) {
 		why = timedOut
 	}
-	if last.progress == nothingSent {
+	if !last.sent {
 		return refuse(why, "no instance of %q could be reached; the last of %d tries: %v", c.name, c.tries, last.err)
 	}
 	return refuse(why, "instance %s of %q got the request and gave no usable answer: %v", c.instance.addr, c.name, last.err)

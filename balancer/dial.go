@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/fastpath"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -69,7 +70,7 @@ func (c *call) dialLink(ctx context.Context, offerH2 bool) (*link, error) {
 		Protocols:              new(http.Protocols),
 		DisableCompression:     true,
 		ExpectContinueTimeout:  time.Second,
-		MaxResponseHeaderBytes: maxResponseHeaderBytes,
+		MaxResponseHeaderBytes: fastpath.MaxResponseHead,
 	}
 	transport.Protocols.SetHTTP1(!l.http2)
 	transport.Protocols.SetUnencryptedHTTP2(l.http2)

@@ -113,10 +113,7 @@ func (x *exchange) find() (refused *refusal) {
 	if x.route, refused = x.conn.port.route(r.Host, x.outcome.target, x.tunnel || r.URL.IsAbs()); refused != nil {
 		return refused
 	}
-	if refused = x.lookup(ctx, x.route.name); refused != nil {
-		return refused
-	}
-	return x.b.checkLoop(strings.Join(r.Header["Via"], ","))
+	return x.admit(ctx, x.route.name, strings.Join(r.Header["Via"], ","))
 }
 
 func (x *exchange) refuse(r *refusal) {
@@ -136,8 +133,9 @@ func (x *exchange) WriteHeader(status int) {
 				header[name] = nil
 			}
 		}
-		if x.request.ProtoMajor == 1 && (x.tunnel || !x.upload.complete.Load()) {
-			// What the client sends next may not be the start of a request.
+		// After these, what the client sends next may not be the start of a request.
+		unframed := x.request.ProtoMajor == 1 && (x.tunnel || !x.upload.complete.Load())
+		if unframed || x.b.draining.Load() {
 			header.Set("Connection", "close")
 		}
 	} else if !x.request.ProtoAtLeast(1, 1) {

@@ -103,5 +103,8 @@ func (c *handedConn) pushBack(buffered []byte) { c.unread = append(bytes.Clone(b
 
 func (c *handedConn) Close() error {
 	defer c.release()
+	if c.ctx.Err() != nil && c.serving.Load() {
+		c.Reset() // or a response that ends with its connection would look whole
+	}
 	return c.Conn.Close()
 }

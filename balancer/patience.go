@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
@@ -40,5 +41,58 @@ func (c *call) patience(conn *socket.Conn, waited time.Duration) (time.Duration,
 		return min(more, limit-waited), nil
 	default:
 		return more, nil
+	}
+}
+
+// watchdog ends a try when the call's patience does. It serves one try at a time.
+type watchdog struct {
+	// abort is called on another goroutine, and must make the try return.
+	abort func(cause error)
+	// upload, if set, is the request's body, whose delays are the client's.
+	upload *upload
+
+	mu      sync.Mutex
+	timer   *time.Timer
+	call    *call // nil unless armed
+	conn    *socket.Conn
+	since   time.Time
+	verdict error
+}
+
+func (w *watchdog) arm(c *call, conn *socket.Conn, now time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.call, w.conn, w.since, w.verdict = c, conn, now, nil
+	if first, _ := c.patience(conn, 0); w.timer == nil {
+		w.timer = time.AfterFunc(first, w.check)
+	} else {
+		w.timer.Reset(first)
+	}
+}
+
+// disarm returns the cause if the try was aborted. It will not be after that.
+func (w *watchdog) disarm() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.timer.Stop()
+	w.call, w.conn = nil, nil
+	return w.verdict
+}
+
+func (w *watchdog) check() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.call == nil || w.verdict != nil {
+		return
+	}
+	waited := time.Since(w.since)
+	if w.upload != nil {
+		waited = min(waited, w.upload.idle())
+	}
+	var more time.Duration
+	if more, w.verdict = w.call.patience(w.conn, waited); w.verdict != nil {
+		w.abort(w.verdict)
+	} else {
+		w.timer.Reset(more)
 	}
 }

@@ -70,5 +70,5 @@ func (p *port) serveConn(ctx context.Context, conn *socket.Conn) {
 		p.serveTCP(ctx, conn)
 		return
 	}
-	p.handOver(ctx, conn, nil)
+	p.serveFast(ctx, conn)
 }

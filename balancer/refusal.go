@@ -81,8 +81,10 @@ func (r *refusal) Error() string { return r.sentence }
 
 func (r *refusal) status() int { return reasons[r.reason].status }
 
+func (r *refusal) body() string { return "zksidecar: " + r.sentence + "\n" }
+
 func (r *refusal) render() (http.Header, string) {
-	body := "zksidecar: " + r.sentence + "\n"
+	body := r.body()
 	return http.Header{
 		errorHeader:              {reasons[r.reason].code},
 		"Content-Type":           {"text/plain; charset=utf-8"},

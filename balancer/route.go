@@ -6,10 +6,6 @@ import (
 	"strings"
 )
 
-// maxPasses is how often a request may come through this process. Services that
-// copy incoming headers to their own calls bring it back a second time in earnest.
-const maxPasses = 3
-
 // route is where a request is going.
 type route struct {
 	name string // for the catalog
@@ -73,14 +69,6 @@ func (b *Balancer) cutDomain(full string) (name string, found bool) {
 }
 
 func (b *Balancer) domainList() string { return strings.Join(b.opts.Domains, " or ") }
-
-// checkLoop refuses a request whose Via header shows too many passes.
-func (b *Balancer) checkLoop(via string) *refusal {
-	if strings.Count(via, b.via) < maxPasses {
-		return nil
-	}
-	return refuse(loop, "the request has come through this proxy %d times; an instance leads back to it", maxPasses)
-}
 
 // hostnameOf returns a Host header in lower case, without port, brackets or final dot.
 func hostnameOf(host string) string {

@@ -3,17 +3,15 @@ package balancer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/zksidecar/zksidecar/registry"
 )
-
-const maxResponseHeaderBytes = 1 << 20
 
 // transport sends ReverseProxy's requests by the rules of their calls.
 type transport struct{}
@@ -21,7 +19,7 @@ type transport struct{}
 func (transport) RoundTrip(req *http.Request) (res *http.Response, err error) {
 	x := exchangeOf(req)
 	err = x.run(req.Context(), func() (failed *failure) {
-		res, failed = x.try(req)
+		res, failed = x.try(req) //nolint:bodyclose // the caller does
 		return failed
 	})
 	return res, err
@@ -47,18 +45,17 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 		out.Body = body
 	}
 
-	stopWatching := x.watch(l, cancel)
+	dog := watchdog{abort: cancel, upload: &x.upload}
+	dog.arm(&x.call, l.Conn, time.Now())
 	res, err := l.client.RoundTrip(out)
-	stopWatching()
-	if overdue := context.Cause(ctx); isOverdue(overdue) {
-		if err == nil {
-			res.Body.Close()
-		}
+	if overdue := dog.disarm(); overdue != nil {
 		err = overdue
+	} else if err == nil && res.StatusCode < http.StatusContinue {
+		err = fmt.Errorf("unexpected status %d", res.StatusCode)
 	}
 	switch {
 	case err != nil:
-		cancel(err)
+		cancel(err) // which also ends a response that came too late
 	case res.StatusCode == http.StatusSwitchingProtocols && !l.http2:
 		context.AfterFunc(ctx, func() { l.Close() }) // ReverseProxy leaves it open if it refuses the switch
 		return res, nil
@@ -71,16 +68,10 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 		l.Close()
 	}
 	in.release(l)
-	failed := &failure{err: err, reused: reused}
-	switch {
-	case x.upload.broken.Load():
-		failed.err = refuse(badRequest, "the request's body is malformed or cut short")
-	case begun.Load():
-		failed.progress = responseBegun
-	case sent.Load() || body != nil && !body.withdraw():
-		failed.progress = requestSent
+	if x.upload.broken.Load() {
+		err = refuse(badRequest, "the request's body is malformed or cut short")
 	}
-	return nil, failed
+	return nil, &failure{err: err, sent: sent.Load() || body != nil && !body.withdraw(), answering: begun.Load(), reused: reused}
 }
 
 // link returns a connection to the current instance that is ready for req.
@@ -139,35 +130,6 @@ func addressTo(out *http.Request, in *instance, l *link) *http.Request {
 		out.Header.Del("Connection")
 	}
 	return out
-}
-
-// watch cancels a try when the call's patience ends, unless it is stopped before.
-func (x *exchange) watch(l *link, cancel context.CancelCauseFunc) (stop func()) {
-	var mu sync.Mutex // guards timer, which is nil once stopped
-	var timer *time.Timer
-	began := time.Now()
-	check := func() {
-		mu.Lock()
-		defer mu.Unlock()
-		if timer == nil {
-			return
-		}
-		if more, err := x.patience(l.Conn, x.upload.waited(began)); err != nil {
-			cancel(err)
-		} else {
-			timer.Reset(more)
-		}
-	}
-	mu.Lock()
-	defer mu.Unlock()
-	first, _ := x.patience(l.Conn, 0)
-	timer = time.AfterFunc(first, check)
-	return func() {
-		mu.Lock()
-		defer mu.Unlock()
-		timer.Stop()
-		timer = nil
-	}
 }
 
 // responseBody gives the connection back when the response is done with.

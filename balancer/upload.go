@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"io"
+	"math"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -33,16 +34,16 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// waited is how long the instance has kept a try waiting. A slow client's time is
-// not held against it.
-func (u *upload) waited(tryBegan time.Time) time.Duration {
+// idle is how long the instance has gone without asking for more of the body. While
+// we wait for the client, it has not.
+func (u *upload) idle() time.Duration {
 	if u.reading.Load() {
 		return 0
 	}
 	if last := u.lastRead.Load(); last != nil {
 		return time.Since(*last)
 	}
-	return time.Since(tryBegan)
+	return math.MaxInt64
 }
 
 // tryBody lends the upload to one try. net/http may still read a body after a

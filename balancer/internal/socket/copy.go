@@ -13,8 +13,12 @@ var ErrWrite = errors.New("the receiver has gone")
 // CopyN moves exactly n bytes from src to dst, and reports how many arrived. If
 // src ends before that, the error is io.EOF.
 func CopyN(dst, src *Conn, n int64) (copied int64, err error) {
-	for copied < n && err == nil {
-		var step int
+	// Small messages are cheaper to copy than to splice. The last step is the guide.
+	for step := BufferSize; copied < n && err == nil; {
+		move := moveBuffered
+		if step >= BufferSize {
+			move = moveBulk
+		}
 		step, err = move(dst, src, int(min(n-copied, math.MaxInt32)))
 		copied += int64(step)
 	}

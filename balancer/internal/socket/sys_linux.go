@@ -31,5 +31,3 @@ func (c *Conn) Unheard(d time.Duration) (unheard bool) {
 	})
 	return unheard
 }
-
-func move(dst, src *Conn, limit int) (int, error) { return moveBuffered(dst, src, limit) }

@@ -23,4 +23,4 @@ func send(fd uintptr, p []byte) (int, syscall.Errno) {
 // Unheard is always false here: only Linux says when the peer last acknowledged.
 func (c *Conn) Unheard(time.Duration) bool { return false }
 
-func move(dst, src *Conn, limit int) (int, error) { return moveBuffered(dst, src, limit) }
+func moveBulk(dst, src *Conn, limit int) (int, error) { return moveBuffered(dst, src, limit) }

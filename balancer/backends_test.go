@@ -1,0 +1,165 @@
+package balancer_test
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+func endpointAt(addr net.Addr, protocol string) discovery.Endpoint {
+	ap := netip.MustParseAddrPort(addr.String())
+	return discovery.Endpoint{
+		Instance: registry.Instance{Host: ap.Addr().String(), Port: ap.Port(), Protocol: protocol, Weight: registry.DefaultWeight},
+		Addr:     ap,
+	}
+}
+
+func weighing(weight int, e discovery.Endpoint) discovery.Endpoint {
+	e.Weight = weight
+	return e
+}
+
+// favoured makes e the first draw, all but certainly, while it is not ejected.
+func favoured(e discovery.Endpoint) discovery.Endpoint { return weighing(1<<50, e) }
+
+// backend is a net/http server that counts its connections.
+type backend struct {
+	*httptest.Server
+	discovery.Endpoint
+	opened, closed atomic.Int32
+}
+
+func newBackend(t *testing.T, handler http.HandlerFunc) *backend {
+	b := &backend{Server: httptest.NewUnstartedServer(handler)}
+	b.Endpoint = endpointAt(b.Listener.Addr(), registry.HTTP)
+	b.Config.ErrorLog = log.New(io.Discard, "", 0)
+	b.Config.DisableGeneralOptionsHandler = true
+	b.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			b.opened.Add(1)
+		case http.StateClosed:
+			b.closed.Add(1)
+		}
+	}
+	t.Cleanup(func() {
+		b.CloseClientConnections()
+		b.Close()
+	})
+	return b
+}
+
+func serve(t *testing.T, handler http.HandlerFunc) *backend {
+	b := newBackend(t, handler)
+	b.Start()
+	return b
+}
+
+func serveH2C(t *testing.T, handler http.HandlerFunc) *backend {
+	b := newBackend(t, handler)
+	b.Protocol, b.Config.Protocols = registry.H2C, onlyH2C()
+	b.Start()
+	return b
+}
+
+func onlyH2C() *http.Protocols {
+	protocols := new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(true)
+	return protocols
+}
+
+func saying(text string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }
+}
+
+func echoTarget(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.RequestURI) }
+
+func echoBody(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	_, _ = w.Write(body)
+}
+
+// serveRaw runs script on each connection, and then closes it.
+func serveRaw(t *testing.T, script func(*wire)) discovery.Endpoint {
+	listener, err := net.Listen("tcp", anyPort.String())
+	must(t, err)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			stop := context.AfterFunc(t.Context(), func() { conn.Close() })
+			running.Go(func() {
+				defer stop()
+				defer conn.Close()
+				script(&wire{conn.(*net.TCPConn), t, bufio.NewReader(conn)})
+			})
+		}
+	})
+	t.Cleanup(func() {
+		listener.Close()
+		running.Wait()
+	})
+	return endpointAt(listener.Addr(), registry.HTTP)
+}
+
+// request reads a whole request, or returns nil.
+func (w *wire) request() *http.Request {
+	req, err := http.ReadRequest(w.in)
+	if err != nil {
+		return nil
+	}
+	body, err := io.ReadAll(req.Body)
+	if err != nil {
+		return nil
+	}
+	req.Body = io.NopCloser(bytes.NewReader(body))
+	return req
+}
+
+// answering sends one response on each connection, and closes it.
+func answering(t *testing.T, response string) discovery.Endpoint {
+	return serveRaw(t, func(w *wire) {
+		if w.request() != nil {
+			w.send(response)
+		}
+	})
+}
+
+// crashing takes each request, counts it, and closes without a word.
+func crashing(t *testing.T, got *atomic.Int32) discovery.Endpoint {
+	return serveRaw(t, func(w *wire) {
+		if w.request() != nil {
+			got.Add(1)
+		}
+	})
+}
+
+// refusing holds a port on which nothing listens.
+func refusing(t *testing.T) discovery.Endpoint {
+	return endpointAt(net.TCPAddrFromAddrPort(freePort(t)), registry.HTTP)
+}
+
+// freePort returns an address for an upstream, whose port a balancer does not report.
+func freePort(t *testing.T) netip.AddrPort {
+	return netip.MustParseAddrPort(zktest.Addr(t))
+}
+
+func isReset(err error) bool { return errors.Is(err, syscall.ECONNRESET) }

@@ -1,0 +1,165 @@
+package balancer
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/fastpath"
+	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+)
+
+// fastConn is a client's connection for as long as its requests are plain.
+type fastConn struct {
+	port   *port
+	conn   *socket.Conn
+	client *fastpath.Client
+	ip     string
+	// ctx ends when the client leaves in the middle of a request, or the balancer stops.
+	ctx  context.Context
+	gone context.CancelFunc
+
+	call     call
+	watchdog watchdog
+	// upstream is the connection that the current try uses. Whoever swaps it out
+	// owns it.
+	upstream atomic.Pointer[socket.Conn]
+}
+
+// serveFast serves a connection until it ends, or until it is for net/http.
+func (p *port) serveFast(running context.Context, conn *socket.Conn) {
+	ctx, gone := context.WithCancel(running)
+	defer gone()
+	f := &fastConn{port: p, conn: conn, client: fastpath.NewClient(conn, gone), ctx: ctx, gone: gone}
+	f.ip = addrPort(conn.RemoteAddr()).Addr().String()
+	f.watchdog.abort = func(error) { f.dropUpstream() }
+	defer f.client.Release()
+
+	stopCutting := context.AfterFunc(ctx, func() {
+		conn.Close()
+		f.dropUpstream()
+	})
+	stopWaking := context.AfterFunc(p.b.closing, func() { _ = conn.SetReadDeadline(time.Now()) })
+	err := f.serve()
+	stopWaking()
+	if stopCutting() && errors.Is(err, fastpath.ErrUnusual) {
+		_ = conn.SetReadDeadline(time.Time{}) // net/http will find it if it is closed
+		p.handOver(running, conn, f.client.Unread())
+		return
+	}
+	conn.Close()
+}
+
+var errLastRequest = errors.New("the connection takes no further request")
+
+func (f *fastConn) serve() error {
+	for {
+		_ = f.conn.SetReadDeadline(time.Now().Add(clientIdleTimeout)) // if it is closed, Next says so
+		if err := f.port.b.closing.Err(); err != nil {
+			return err
+		}
+		req, err := f.client.Next()
+		if err != nil {
+			return err
+		}
+		if err = f.exchange(req); errors.Is(err, fastpath.ErrUnusual) {
+			f.client.Decline()
+			return err
+		}
+		f.client.Done()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// exchange serves one request. Any error ends the connection's time on this path.
+func (f *fastConn) exchange(req *fastpath.Request) error {
+	b, c := f.port.b, &f.call
+	*c = call{b: b, began: time.Now(), replayable: isReplayable(req.Method, req.Body != "")}
+	defer func() { *c = call{} }() // an idle connection keeps no snapshot alive
+
+	to, refused := f.port.route(req.Host, req.Target, req.Proxied)
+	if refused == nil {
+		refused = c.admit(f.ctx, to.name, req.Via)
+	}
+	if refused == nil && !c.candidates.plain {
+		return fastpath.ErrUnusual
+	}
+
+	result := outcome{client: f.conn.RemoteAddr(), method: req.Method, host: req.Host, target: req.Target}
+	defer c.record(&result)
+	if refused == nil {
+		edits := fastpath.Edits{Target: to.strip(req.Target), Prefix: to.prefix, Client: f.ip, Via: b.via}
+		if err := c.run(f.ctx, func() *failure { return f.try(edits) }); f.ctx.Err() != nil {
+			f.dropUpstream()
+			return f.ctx.Err()
+		} else if err != nil {
+			refused = refusalOf(err)
+		}
+	}
+
+	var err error
+	last := req.Close || b.draining.Load()
+	if refused != nil {
+		result.refusal, result.status, result.bytes = refused, refused.status(), int64(len(refused.body()))
+		_, err = f.conn.Write(refused.wire(req.Method == http.MethodHead, last))
+	} else {
+		err = f.relay(last, &result)
+	}
+	if err == nil && last {
+		return errLastRequest
+	}
+	return err
+}
+
+// try sends the request to the call's current instance.
+func (f *fastConn) try(edits fastpath.Edits) *failure {
+	c := &f.call
+	upstream, reused := c.instance.sockets.take(c.tryBegan, c.replayable)
+	asked := c.tryBegan
+	if !reused {
+		var err error
+		if upstream, err = c.dial(f.ctx); err != nil {
+			return &failure{err: err}
+		}
+		asked = time.Now()
+	}
+	if f.upstream.Store(upstream); f.ctx.Err() != nil {
+		f.dropUpstream()
+	}
+
+	f.watchdog.arm(c, upstream, asked)
+	sent, answering, err := f.client.Ask(upstream, edits)
+	if overdue := f.watchdog.disarm(); overdue != nil {
+		err = overdue
+	}
+	if err == nil {
+		return nil
+	}
+	f.dropUpstream()
+	if errors.Is(err, socket.ErrWrite) {
+		f.gone() // it missed an interim response
+	}
+	return &failure{err: err, sent: sent, answering: answering, reused: reused}
+}
+
+func (f *fastConn) relay(last bool, result *outcome) error {
+	relayed := f.client.Relay(last)
+	result.status, result.bytes = relayed.Status, relayed.Bytes
+	result.cut = relayed.Err != nil && !errors.Is(relayed.Err, socket.ErrWrite) && f.ctx.Err() == nil
+	if !relayed.Reusable {
+		f.dropUpstream()
+	} else if upstream := f.upstream.Swap(nil); upstream != nil {
+		f.call.instance.sockets.put(upstream, time.Now())
+	}
+	return relayed.Err
+}
+
+func (f *fastConn) dropUpstream() {
+	if upstream := f.upstream.Swap(nil); upstream != nil {
+		upstream.Close()
+	}
+}

@@ -1,0 +1,151 @@
+// Package fastpath relays plain HTTP/1.1 without allocating.
+//
+// It takes only a request that has arrived whole, and that leaves no room for two
+// readings. Any other is ErrUnusual before a byte has gone on, and belongs to
+// net/http. It moves bytes and decides nothing: where a request goes, and whether
+// it goes again, is its caller's business.
+package fastpath
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+)
+
+// gatherTime is how long the pieces of a request may take to arrive. A slower one is
+// unusual, so that net/http streams it and holds it to its limits.
+const gatherTime = 250 * time.Millisecond
+
+// Client is the connection of one client. Its methods are for one goroutine.
+type Client struct {
+	conn    *socket.Conn
+	lookout lookout
+	// work is nil between requests, so that an idle client costs little.
+	*work
+}
+
+// work is the memory of a request in progress.
+type work struct {
+	in     *socket.Buffer
+	unread []byte // within in, from the start of the current request
+	size   int    // of the current request
+
+	request  Request
+	response response
+	pair     pair
+	// out holds the request for the instance, and then the response for the client.
+	// It is larger than what is read, for the headers that are added.
+	out     [socket.BufferSize + 1024]byte
+	replies socket.Buffer
+}
+
+var spareWork = sync.Pool{New: func() any { return new(work) }}
+
+// NewClient wraps a connection. If the client leaves in the middle of a request,
+// gone is called on another goroutine.
+func NewClient(conn *socket.Conn, gone func()) *Client {
+	return &Client{conn: conn, lookout: lookout{conn: conn, gone: gone}}
+}
+
+// Next waits for a request, until the connection's read deadline. It may change
+// that deadline. The caller ends each request that it gets with Done.
+func (c *Client) Next() (*Request, error) {
+	if c.work == nil {
+		in, n, err := c.conn.Await(socket.BufferSize)
+		if err != nil {
+			return nil, err
+		}
+		c.work = spareWork.Get().(*work)
+		c.in, c.unread = in, in[:n]
+	}
+	if err := c.gather(); err != nil {
+		return nil, err
+	}
+	c.lookout.start()
+	return &c.request, nil
+}
+
+func (c *Client) gather() (err error) {
+	for first := true; ; first = false {
+		if c.size, err = c.request.parse(view(c.unread)); !errors.Is(err, errIncomplete) {
+			return err
+		}
+		if first {
+			_ = c.conn.SetReadDeadline(time.Now().Add(gatherTime)) // if it is closed, the read says so
+			c.unread = c.in[:copy(c.in[:], c.unread)]
+		}
+		if len(c.unread) == len(c.in) {
+			return ErrUnusual
+		}
+		n, err := c.conn.Read(c.in[len(c.unread):])
+		if err != nil {
+			return ErrUnusual // net/http knows what to say of a slow or a cut request
+		}
+		c.unread = c.in[:len(c.unread)+n]
+	}
+}
+
+// Ask sends the request to an instance, and reads the head of its response. After
+// a failure it may be called again, and reports how far it came.
+func (c *Client) Ask(instance *socket.Conn, edits Edits) (sent, answering bool, err error) {
+	c.pair = pair{client: c.conn, instance: instance}
+	if n, err := instance.Write(c.request.appendTo(c.out[:0], edits)); err != nil {
+		return n > 0, false, err
+	}
+	n, err := instance.Read(c.replies[:])
+	if err != nil {
+		return true, false, err
+	}
+	c.response = response{
+		wire: &c.pair, buf: c.replies[:], unread: c.replies[:n], out: c.out[:0],
+		headOnly: c.request.Method == http.MethodHead, fields: c.response.fields,
+	}
+	return true, true, c.response.readHead()
+}
+
+// Relay passes on the response that Ask has found. If closing, the client is told
+// that the connection ends with it.
+func (c *Client) Relay(closing bool) Result { return c.response.relay(closing) }
+
+// Done ends the current request. The read deadline must be set again before Next.
+func (c *Client) Done() {
+	c.lookout.stop()
+	if c.unread = c.unread[c.size:]; len(c.unread) == 0 {
+		c.Release()
+	}
+}
+
+// Decline ends the current request without having served it, so that it counts as
+// unread.
+func (c *Client) Decline() { c.lookout.stop() }
+
+// Unread returns a copy of the bytes that have been read and not served.
+func (c *Client) Unread() []byte { return bytes.Clone(c.unread) }
+
+// Release gives up the client's memory. It does not close the connection.
+func (c *Client) Release() {
+	if c.work != nil {
+		c.in.Release()
+		spareWork.Put(c.work)
+		c.work = nil
+	}
+}
+
+// pair is the wire between two sockets.
+type pair struct{ client, instance *socket.Conn }
+
+func (p *pair) Read(b []byte) (int, error) { return p.instance.Read(b) }
+
+func (p *pair) Write(b []byte) (int, error) {
+	n, err := p.client.Write(b)
+	if err != nil {
+		return n, errors.Join(socket.ErrWrite, err)
+	}
+	return n, nil
+}
+
+func (p *pair) pass(n int64) (int64, error) { return socket.CopyN(p.client, p.instance, n) }

@@ -1,0 +1,110 @@
+package socket
+
+import (
+	"errors"
+	"io"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// pipeSize is what a pipe is asked to hold. An unprivileged user may have 256 such
+// by default, and after that gets smaller ones.
+const pipeSize = 256 << 10
+
+// pipe is the kernel's buffer between two sockets.
+type pipe struct{ r, w int }
+
+// sparePipes are empty. A copy holds a pipe only while data is in it, so that an
+// idle tunnel costs no descriptors but its two sockets.
+var sparePipes = make(chan pipe, 8)
+
+func takePipe() (pipe, error) {
+	select {
+	case p := <-sparePipes:
+		return p, nil
+	default:
+	}
+	var fds [2]int
+	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+		return pipe{}, err
+	}
+	_, _ = unix.FcntlInt(uintptr(fds[0]), unix.F_SETPIPE_SZ, pipeSize) // any size works
+	return pipe{fds[0], fds[1]}, nil
+}
+
+func (p pipe) spare() {
+	select {
+	case sparePipes <- p:
+	default:
+		p.close()
+	}
+}
+
+func (p pipe) close() {
+	unix.Close(p.r)
+	unix.Close(p.w)
+}
+
+// moveBulk moves what src has next, up to limit bytes, without copying it.
+func moveBulk(dst, src *Conn, limit int) (int, error) {
+	var (
+		p      pipe
+		noPipe error
+		held   int
+		errno  syscall.Errno
+	)
+	err := src.raw.Read(func(fd uintptr) bool {
+		if p, noPipe = takePipe(); noPipe != nil {
+			return true
+		}
+		if held, errno = splice(int(fd), p.w, limit); errno != 0 || held == 0 {
+			p.spare()
+		}
+		return errno != syscall.EAGAIN
+	})
+	switch {
+	case err != nil:
+		return 0, err
+	case noPipe != nil:
+		return moveBuffered(dst, src, limit) // out of descriptors
+	case errno != 0:
+		return 0, src.failure("read", errno)
+	case held == 0:
+		return 0, io.EOF
+	}
+	return p.drain(dst, held)
+}
+
+// drain writes all that the pipe holds to dst, and gives the pipe up.
+func (p pipe) drain(dst *Conn, held int) (moved int, err error) {
+	var errno syscall.Errno
+	err = dst.raw.Write(func(fd uintptr) bool {
+		for moved < held {
+			var n int
+			if n, errno = splice(p.r, int(fd), held-moved); errno != 0 {
+				return errno != syscall.EAGAIN
+			}
+			moved += n
+		}
+		return true
+	})
+	if err == nil && errno != 0 {
+		err = dst.failure("write", errno)
+	}
+	if err != nil {
+		p.close()
+		return moved, errors.Join(ErrWrite, err)
+	}
+	p.spare()
+	return moved, nil
+}
+
+func splice(from, to, n int) (int, syscall.Errno) {
+	for {
+		moved, _, errno := unix.RawSyscall6(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(n), unix.SPLICE_F_MOVE|unix.SPLICE_F_NONBLOCK)
+		if errno != syscall.EINTR {
+			return int(moved), errno
+		}
+	}
+}

@@ -1,0 +1,294 @@
+package balancer_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/goleak"
+
+	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/internal/zktest"
+)
+
+// patience is how long a test waits for something that should happen at once.
+const patience = 20 * time.Second
+
+var anyPort = netip.MustParseAddrPort("127.0.0.1:0")
+
+func TestMain(m *testing.M) {
+	// Most tests wait rather than work, so more run at once than there are cores.
+	if err := errors.Join(flag.Set("test.parallel", "8"), flag.Set("rapid.seed", "1")); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
+
+// rig is a running balancer, its catalog, and the means to be its client.
+type rig struct {
+	*balancer.Balancer
+	t       *testing.T
+	catalog *discovery.Catalog
+	client  *http.Client
+	logged  *logBuffer
+	// general makes every connection leave the fast path before it is used.
+	general bool
+	stop    func()
+}
+
+// onBothPaths runs a test once for each way that HTTP/1.1 has through the balancer.
+func onBothPaths(t *testing.T, test func(*testing.T, *rig), configure ...func(*balancer.Options)) {
+	t.Parallel()
+	for _, path := range []string{"fast", "general"} {
+		t.Run(path, func(t *testing.T) {
+			t.Parallel()
+			r := start(t, configure...)
+			r.general = path == "general"
+			test(t, r)
+		})
+	}
+}
+
+func start(t *testing.T, configure ...func(*balancer.Options)) *rig {
+	t.Helper()
+	// The connect timeout is long unless a test is about it: machines stall.
+	opts := balancer.Options{Listen: anyPort, Domains: []string{"zk.local", "zk.internal"}, ConnectTimeout: patience}
+	for _, change := range configure {
+		change(&opts)
+	}
+	r := &rig{t: t, catalog: discovery.NewCatalog(), logged: new(logBuffer)}
+	r.catalog.SetNames(nil)
+	log := slog.New(slog.NewJSONHandler(r.logged, nil))
+	if opts.AccessLog != nil {
+		opts.AccessLog = log
+	}
+	r.Balancer = balancer.New(opts, r.catalog, log)
+	must(t, r.Listen())
+	r.client = &http.Client{
+		Timeout: patience,
+		Transport: &http.Transport{
+			DialContext:         func(_ context.Context, _, addr string) (net.Conn, error) { return r.connect(addr) },
+			DisableCompression:  true,
+			MaxIdleConnsPerHost: 64,
+		},
+	}
+
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := r.Run(ctx); err != nil {
+			t.Errorf("Run: %v", err)
+		}
+	})
+	r.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(func() {
+		r.stop()
+		r.client.CloseIdleConnections()
+	})
+	return r
+}
+
+// connect opens a connection to a port of the balancer. For the general path it
+// first sends a request that only net/http takes, and that goes nowhere.
+func (r *rig) connect(addr string) (net.Conn, error) {
+	conn, err := net.Dial("tcp", addr)
+	if err != nil || !r.general {
+		return conn, err
+	}
+	if _, err = io.WriteString(conn, "HEAD http://elsewhere.invalid/ HTTP/1.1\r\nHost: elsewhere.invalid\r\nTE: trailers\r\n\r\n"); err != nil {
+		return nil, err
+	}
+	res, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: http.MethodHead})
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, res.Body.Close()
+}
+
+func (r *rig) publish(service string, endpoints ...discovery.Endpoint) {
+	r.catalog.Publish(service, discovery.Listing{Endpoints: endpoints})
+}
+
+func (r *rig) url(target string) string { return "http://" + r.Addr().String() + target }
+
+// reply is a response that has been read to its end.
+type reply struct {
+	status          int
+	header, trailer http.Header
+	body            string
+	err             error
+}
+
+func replyOf(res *http.Response, err error) reply {
+	if err != nil {
+		return reply{err: err}
+	}
+	defer res.Body.Close()
+	body, err := io.ReadAll(res.Body)
+	return reply{res.StatusCode, res.Header, res.Trailer, string(body), err}
+}
+
+func (r *rig) get(target string) reply { return replyOf(r.client.Get(r.url(target))) }
+
+func (r *rig) post(target, body string) reply {
+	return replyOf(r.client.Post(r.url(target), "text/plain", strings.NewReader(body)))
+}
+
+func (got reply) is(t *testing.T, status int, body string) {
+	t.Helper()
+	if got.err != nil || got.status != status || got.body != body {
+		t.Fatalf("got %d %.200q (error %v), want %d %.200q", got.status, got.body, got.err, status, body)
+	}
+}
+
+func (got reply) isRefusal(t *testing.T, status int, code, mentions string) {
+	t.Helper()
+	if gotCode := got.header.Get("X-Zksidecar-Error"); got.status != status || gotCode != code || !strings.Contains(got.body, mentions) {
+		t.Fatalf("got %d %s %q (error %v), want %d %s mentioning %q", got.status, gotCode, got.body, got.err, status, code, mentions)
+	}
+}
+
+// wire is a connection on which a test speaks for itself.
+type wire struct {
+	*net.TCPConn
+	t  *testing.T
+	in *bufio.Reader
+}
+
+func newWire(t *testing.T, conn net.Conn) *wire {
+	t.Cleanup(func() { conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(patience))
+	return &wire{conn.(*net.TCPConn), t, bufio.NewReader(conn)}
+}
+
+func (r *rig) dial() *wire { return r.dialPort(r.Addr()) }
+
+func (r *rig) dialPort(addr netip.AddrPort) *wire {
+	r.t.Helper()
+	conn, err := r.connect(addr.String())
+	must(r.t, err)
+	return newWire(r.t, conn)
+}
+
+// send writes text, with each newline as CRLF.
+func (w *wire) send(text string) *wire {
+	_, _ = io.WriteString(w, strings.ReplaceAll(text, "\n", "\r\n")) // a failure shows in what is read
+	return w
+}
+
+func (w *wire) reply() reply { return w.replyTo(http.MethodGet) }
+
+func (w *wire) replyTo(method string) reply {
+	return replyOf(http.ReadResponse(w.in, &http.Request{Method: method}))
+}
+
+// head reads a response's head and leaves its body.
+func (w *wire) head() *http.Response {
+	w.t.Helper()
+	res, err := http.ReadResponse(w.in, nil)
+	must(w.t, err)
+	return res
+}
+
+func (w *wire) rest() (string, error) {
+	rest, err := io.ReadAll(w.in)
+	return string(rest), err
+}
+
+func expectRead(t *testing.T, from io.Reader, want string) {
+	t.Helper()
+	got := make([]byte, len(want))
+	if n, err := io.ReadFull(from, got); string(got[:n]) != want {
+		t.Fatalf("read %q (error %v), want %q", got[:n], err, want)
+	}
+}
+
+// metric sums the series of zksidecar_proxy_NAME that have all the label values.
+func (r *rig) metric(name string, values ...string) (sum float64) {
+	r.t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	must(r.t, registry.Register(r.Balancer))
+	families, err := registry.Gather()
+	must(r.t, err)
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			matched := 0
+			for _, label := range m.GetLabel() {
+				if slices.Contains(values, label.GetValue()) {
+					matched++
+				}
+			}
+			if family.GetName() == "zksidecar_proxy_"+name && matched == len(values) {
+				sum += m.GetCounter().GetValue() + m.GetGauge().GetValue() + float64(m.GetHistogram().GetSampleCount())
+			}
+		}
+	}
+	return sum
+}
+
+func (r *rig) awaitMetric(want float64, name string, values ...string) {
+	r.t.Helper()
+	zktest.Eventually(r.t, fmt.Sprint(name, values, " is ", want), func() bool { return r.metric(name, values...) == want })
+}
+
+func (r *rig) traffic(e discovery.Endpoint) balancer.Traffic {
+	for _, traffic := range r.Traffic() {
+		if traffic.Addr == e.Addr {
+			return traffic
+		}
+	}
+	return balancer.Traffic{}
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func await[T any](t *testing.T, what string, from <-chan T) T {
+	t.Helper()
+	select {
+	case v := <-from:
+		return v
+	case <-time.After(patience):
+		t.Fatalf("never happened: %s", what)
+		panic("unreachable")
+	}
+}
