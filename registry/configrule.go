@@ -5,28 +5,31 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"path"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// configDir is where Dubbo keeps rules since 2.7. It belongs to Dubbo's
-// configuration centre, and does not move with the registry's root.
-const configDir = "/dubbo/config/dubbo/"
-
-// configPaths are the nodes that may hold rules for the service: that of its
-// application, and then that of its interface, which has the last word.
-func (s Service) configPaths() []string {
+// configPaths are the nodes in which Dubbo keeps rules for the service since
+// 2.7: that of its application, and then that of its interface, which has the
+// last word.
+func (s Service) configPaths(roots Roots) []string {
 	p := s.params()
 	keys := []string{s.Name, s.Name + ":" + p["version"] + ":" + p.group()}
 	if p["group"] == shieldGroup {
 		// A person leaves this group out, and a console that read the node does not.
 		keys = append(keys, keys[1]+shieldGroup)
 	}
-	for i, key := range keys {
-		keys[i] = configDir + key + ".configurators"
+	var paths []string
+	for _, key := range keys {
+		// Rules move with the registry's root where the registry doubles as the
+		// configuration centre, and stay in /dubbo where that is set up by itself.
+		for _, root := range slices.Compact([]string{"/dubbo", roots.Dubbo}) {
+			paths = append(paths, path.Join(root, "config/dubbo", key+".configurators"))
+		}
 	}
-	return keys
+	return paths
 }
 
 // configDocument is a set of rules as Dubbo Admin writes it.
@@ -85,13 +88,10 @@ func (s Service) configRules(data []byte, addr netip.AddrPort) ([]Rule, error) {
 		return nil, errors.New("it is not a Dubbo rule in YAML")
 	}
 	us := s.subject(addr)
-	if doc.Scope == "application" && doc.Key != s.Name {
-		return nil, nil
-	}
 	var rules []Rule
 	for i, item := range doc.Configs {
 		host, addressed := item.hostFor(us)
-		if !addressed || !item.enabledIn(doc) || !item.selects(us) {
+		if !addressed || !item.enabledIn(doc) || !item.inScope(doc, us) || !item.selects(us) {
 			continue
 		}
 		// Among rules for the same hosts, the later one wins.
@@ -138,8 +138,8 @@ func (item configItem) hostFor(us subject) (host string, addressed bool) {
 	return host, addressed
 }
 
-// namedBy reports whether "host", "host:port" or "host:*" stands for us, and
-// which host it gives.
+// namedBy reports whether "host", "host:port" or "0.0.0.0:*" stands for us,
+// and which host it gives.
 func (us subject) namedBy(address string) (host string, ok bool) {
 	host, err := parseHost(address)
 	var port uint16
@@ -154,10 +154,19 @@ func (us subject) namedBy(address string) (host string, ok bool) {
 	return host, (host == anyHost || host == us.addr.Addr().String()) && (port == 0 || port == us.addr.Port())
 }
 
+// inScope holds an application's rule against its list of services, and a
+// service's rule against its list of applications.
+func (item configItem) inScope(doc configDocument, us subject) bool {
+	application := us.params["application"]
+	if doc.Scope == "application" {
+		return doc.Key == application &&
+			noneOrSome(item.Services, func(key string) bool { return key == "*" || slices.Contains(us.serviceKeys, key) })
+	}
+	return noneOrSome(item.Applications, func(name string) bool { return fits(name, application) })
+}
+
 func (item configItem) selects(us subject) bool {
 	return item.Side == "provider" &&
-		noneOrSome(item.Applications, func(name string) bool { return fits(name, us.params["application"]) }) &&
-		noneOrSome(item.Services, func(key string) bool { return key == "*" || slices.Contains(us.serviceKeys, key) }) &&
 		noneOrSome(item.ProviderAddresses, func(address string) bool { _, ok := us.namedBy(address); return ok }) &&
 		item.Match.holds(us)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -22,25 +23,26 @@ func IgnoredByDubbo3(ctx context.Context, s *session.Session, roots Roots, servi
 	if roots.Dubbo == "" {
 		return nil, nil
 	}
-	// Consumers look under /services whether or not this sidecar does.
-	roots.Curator = cmp.Or(roots.Curator, "/services")
-
 	mapping, err := s.Get(ctx, path.Join(roots.Dubbo, "mapping", service))
 	if err != nil {
 		return nil, unlessMissing(err)
 	}
 	// The mapping is persistent, so it also names applications that are long gone.
 	for _, application := range splitList(string(mapping.Data)) {
-		dir := roots.CuratorDir(application)
-		if session.ValidatePath(dir) != nil {
-			continue
-		}
-		listing, err := s.Children(ctx, dir)
-		if unlessMissing(err) != nil {
-			return nil, err
-		}
-		if len(listing.Children) > 0 {
-			applications = append(applications, application)
+		// Consumers look under /services whether or not this sidecar does, or, if
+		// their registry has a group of its own, under that.
+		for _, root := range []string{cmp.Or(roots.Curator, "/services"), roots.Dubbo} {
+			dir := path.Join(root, application)
+			if session.ValidatePath(dir) != nil {
+				continue
+			}
+			listing, err := s.Children(ctx, dir)
+			if unlessMissing(err) != nil {
+				return nil, err
+			}
+			if slices.ContainsFunc(listing.Children, func(hostPort string) bool { return strings.Contains(hostPort, ":") }) {
+				applications = append(applications, application)
+			}
 		}
 	}
 	slices.Sort(applications)

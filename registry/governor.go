@@ -43,7 +43,7 @@ func (g *governor) govern(ctx context.Context, s *session.Session, w *session.Wa
 		return nil, err
 	}
 	overrides, ruling := g.roots.Configurators(service.Name), ""
-	for _, path := range append([]string{overrides}, service.configPaths()...) {
+	for _, path := range append([]string{overrides}, service.configPaths(g.roots)...) {
 		var rules []Rule
 		if path == overrides {
 			rules, err = readOverrides(ctx, s, w, path)
@@ -105,9 +105,9 @@ func (g *governor) remember(path string, rules []Rule, err error) []Rule {
 }
 
 func (g *governor) announce(ruling string) {
-	switch {
-	case ruling == g.ruling:
-	case ruling == "":
+	switch ruling {
+	case g.ruling:
+	case "":
 		g.log.Info("no operator's rule changes the registration any more", "address", g.addr)
 	default:
 		g.log.Info("an operator's rule changes the registration", "address", g.addr, "ruling", ruling)

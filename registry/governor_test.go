@@ -24,6 +24,7 @@ type governed struct {
 }
 
 const (
+	configDir       = "/dubbo/config/dubbo/"
 	applicationRule = configDir + "orders.configurators"
 	interfaceRule   = configDir + "orders::.configurators"
 	disableAll      = "configs: [{side: provider, parameters: {disabled: true}}]"
@@ -154,4 +155,18 @@ func TestIgnoredByDubbo3NamesOnlyRunningApplications(t *testing.T) {
 	g.operator.Put("/services/stopped", "")
 	g.operator.Put("/services/shop/10.0.0.1:20880", "{}")
 	check("shop")
+	g.operator.Put("/dubbo/retired/10.0.0.2:20880", "{}")
+	g.operator.Put("/dubbo/stopped/providers", "")
+	check("retired", "shop")
+}
+
+func TestRulesAreSoughtUnderBothRoots(t *testing.T) {
+	got := Service{Name: "a.B", Protocol: Dubbo, Meta: []Param{{"group", "eu"}, {"version", "2"}}}.configPaths(Roots{Dubbo: "/prod"})
+	want := []string{
+		"/dubbo/config/dubbo/a.B.configurators", "/prod/config/dubbo/a.B.configurators",
+		"/dubbo/config/dubbo/a.B:2:eu.configurators", "/prod/config/dubbo/a.B:2:eu.configurators",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
 }

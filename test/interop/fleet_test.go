@@ -64,6 +64,7 @@ func (f *fleet) start(class, name string, settings []string) *javaPeer {
 		"application.qos-enable=false",
 		"registry.address=zookeeper://" + f.zk,
 		"registry.timeout=60000",
+		"config-center.address=zookeeper://" + f.zk,
 		"config-center.timeout=60000",
 	}, settings...) {
 		args = append(args, "-Ddubbo."+setting)
@@ -89,7 +90,7 @@ func (f *fleet) provider(name string, settings ...string) provider {
 // unregistered starts a provider that knows nothing of ZooKeeper.
 func (f *fleet) unregistered(name string, settings ...string) provider {
 	f.t.Helper()
-	return f.provider(name, append(settings, "registry.address=N/A")...)
+	return f.provider(name, append(settings, "registry.address=N/A", "config-center.address=")...)
 }
 
 type consumer struct{ *javaPeer }
