@@ -1,0 +1,60 @@
+// Package config turns flags, the environment and a YAML file into one validated
+// value. Each setting is declared once, in Settings.
+package config
+
+import (
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/dnsserver"
+	"github.com/zksidecar/zksidecar/healthcheck"
+	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// Config is everything that a sidecar is told. A listener's address is the zero
+// value if it is off.
+type Config struct {
+	// File is the path of the YAML file, or empty.
+	File string
+
+	Session session.Options
+	Roots   registry.Roots
+
+	Services                []Service
+	DrainDelay, StopTimeout time.Duration
+
+	Watch []string
+	Hold  time.Duration
+	// StateDir is empty if there is none.
+	StateDir string
+
+	// DNS.Forward is empty both when forwarding is off and, with ForwardToSystem,
+	// when the system's name servers are to be used.
+	DNS             dnsserver.Options
+	ForwardToSystem bool
+	Balancer        balancer.Options
+	Admin           netip.AddrPort
+
+	LogJSON   bool
+	LogLevel  slog.Level
+	AccessLog bool
+
+	tls tlsFiles
+	// given is the text that the above was made from.
+	given layer
+}
+
+// Service is one service that a sidecar checks and registers.
+type Service struct {
+	registry.Service
+	// Port is where the service listens, and AdvertisePort where peers reach it.
+	Port, AdvertisePort uint16
+	// Advertise is the zero value if the sidecar is to choose.
+	Advertise netip.Addr
+	Health    healthcheck.Options
+
+	given layer
+}

@@ -1,0 +1,210 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/xrash/smetrics"
+	"go.yaml.in/yaml/v3"
+)
+
+const servicesKey = "services"
+
+// entry is one item of the file's services list.
+type entry struct {
+	layer
+	origin string // its file and line
+}
+
+// yamlFile reads settings from the nodes of the file at that path. Every scalar
+// is taken as the text that was written, so 1.10 stays 1.10 and "80" is 80.
+type yamlFile string
+
+func readFile(path string) (top layer, entries []entry, err error) {
+	if path == "" {
+		return nil, nil, nil
+	}
+	text, err := readText(path)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--config: %w", err)
+	}
+	var roots []*yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, nil, yamlFile(path).wrap(err)
+		}
+		if root := document.Content[0]; !isNull(root) {
+			roots = append(roots, root)
+		}
+	}
+	switch f := yamlFile(path); len(roots) {
+	case 0:
+		return nil, nil, nil
+	case 1:
+		return f.readTop(roots[0])
+	default:
+		return nil, nil, fmt.Errorf("%s: a second document would be ignored; remove the --- before it", f.at(roots[1]))
+	}
+}
+
+func (f yamlFile) readTop(root *yaml.Node) (layer, []entry, error) {
+	fields, err := f.fields(root)
+	if err != nil {
+		return nil, nil, err
+	}
+	list := fields[servicesKey]
+	delete(fields, servicesKey)
+	top, err := f.readSettings(root, fields, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	var entries []entry
+	for _, item := range items(&list) {
+		fields, err := f.fields(item)
+		if err != nil {
+			return nil, nil, err
+		}
+		settings, err := f.readSettings(item, fields, true)
+		if err != nil {
+			return nil, nil, err
+		}
+		entries = append(entries, entry{settings, f.at(item)})
+	}
+	return top, entries, nil
+}
+
+// fields leaves merge keys and repeated keys to the library.
+func (f yamlFile) fields(mapping *yaml.Node) (map[string]yaml.Node, error) {
+	if mapping.Kind != yaml.MappingNode {
+		return nil, fmt.Errorf("%s: settings belong here, each as key: value", f.at(mapping))
+	}
+	var fields map[string]yaml.Node
+	if err := mapping.Decode(&fields); err != nil {
+		return nil, f.wrap(err)
+	}
+	return fields, nil
+}
+
+func (f yamlFile) readSettings(mapping *yaml.Node, fields map[string]yaml.Node, inService bool) (layer, error) {
+	l := layer{}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		value := fields[key]
+		place := f.at(keyNode(mapping, key, &value))
+		i := slices.IndexFunc(Settings, func(s Setting) bool { return s.Name == key })
+		switch {
+		case i < 0:
+			return nil, fmt.Errorf("%s: unknown key %q; the nearest is %q", place, key, nearestKey(key, inService))
+		case inService && Settings[i].Group != Host:
+			return nil, fmt.Errorf("%s: %s is a setting of the whole sidecar; move it out of services", place, key)
+		}
+		if err := f.readValue(l, &Settings[i], place+": "+key, resolve(&value)); err != nil {
+			return nil, fmt.Errorf("%s: %s: %w", place, key, err)
+		}
+	}
+	return l, nil
+}
+
+func (f yamlFile) readValue(l layer, s *Setting, origin string, value *yaml.Node) error {
+	if value.Kind == yaml.SequenceNode {
+		l[s.Name] = given{origin: origin} // an empty list still overrides
+	}
+	var texts []string
+	for _, item := range items(value) {
+		switch {
+		case item.Kind == yaml.ScalarNode:
+			texts = append(texts, item.Value)
+		case item.Kind == yaml.MappingNode && strings.Contains(s.Arg, "="):
+			var pairs map[string]string
+			if item.Decode(&pairs) != nil {
+				return errors.New("each key must stand once, with one value")
+			}
+			for _, key := range slices.Sorted(maps.Keys(pairs)) {
+				texts = append(texts, key+"="+pairs[key])
+			}
+		default:
+			return errors.New("text belongs here; put quotes around a value that starts with { or holds a colon and a space")
+		}
+	}
+	if s.Name == "zk" || s.Name == "zk-acl" {
+		texts = []string{strings.Join(texts, ",")} // one value that is itself a list
+	}
+	if len(texts) > 1 && (s.Form == Single || s.Form == Switch) {
+		return errors.New("this takes one value, not a list")
+	}
+	for _, text := range texts {
+		l.add(s, origin, f.anchor(s, strings.TrimSpace(text)))
+	}
+	return nil
+}
+
+// anchor makes a path relative to the file, not to wherever the sidecar was started.
+func (f yamlFile) anchor(s *Setting, text string) string {
+	if (s.Arg != "FILE" && s.Arg != "DIR") || text == "" || text == "system" || isOff(text) || filepath.IsAbs(text) {
+		return text
+	}
+	return filepath.Join(filepath.Dir(string(f)), text)
+}
+
+func (f yamlFile) at(node *yaml.Node) string { return fmt.Sprintf("%s:%d", f, node.Line) }
+
+func (f yamlFile) wrap(err error) error {
+	return fmt.Errorf("%s: %s", f, strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))
+}
+
+// items takes one value for a list of one.
+func items(node *yaml.Node) []*yaml.Node {
+	all := []*yaml.Node{node}
+	if node = resolve(node); node.Kind == yaml.SequenceNode {
+		all = slices.Clone(node.Content)
+	}
+	for i := range all {
+		all[i] = resolve(all[i])
+	}
+	return slices.DeleteFunc(all, isNull)
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool { return node.IsZero() || node.ShortTag() == "!!null" }
+
+// keyNode finds where a key is written. A merged one is placed at its value.
+func keyNode(mapping *yaml.Node, key string, value *yaml.Node) *yaml.Node {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if pair[0].Value == key {
+			return pair[0]
+		}
+	}
+	return value
+}
+
+func nearestKey(key string, inService bool) string {
+	if key == "name" {
+		return "service"
+	}
+	var keys []string
+	for _, s := range Settings {
+		if !inService || s.Group == Host {
+			keys = append(keys, s.Name)
+		}
+	}
+	if !inService {
+		keys = append(keys, servicesKey)
+	}
+	key = strings.ToLower(strings.ReplaceAll(key[:min(len(key), 64)], "_", "-"))
+	distance := func(candidate string) int { return smetrics.WagnerFischer(key, candidate, 1, 1, 2) }
+	return slices.MinFunc(keys, func(a, b string) int { return distance(a) - distance(b) })
+}

@@ -1,0 +1,93 @@
+package config
+
+import (
+	"maps"
+	"path/filepath"
+	"strings"
+)
+
+// layer is what one source says, by the name of the setting.
+type layer map[string]given
+
+// given is the text of one setting, and where it was written.
+type given struct {
+	values []string
+	origin string // such as "--port", "ZKSIDECAR_PORT" or "sidecar.yaml:3: port"
+}
+
+// add appends text to a setting, split as its form asks. Blank text says nothing.
+func (l layer) add(s *Setting, origin, text string) {
+	parts := []string{text}
+	if s.Form == List {
+		parts = strings.Split(text, ",")
+	}
+	for _, part := range parts {
+		if part = strings.TrimSpace(part); part != "" {
+			l[s.Name] = given{append(l[s.Name].values, part), origin}
+		}
+	}
+}
+
+// stack lays layers over each other. The last to name a setting decides it whole.
+func stack(layers ...layer) layer {
+	top := layer{}
+	for _, l := range layers {
+		maps.Copy(top, l)
+	}
+	return top
+}
+
+// without returns the layer less some settings.
+func (l layer) without(names ...string) layer {
+	rest := maps.Clone(l)
+	for _, name := range names {
+		delete(rest, name)
+	}
+	return rest
+}
+
+func defaultLayer(getenv func(string) string) layer {
+	l := layer{}
+	for i := range Settings {
+		s := &Settings[i]
+		if s.Name == "state-dir" {
+			l.add(s, "--state-dir", defaultStateDir(getenv))
+		}
+		l.add(s, "--"+s.Name, s.Default)
+	}
+	return l
+}
+
+func defaultStateDir(getenv func(string) string) string {
+	switch systemd, _, _ := strings.Cut(getenv("STATE_DIRECTORY"), ":"); {
+	case systemd != "":
+		return systemd
+	case getenv("XDG_STATE_HOME") != "":
+		return filepath.Join(getenv("XDG_STATE_HOME"), "zksidecar")
+	case getenv("HOME") != "":
+		return filepath.Join(getenv("HOME"), ".local", "state", "zksidecar")
+	default:
+		return ""
+	}
+}
+
+// overrides is the environment, with the flags over it.
+func (src Sources) overrides() layer {
+	env, flags := layer{}, layer{}
+	for i := range Settings {
+		s := &Settings[i]
+		texts := []string{src.Getenv(s.Env())}
+		if s.Form == Lines {
+			texts = strings.Split(texts[0], "\n")
+		}
+		for _, text := range texts {
+			env.add(s, s.Env(), text)
+		}
+		for _, flag := range src.Flags {
+			if flag.Name == s.Name {
+				flags.add(s, "--"+s.Name, flag.Value)
+			}
+		}
+	}
+	return stack(env, flags)
+}

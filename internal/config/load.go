@@ -1,0 +1,179 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/zksidecar/zksidecar/healthcheck"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// Flag is one setting as it stood on the command line.
+type Flag struct{ Name, Value string }
+
+// Sources is where settings come from. A flag beats the environment, which beats
+// the file.
+type Sources struct {
+	Flags  []Flag
+	Getenv func(string) string
+	// File is the path of the YAML file, or empty.
+	File string
+}
+
+// identity names the settings that make a service this one and no other. The
+// entries of a services list inherit all others.
+var identity = []string{"service", "port", "advertise-port"}
+
+// Load reads and validates every setting. An error is one sentence that names
+// the setting and the cure.
+func Load(src Sources) (*Config, error) {
+	c, entries, err := load(src, func(g Group) bool { return g != Host })
+	if err != nil {
+		return nil, err
+	}
+	if c.given["service"].values != nil {
+		entries = slices.Insert(entries, 0, entry{layer: c.given})
+	}
+	for _, e := range entries {
+		service, err := c.loadService(e)
+		if err != nil {
+			return nil, err
+		}
+		c.Services = append(c.Services, service)
+	}
+	return c, cmp.Or(c.checkStrays(), c.finishDNS())
+}
+
+// LoadGroups reads only the given groups, for a command that needs no others and
+// may have no right to read the files that they name.
+func LoadGroups(src Sources, groups ...Group) (*Config, error) {
+	c, _, err := load(src, func(g Group) bool { return slices.Contains(groups, g) })
+	return c, err
+}
+
+func load(src Sources, wanted func(Group) bool) (*Config, []entry, error) {
+	file, entries, err := readFile(src.File)
+	if err != nil {
+		return nil, nil, err
+	}
+	below, above := stack(defaultLayer(src.Getenv), file), src.overrides()
+	for i, e := range entries {
+		entries[i].layer = stack(below.without(identity...), e.layer, above.without(identity...))
+	}
+	c := &Config{File: src.File, given: stack(below, above)}
+	if err := c.apply(c.given, nil, wanted); err != nil {
+		return nil, nil, err
+	}
+	if wanted(Registry) && c.Roots.Dubbo == c.Roots.Curator {
+		return nil, nil, errors.New("--dubbo-root and --curator-root are the same; give two paths, or turn just one off")
+	}
+	c.Session.TLS, err = c.tls.config()
+	return c, entries, err
+}
+
+func (c *Config) apply(l layer, service *Service, wanted func(Group) bool) error {
+	for _, s := range Settings {
+		if !wanted(s.Group) {
+			continue
+		}
+		for _, text := range l[s.Name].values {
+			if err := s.apply(c, service, text); err != nil {
+				return fmt.Errorf("%s: %w", l[s.Name].origin, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Config) loadService(e entry) (Service, error) {
+	s := Service{given: e.layer}
+	if err := c.apply(e.layer, &s, func(g Group) bool { return g == Host }); err != nil {
+		return s, err
+	}
+	s.AdvertisePort = cmp.Or(s.AdvertisePort, s.Port)
+	if len(s.Health.Checks) == 0 {
+		s.Health.Checks = []healthcheck.Check{healthcheck.Default(s.Protocol)}
+	}
+	err := c.checkService(s)
+	if err != nil && e.origin != "" {
+		err = fmt.Errorf("%s: %w", e.origin, err)
+	}
+	return s, err
+}
+
+func (c *Config) checkService(s Service) error {
+	switch {
+	case s.Name == "":
+		return errors.New("this entry has no name; add service: NAME")
+	case s.Port == 0:
+		return fmt.Errorf("--service %q has no port; give --port", s.Name)
+	case slices.Contains(s.Formats, registry.FormatDubbo) && c.Roots.Dubbo == "":
+		return errors.New("--format dubbo has nowhere to write with --dubbo-root off; give --format curator")
+	case slices.Contains(s.Formats, registry.FormatCurator) && c.Roots.Curator == "":
+		return errors.New("--format curator has nowhere to write with --curator-root off; give --format dubbo")
+	}
+	for _, other := range c.Services {
+		// An address that is yet to be chosen could turn out to be any.
+		apart := other.Advertise != s.Advertise && other.Advertise.IsValid() && s.Advertise.IsValid()
+		if other.Name == s.Name && other.AdvertisePort == s.AdvertisePort && !apart {
+			return fmt.Errorf("--service %q is given twice with port %d; remove one", s.Name, s.AdvertisePort)
+		}
+	}
+	return s.Validate()
+}
+
+// checkStrays refuses settings that would otherwise be ignored without a word.
+func (c *Config) checkStrays() error {
+	if c.given["service"].values != nil {
+		return nil
+	}
+	strays := identity
+	if len(c.Services) == 0 {
+		strays = slices.Concat(identity, []string{"check", "tag", "meta"})
+	}
+	for _, name := range strays {
+		if stray, ok := c.given[name]; ok && stray.values != nil {
+			return fmt.Errorf("%s is given for no service; give --service too", stray.origin)
+		}
+	}
+	if len(c.Services) == 0 {
+		// Nothing uses the rest, but a mistake in it is still a mistake.
+		return c.apply(c.given, &Service{}, func(g Group) bool { return g == Host })
+	}
+	return nil
+}
+
+func (c *Config) finishDNS() error {
+	c.Balancer.Domains, c.DNS.ProxyAddr = c.DNS.Domains, c.Balancer.Listen.Addr()
+	c.ForwardToSystem = len(c.DNS.Forward) == 0
+	if slices.Contains(c.DNS.Forward, netip.AddrPort{}) {
+		if len(c.DNS.Forward) > 1 {
+			return fmt.Errorf("%s: off stands beside a name server; give one or the other", c.given["dns-forward"].origin)
+		}
+		c.DNS.Forward = nil
+	}
+	switch {
+	case len(c.DNS.Domains) == 0:
+		return fmt.Errorf("%s: there is no domain; give one, like zk.local", c.given["domain"].origin)
+	case slices.Contains(c.DNS.Forward, c.DNS.Listen):
+		return fmt.Errorf("%s: %s is this sidecar's own --dns; name another server", c.given["dns-forward"].origin, c.DNS.Listen)
+	case len(c.DNS.ToProxy) > 0 && (!c.DNS.Listen.IsValid() || !c.Balancer.Listen.IsValid()):
+		return fmt.Errorf("%s needs both --dns and --proxy; turn them on", c.given["dns-to-proxy"].origin)
+	}
+	c.Watch, c.DNS.ToProxy = c.plainNames(c.Watch), c.plainNames(c.DNS.ToProxy)
+	return nil
+}
+
+// plainNames lets a service be written with its domain, as callers write it.
+func (c *Config) plainNames(names []string) []string {
+	for i := range names {
+		for _, domain := range c.DNS.Domains {
+			names[i] = strings.TrimSuffix(names[i], "."+domain)
+		}
+	}
+	return names
+}

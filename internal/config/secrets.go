@@ -1,0 +1,95 @@
+package config
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxFile is far above any real configuration or bundle of certificates.
+const maxFile = 1 << 20
+
+// readText reads a small text file as UTF-8, without a byte order mark.
+func readText(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFile+1))
+	if len(text) > maxFile {
+		return nil, fmt.Errorf("%s is over the limit of 1 MiB", path)
+	}
+	return text, err
+}
+
+func readCredentials(path string) (string, error) {
+	if _, err := os.Stat(path); err != nil && strings.Contains(path, ":") {
+		return "", errors.New("there is no such file; give the path of a file that holds user:password, not the credentials themselves")
+	}
+	text, err := readText(path)
+	if err != nil {
+		return "", err
+	}
+	credentials := strings.TrimSpace(string(text))
+	if user, password, _ := strings.Cut(credentials, ":"); user == "" || password == "" || strings.ContainsAny(credentials, "\r\n") {
+		return "", fmt.Errorf("%s must hold one line, user:password", path)
+	}
+	return credentials, nil
+}
+
+// readCertPool gives nil, which stands for the host's certificates, for "system".
+func readCertPool(path string) (*x509.CertPool, error) {
+	if path == "system" {
+		return nil, nil
+	}
+	pem, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no PEM certificate; export a Java trust store with keytool -exportcert -rfc", path)
+	}
+	return pool, nil
+}
+
+type tlsFiles struct{ ca, cert, key string }
+
+// config is nil if no file is given.
+func (f tlsFiles) config() (*tls.Config, error) {
+	if f == (tlsFiles{}) {
+		return nil, nil
+	}
+	pool, err := readCertPool(cmp.Or(f.ca, "system"))
+	if err != nil {
+		return nil, fmt.Errorf("--zk-tls-ca: %w", err)
+	}
+	config := &tls.Config{RootCAs: pool}
+	switch {
+	case f.cert == "" && f.key == "":
+		return config, nil
+	case f.cert == "" || f.key == "":
+		return nil, errors.New("--zk-tls-cert and --zk-tls-key work only together; give both")
+	}
+	// Read at each connection, so that a renewed certificate needs no restart.
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		cert, certErr := readText(f.cert)
+		key, keyErr := readText(f.key)
+		pair, pairErr := tls.X509KeyPair(cert, key)
+		if err := cmp.Or(certErr, keyErr, pairErr); err != nil {
+			return nil, fmt.Errorf("--zk-tls-cert and --zk-tls-key: %w; give a PEM certificate and its unencrypted PEM key", err)
+		}
+		return &pair, nil
+	}
+	_, err = config.GetClientCertificate(nil)
+	return config, err
+}
