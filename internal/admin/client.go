@@ -1,0 +1,67 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"syscall"
+)
+
+// Client calls the local API of a running sidecar.
+type Client struct {
+	// Addr is the sidecar's --admin, which may be a wildcard.
+	Addr netip.AddrPort
+}
+
+// Do calls a route that replies with no body.
+func (c Client) Do(ctx context.Context, method, path string, query url.Values) error {
+	resp, err := c.send(ctx, method, path, query)
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
+}
+
+// Fetch calls a route and decodes its reply.
+func Fetch[T any](ctx context.Context, c Client, method, path string) (T, error) {
+	var body T
+	resp, err := c.send(ctx, method, path, nil)
+	if err != nil {
+		return body, err
+	}
+	defer resp.Body.Close()
+	if err := json.NewDecoder(resp.Body).Decode(&body); err != nil {
+		return body, fmt.Errorf("the reply from %s is not a sidecar's (%w); check --admin", c.Addr, err)
+	}
+	return body, nil
+}
+
+// send gives an *Error for a reply that is not a success.
+func (c Client) send(ctx context.Context, method, path string, query url.Values) (*http.Response, error) {
+	addr := c.Addr
+	if addr.Addr().IsUnspecified() {
+		addr = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), addr.Port())
+	}
+	req := &http.Request{Method: method, Header: http.Header{}, URL: &url.URL{Scheme: "http", Host: addr.String(), Path: path, RawQuery: query.Encode()}}
+	// A transport of our own, because the default one obeys http_proxy.
+	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req.WithContext(ctx))
+	if err != nil {
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return nil, fmt.Errorf("no sidecar listens at %s; start one with `zksidecar run`, or give its --admin", addr)
+		}
+		return nil, fmt.Errorf("the sidecar at %s did not answer: %w", addr, err)
+	}
+	if resp.StatusCode < http.StatusMultipleChoices {
+		return resp, nil
+	}
+	defer resp.Body.Close()
+	failure := &Error{Status: resp.StatusCode}
+	if json.NewDecoder(resp.Body).Decode(failure) != nil || failure.Message == "" {
+		failure.Message = fmt.Sprintf("%s answered %s, and may not be a sidecar; check --admin", addr, resp.Status)
+	}
+	return nil, failure
+}
