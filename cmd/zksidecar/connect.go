@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/internal/config"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// connection is a command's own link to ZooKeeper.
+type connection struct {
+	cfg    *config.Config
+	client *session.Client
+	// session is the first one. A command that outlasts sessions asks the client.
+	session *session.Session
+	// close ends the session, and with it any ephemeral nodes.
+	close func()
+}
+
+// zooKeeperFlags are the flags that connect reads, after a command's own.
+func zooKeeperFlags(own ...cli.Flag) []cli.Flag {
+	return append(own, settingFlags(config.ZooKeeper, config.Registry)...)
+}
+
+// connect opens a session. It gives up after one session timeout, or when ctx ends.
+func connect(ctx context.Context, c *cli.Context) (*connection, error) {
+	cfg, err := loadSettings(c, config.ZooKeeper, config.Registry)
+	if err != nil {
+		return nil, err
+	}
+	life, end := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	conn := &connection{cfg: cfg, client: session.New(cfg.Session, slog.New(slog.DiscardHandler)), close: func() {
+		end()
+		running.Wait()
+	}}
+	running.Go(func() { conn.client.Run(life) })
+
+	ctx, cancel := context.WithTimeout(ctx, cfg.Session.Timeout)
+	defer cancel()
+	if conn.session, err = conn.client.Session(ctx); err != nil {
+		conn.close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// untilInterrupted is a context that Ctrl-C or SIGTERM ends, so that a command
+// can close its session before it exits.
+func untilInterrupted(c *cli.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+}
+
+// sidecarFlags are the flags that sidecarClient reads, after a command's own.
+func sidecarFlags(own ...cli.Flag) []cli.Flag { return append(own, settingFlags(config.Admin)...) }
+
+// sidecarAction is the action of a command that calls the running sidecar and
+// takes no arguments.
+func sidecarAction(act func(*cli.Context, admin.Client) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if _, err := operands(c, 0, 0); err != nil {
+			return err
+		}
+		client, err := sidecarClient(c)
+		if err != nil {
+			return err
+		}
+		return act(c, client)
+	}
+}
+
+func sidecarClient(c *cli.Context) (admin.Client, error) {
+	cfg, err := loadSettings(c, config.Admin)
+	if err != nil {
+		return admin.Client{}, err
+	}
+	if !cfg.Admin.IsValid() {
+		return admin.Client{}, usageErrorf("--admin is off, and this command needs the sidecar's local API; give its address")
+	}
+	return admin.Client{Addr: cfg.Admin}, nil
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+)
+
+func drainCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "drain",
+		Category: throughSidecar,
+		Usage:    "deregister, and return once callers have had the drain delay to notice",
+		Description: "The drain ends with resume, a restart of the sidecar, or the service going down and up.\n" +
+			"The command fails if ZooKeeper does not confirm the removal.",
+		Flags:  sidecarFlags(hostServiceFlag()),
+		Action: order(http.MethodPost, "/v1/drain", "Drained; it is safe to stop the service."),
+	}
+}
+
+func resumeCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "resume",
+		Category: throughSidecar,
+		Usage:    "end a drain",
+		Flags:    sidecarFlags(hostServiceFlag()),
+		Action:   order(http.MethodPost, "/v1/resume", "Resumed; the service is registered once its checks pass."),
+	}
+}
+
+func hostServiceFlag() cli.Flag {
+	return &cli.StringFlag{Name: "service", Usage: "only the host service of this `NAME`", DefaultText: "all"}
+}
+
+// order is the action that passes --service and --reason to a route.
+func order(method, path, success string) cli.ActionFunc {
+	return sidecarAction(func(c *cli.Context, client admin.Client) error {
+		query := url.Values{}
+		for _, name := range []string{"service", "reason"} {
+			if c.IsSet(name) {
+				query.Set(name, c.String(name))
+			}
+		}
+		if err := client.Do(c.Context, method, path, query); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintln(c.App.Writer, success)
+		return err
+	})
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+)
+
+// usualDomains may follow a name on the command line, as they do in DNS.
+var usualDomains = []string{"zk.local", "zk.internal"}
+
+func instancesCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "instances",
+		Category:  toZooKeeper,
+		Usage:     "list the instances of a service, which may have selectors in front",
+		ArgsUsage: "NAME",
+		Flags:     zooKeeperFlags(jsonFlag()),
+		Action:    registryAction(1, listInstances),
+	}
+}
+
+func listInstances(ctx context.Context, c *cli.Context, view registryView, args []string) error {
+	chosen, err := view.lookup(ctx, admin.PlainName(args[0], usualDomains))
+	if err != nil {
+		return fmt.Errorf("%s: %w", args[0], err)
+	}
+	service, followed := admin.NewService(chosen), admin.NewFollowed(chosen.Snapshot)
+	if c.Bool("json") {
+		err = printJSON(c.App.Writer, service)
+	} else {
+		rows := [][]string{{"ADDRESS", "PROTOCOL", "WEIGHT", "LABELS"}}
+		for _, in := range service.Instances {
+			rows = append(rows, instanceRow(in))
+		}
+		err = printTable(c.App.Writer, rows)
+	}
+	if followed.Problem != "" {
+		return errors.New("the list is incomplete: " + followed.Problem)
+	}
+	for _, remark := range remarks(followed) {
+		fmt.Fprintln(c.App.ErrWriter, "note:", printable(remark))
+	}
+	return err
+}
+
+func instanceRow(in admin.Instance) []string {
+	labels := in.Tags
+	for _, label := range [][2]string{{"host", in.Host}, {"group", in.Group}, {"version", in.Version}, {"dubbo.tag", in.DubboTag}} {
+		// The group that every sidecar writes tells instances apart from nothing.
+		if label[1] != "" && label != [2]string{"group", "zksidecar"} {
+			labels = append(labels, label[0]+"="+label[1])
+		}
+	}
+	return []string{in.AddrPort().String(), in.Protocol, strconv.Itoa(in.Weight), strings.Join(labels, " ")}
+}
+
+// remarks says what is unusual about a service's listing.
+func remarks(f admin.Followed) (notes []string) {
+	if f.Stale {
+		notes = append(notes, fmt.Sprintf("stale for %v", time.Since(f.StaleSince).Round(time.Second)))
+	}
+	for _, left := range []struct {
+		count int
+		why   string
+	}{
+		{f.Disabled, "disabled"}, {f.Unreadable, "skipped as unreadable"},
+		{f.Unresolved, "with a host name that does not resolve"}, {f.Ghosts, "dropped for taking no connection"},
+	} {
+		if left.count > 0 {
+			notes = append(notes, plural(left.count, "node")+" "+left.why)
+		}
+	}
+	if f.Problem != "" {
+		notes = append(notes, f.Problem)
+	}
+	return notes
+}
+
+func plural(count int, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(count) + " " + noun
+}

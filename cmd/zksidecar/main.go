@@ -1,0 +1,85 @@
+// Command zksidecar registers a service in ZooKeeper while it is healthy, and
+// finds its peers through DNS and a local load balancer.
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/urfave/cli/v2"
+)
+
+// version is set by the linker for a release.
+var version string
+
+func main() { os.Exit(execute(os.Args)) }
+
+func commands() []*cli.Command {
+	return []*cli.Command{
+		runCommand(),
+
+		statusCommand(),
+		probeCommand(),
+		drainCommand(),
+		resumeCommand(),
+		maintCommand(),
+		reloadCommand(),
+
+		servicesCommand(),
+		instancesCommand(),
+		watchCommand(),
+	}
+}
+
+// The headings of the help.
+const (
+	throughSidecar = "Through the running sidecar (--admin)"
+	toZooKeeper    = "Straight to ZooKeeper (--zk)"
+)
+
+func newApp() *cli.App {
+	styleHelp()
+	app := &cli.App{
+		Name:                      "zksidecar",
+		Usage:                     "keep a service registered in ZooKeeper, and reach its peers by name",
+		UsageText:                 "zksidecar COMMAND [flags] [arguments]",
+		Version:                   releaseVersion(),
+		Commands:                  commands(),
+		Action:                    needSubcommand,
+		OnUsageError:              onUsageError,
+		ExitErrHandler:            func(*cli.Context, error) {}, // execute reports errors
+		DisableSliceFlagSeparator: true,
+	}
+	prepare(app.Commands)
+	return app
+}
+
+// prepare gives every command the same manners.
+func prepare(commands []*cli.Command) {
+	for _, command := range commands {
+		// Without this a service or node could not be named "help" or "h".
+		command.HideHelpCommand = true
+		command.OnUsageError = onUsageError
+		if command.Action == nil {
+			command.Action = needSubcommand
+		}
+		prepare(command.Subcommands)
+	}
+}
+
+func execute(args []string) int {
+	app := newApp()
+	status, message := exitStatus(app.Run(flagsFirst(app, args)))
+	if message != "" {
+		fmt.Fprintln(os.Stderr, "zksidecar:", printable(message))
+	}
+	return status
+}
+
+func releaseVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}

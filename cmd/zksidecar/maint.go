@@ -1,0 +1,26 @@
+package main
+
+import (
+	"net/http"
+
+	"github.com/urfave/cli/v2"
+)
+
+func maintCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "maint",
+		Category: throughSidecar,
+		Usage:    "keep the service out of the registry, across restarts too",
+		Subcommands: []*cli.Command{{
+			Name:   "on",
+			Usage:  "start maintenance",
+			Flags:  sidecarFlags(hostServiceFlag(), &cli.StringFlag{Name: "reason", Usage: "`TEXT` that status shows"}),
+			Action: order(http.MethodPut, "/v1/maintenance", "Maintenance is on until `zksidecar maint off`."),
+		}, {
+			Name:   "off",
+			Usage:  "end maintenance",
+			Flags:  sidecarFlags(hostServiceFlag()),
+			Action: order(http.MethodDelete, "/v1/maintenance", "Maintenance is off; the service is registered once its checks pass."),
+		}},
+	}
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/discovery"
+)
+
+// registryView is a command's own view of the registry, made as a sidecar's is.
+type registryView struct {
+	*connection
+	catalog *discovery.Catalog
+	tracker *discovery.Tracker
+}
+
+// registryAction is the action of a command that reads the registry and takes
+// that many arguments.
+func registryAction(arguments int, act func(context.Context, *cli.Context, registryView, []string) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		args, err := operands(c, arguments, arguments)
+		if err != nil {
+			return err
+		}
+		var tracking sync.WaitGroup
+		ctx, stop := untilInterrupted(c)
+		defer stop()
+		conn, err := connect(ctx, c)
+		if err != nil {
+			return err
+		}
+		defer conn.close()
+
+		view := registryView{connection: conn, catalog: discovery.NewCatalog()}
+		opts := discovery.Options{Roots: conn.cfg.Roots, Resolver: net.DefaultResolver}
+		view.tracker = discovery.NewTracker(opts, conn.client, view.catalog, slog.New(slog.DiscardHandler))
+		tracking.Go(func() { view.tracker.Run(ctx) })
+		defer tracking.Wait()
+		defer stop()
+		return act(ctx, c, view, args)
+	}
+}
+
+// lookup has more patience than a query, since a person is not a resolver.
+func (v registryView) lookup(ctx context.Context, name string) (*discovery.Selection, error) {
+	ctx, cancel := context.WithTimeout(ctx, v.session.Timeout())
+	defer cancel()
+	for {
+		changed := v.catalog.Changed()
+		chosen, err := v.catalog.Peek(name)
+		switch problem := v.tracker.Problem(); {
+		case err == nil:
+			return chosen, nil
+		case errors.Is(err, discovery.ErrPending):
+		case problem != "":
+			return nil, fmt.Errorf("%w: %s", err, problem)
+		default:
+			return nil, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, discovery.ErrUnavailable
+		}
+	}
+}

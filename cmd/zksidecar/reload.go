@@ -1,0 +1,34 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+)
+
+func reloadCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "reload",
+		Category: throughSidecar,
+		Usage:    "apply the services, weights and checks of the sidecar's --config file again",
+		Flags:    sidecarFlags(),
+		Action: sidecarAction(func(c *cli.Context, client admin.Client) error {
+			reloaded, err := admin.Fetch[admin.Reloaded](c.Context, client, http.MethodPost, "/v1/reload")
+			if refusal, ok := errors.AsType[*admin.Error](err); ok && refusal.Status == http.StatusUnprocessableEntity {
+				return usageErrorf("%w (the old settings stay)", err)
+			} else if err != nil {
+				return err
+			}
+			fmt.Fprintf(c.App.Writer, "Reloaded %s.\n", plural(reloaded.Services, "service"))
+			if len(reloaded.NeedRestart) > 0 {
+				fmt.Fprintf(c.App.Writer, "These apply only after a restart: %s.\n", strings.Join(reloaded.NeedRestart, ", "))
+			}
+			return nil
+		}),
+	}
+}

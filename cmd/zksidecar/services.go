@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/internal/admin"
+)
+
+func servicesCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "services",
+		Category: toZooKeeper,
+		Usage:    "list the services in the registry",
+		Flags:    zooKeeperFlags(jsonFlag()),
+		Action:   registryAction(0, listServices),
+	}
+}
+
+func listServices(ctx context.Context, c *cli.Context, view registryView, _ []string) error {
+	// No service has this name. Asking for it waits for the list of names.
+	if _, err := view.lookup(ctx, ""); errors.Is(err, discovery.ErrUnavailable) {
+		return err
+	}
+	names, _ := view.catalog.Names()
+	if c.Bool("json") {
+		if err := printJSON(c.App.Writer, admin.NewServices(names)); err != nil {
+			return err
+		}
+	} else {
+		for _, name := range names {
+			fmt.Fprintln(c.App.Writer, printable(name))
+		}
+	}
+	for _, collision := range view.catalog.Collisions() {
+		fmt.Fprintf(c.App.ErrWriter, "note: %q share the DNS name %s, and only the first gets it\n", collision.Names, collision.DNSName)
+	}
+	if problem := view.tracker.Problem(); problem != "" {
+		return fmt.Errorf("the list is incomplete: %s", problem)
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// quickAnswer is how long a sidecar gets for a route that waits on nothing.
+const quickAnswer = 5 * time.Second
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:     "status",
+		Category: throughSidecar,
+		Usage:    "say whether this instance is getting traffic, and if not, why not",
+		Flags:    sidecarFlags(jsonFlag()),
+		Action: sidecarAction(func(c *cli.Context, client admin.Client) error {
+			status, err := fetchStatus(c.Context, client)
+			if err != nil {
+				return err
+			}
+			if c.Bool("json") {
+				return printJSON(c.App.Writer, status)
+			}
+			fmt.Fprintf(c.App.Writer, "%s\n\n", printable(status.Headline))
+			return printTable(c.App.Writer, statusRows(status))
+		}),
+	}
+}
+
+func fetchStatus(ctx context.Context, client admin.Client) (admin.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, quickAnswer)
+	defer cancel()
+	return admin.Fetch[admin.Status](ctx, client, http.MethodGet, "/v1/status")
+}
+
+func statusRows(status admin.Status) (rows [][]string) {
+	row := func(label, format string, args ...any) {
+		rows = append(rows, []string{label, fmt.Sprintf(format, args...)})
+	}
+	for _, service := range status.Services {
+		row("Service", "%s, %s, %s on port %d, weight %d", service.Name, service.Phase, service.Protocol, service.Port, service.Weight)
+		for _, check := range service.Checks {
+			row("  check", "%s is %s: %s", check.Check, check.Health, check.Output)
+		}
+		for _, node := range service.Nodes {
+			row("  node", "%s for %s", node, service.Address)
+		}
+		if service.Problem != "" {
+			row("  problem", "%s", service.Problem)
+		}
+	}
+	if zk := status.Session; zk.State == session.Connected {
+		row("ZooKeeper", "connected to %s, session %s, timeout %v", zk.Server, zk.ID, time.Duration(zk.TimeoutMillis)*time.Millisecond)
+	} else {
+		row("ZooKeeper", "%s for %v: %s", zk.State, time.Since(zk.Since).Round(time.Second), zk.Problem)
+	}
+	if status.RegistryProblem != "" {
+		row("  problem", "%s", status.RegistryProblem)
+	}
+	for _, c := range status.Collisions {
+		row("  problem", "%q share the DNS name %s, and only the first gets it", c.Names, c.DNSName)
+	}
+	for _, followed := range status.Followed {
+		row("Follows", "%s: %s", followed.Name, strings.Join(append([]string{plural(len(followed.Instances), "instance")}, remarks(followed)...), ", "))
+	}
+	return rows
+}

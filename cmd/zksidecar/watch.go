@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/internal/admin"
+)
+
+func watchCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "watch",
+		Category:    toZooKeeper,
+		Usage:       "print each change to a service's instances until interrupted",
+		Description: "With --json, each line is the whole list. A service that is not there yet is waited for.",
+		ArgsUsage:   "NAME",
+		Flags:       zooKeeperFlags(jsonFlag()),
+		Action:      registryAction(1, watchService),
+	}
+}
+
+func watchService(ctx context.Context, c *cli.Context, view registryView, args []string) error {
+	name := admin.PlainName(args[0], usualDomains)
+	var shown *admin.Service
+	for {
+		changed := view.catalog.Changed()
+		now := admin.Service{Name: name, Instances: []admin.Instance{}}
+		chosen, err := view.lookup(ctx, name)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err == nil && shown == nil && chosen.Snapshot.Problem != "":
+			return errors.New(chosen.Snapshot.Problem)
+		case err == nil:
+			now = admin.NewService(chosen)
+		case errors.Is(err, discovery.ErrUnavailable) && shown == nil:
+			return err
+		}
+		if shown == nil || now.Stale != shown.Stale || !reflect.DeepEqual(now.Instances, shown.Instances) {
+			if err := printChange(c, shown, now); err != nil {
+				return err
+			}
+			shown = &now
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func printChange(c *cli.Context, before *admin.Service, now admin.Service) error {
+	if c.Bool("json") {
+		return printJSON(c.App.Writer, now)
+	}
+	if before == nil {
+		before = &admin.Service{}
+	}
+	lines := slices.Concat(missingFrom(now, *before, "-"), missingFrom(*before, now, "+"))
+	summary := "= " + plural(len(now.Instances), "instance")
+	if now.Stale {
+		summary += ", as last known: ZooKeeper is unreachable"
+	}
+	for _, line := range append(lines, summary) {
+		if _, err := fmt.Fprintln(c.App.Writer, time.Now().Format(time.TimeOnly), printable(line)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// missingFrom gives a line for each instance of other that list does not have.
+func missingFrom(list, other admin.Service, sign string) (lines []string) {
+	line := func(in admin.Instance) string {
+		return strings.TrimSpace(sign + " " + strings.Join(instanceRow(in), " "))
+	}
+	has := map[string]bool{}
+	for _, in := range list.Instances {
+		has[line(in)] = true
+	}
+	for _, in := range other.Instances {
+		if !has[line(in)] {
+			lines = append(lines, line(in))
+		}
+	}
+	return lines
+}

@@ -1,0 +1,130 @@
+package sidecar
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/zksidecar/zksidecar/internal/process"
+)
+
+// Run serves, after Listen, until a signal or the end of the supervised command.
+// It returns the command's exit status, or 0 if there is no command.
+func (s *Sidecar) Run() (status int, err error) {
+	signals := make(chan os.Signal, 8)
+	// SIGPIPE is caught so that a log reader's death is not ours.
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
+	if len(s.opts.Command) > 0 {
+		signal.Notify(signals, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
+	}
+	defer signal.Stop(signals)
+
+	failed, halt := s.start()
+	defer halt()
+	var child *process.Child
+	var exited <-chan struct{}
+	if len(s.opts.Command) > 0 {
+		if child, err = s.startCommand(); err != nil {
+			return process.StartFailureStatus(err), fmt.Errorf("cannot start the command: %w", err)
+		}
+		exited = child.Done()
+	}
+	notifySystemd("READY=1")
+
+	asked := make(chan syscall.Signal, 1)
+	patience, hurry := context.WithCancel(s.life)
+	defer hurry()
+	s.running.Go(func() { s.handleSignals(signals, child, asked, hurry) })
+
+	sig := syscall.SIGTERM
+	select {
+	case sig = <-asked:
+		s.log.Info("stopping", "signal", sig.String())
+	case <-exited:
+		s.log.Info("stopping: the command has exited", "status", child.Wait())
+	case err = <-failed:
+	}
+	notifySystemd("STOPPING=1")
+	return s.stop(patience, child, sig), err
+}
+
+// start runs every part. halt stops them, the session last, so that the others
+// never see it go.
+func (s *Sidecar) start() (failed <-chan error, halt func()) {
+	life, end := context.WithCancel(context.Background())
+	s.life = life
+	sessionLife, endSession := context.WithCancel(context.Background())
+	var keeping sync.WaitGroup
+	keeping.Go(func() { s.client.Run(sessionLife) })
+	keeping.Go(func() { process.ReapOrphans(sessionLife) })
+
+	l := s.listeners()
+	s.log.Info("zksidecar is listening", "version", s.opts.Version, "dns", orOff(l.DNS), "proxy", orOff(l.Proxy), "admin", orOff(l.Admin))
+	s.running.Go(func() { s.tracker.Run(life) })
+	if s.peers != nil {
+		s.running.Go(func() { s.peers.Run(life) })
+	} else {
+		s.log.Warn("there is no state directory, so a restart during a ZooKeeper outage would find no peers; give --state-dir")
+	}
+	s.adopt(s.cfg.Services)
+	servers := s.servers()
+	failures := make(chan error, len(servers))
+	for _, server := range servers {
+		s.running.Go(func() {
+			if err := server.Run(life); err != nil {
+				failures <- err
+			}
+		})
+	}
+	return failures, func() {
+		end()
+		s.running.Wait()
+		endSession()
+		keeping.Wait()
+	}
+}
+
+func (s *Sidecar) startCommand() (*process.Child, error) {
+	cmd := exec.Command(s.opts.Command[0], s.opts.Command[1:]...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	// From a group of its own, reading the terminal would suspend the service.
+	if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
+		cmd.Stdin = os.Stdin
+	}
+	child, err := process.Start(cmd)
+	if err == nil {
+		s.log.Info("started the command", "command", s.opts.Command[0], "pid", child.PID())
+	}
+	return child, err
+}
+
+// handleSignals reports the first request to stop, and calls hurry at the next.
+func (s *Sidecar) handleSignals(signals <-chan os.Signal, child *process.Child, asked chan<- syscall.Signal, hurry func()) {
+	for stopping := false; ; {
+		var sig syscall.Signal
+		select {
+		case <-s.life.Done():
+			return
+		case received := <-signals:
+			sig = received.(syscall.Signal)
+		}
+		// SIGQUIT is how nginx and php-fpm are asked to stop gracefully.
+		switch stops := sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGQUIT; {
+		case stops && stopping:
+			s.log.Warn("second signal: stopping at once")
+			hurry()
+		case stops:
+			stopping = true
+			asked <- sig
+		case sig == syscall.SIGPIPE:
+		case child != nil:
+			child.Signal(sig)
+		default:
+			s.running.Go(func() { _, _ = s.Reload(s.life) }) // Reload logs its outcome
+		}
+	}
+}

@@ -1,0 +1,121 @@
+// Package sidecar wires the parts together, and owns the order in which they
+// start and stop.
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/dnsserver"
+	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/internal/config"
+	"github.com/zksidecar/zksidecar/internal/state"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// Options is what a Sidecar is started with.
+type Options struct {
+	Config *config.Config
+	// Sources is where Config came from, and where a reload looks again.
+	Sources config.Sources
+	// Command is the service to supervise, or empty.
+	Command []string
+	Version string
+}
+
+// Sidecar is one running zksidecar.
+type Sidecar struct {
+	opts    Options
+	cfg     *config.Config // as at the start; a reload changes only the services
+	log     *slog.Logger
+	started time.Time
+
+	resolver *net.Resolver
+	client   *session.Client
+	catalog  *discovery.Catalog
+	tracker  *discovery.Tracker
+	peers    *state.Peers      // nil without a state directory
+	dns      *dnsserver.Server // nil if off
+	balancer *balancer.Balancer
+	admin    *admin.Server // nil if off
+
+	// life ends when the parts are to stop. running counts them.
+	life    context.Context
+	running sync.WaitGroup
+
+	reloading sync.Mutex // one reload at a time
+	mu        sync.Mutex // guards the rest
+	hosted    []*hosted
+	stopping  bool
+}
+
+// New builds a Sidecar that has opened and started nothing.
+func New(opts Options, log *slog.Logger) (*Sidecar, error) {
+	cfg := opts.Config
+	s := &Sidecar{opts: opts, cfg: cfg, log: log, started: time.Now(), catalog: discovery.NewCatalog()}
+	if err := s.chooseNameServers(); err != nil {
+		return nil, err
+	}
+	cfg.Session.Resolver = s.resolver
+	s.client = session.New(cfg.Session, log)
+
+	tracking := discovery.Options{Roots: cfg.Roots, Watch: cfg.Watch, Hold: cfg.Hold, Resolver: s.resolver}
+	for _, upstream := range cfg.Balancer.Upstreams {
+		tracking.Watch = append(tracking.Watch, admin.PlainName(upstream.Service, cfg.DNS.Domains))
+	}
+	if cfg.StateDir != "" {
+		registry := fmt.Sprintf("%s dubbo=%s curator=%s", cfg.Session.Ensemble, cfg.Roots.Dubbo, cfg.Roots.Curator)
+		s.peers = state.NewPeers(cfg.StateDir, registry, log)
+		tracking.Store = s.peers
+	}
+	s.tracker = discovery.NewTracker(tracking, s.client, s.catalog, log)
+
+	if cfg.AccessLog {
+		cfg.Balancer.AccessLog = log
+	}
+	s.balancer = balancer.New(cfg.Balancer, s.catalog, log)
+	collectors := []prometheus.Collector{s.balancer}
+	if cfg.DNS.Listen.IsValid() {
+		s.dns = dnsserver.New(cfg.DNS, s.catalog, log)
+		collectors = append(collectors, s.dns)
+	}
+	if cfg.Admin.IsValid() {
+		s.admin = admin.New(admin.Options{
+			Listen: cfg.Admin, Domains: cfg.DNS.Domains, Sidecar: s, Catalog: s.catalog, Collectors: collectors,
+		}, log)
+	}
+	return s, nil
+}
+
+// chooseNameServers settles who answers forwarded queries and our own lookups.
+// Those must never come back to us, who may need them to find ZooKeeper.
+func (s *Sidecar) chooseNameServers() error {
+	servers := s.cfg.DNS.Forward
+	if len(servers) == 0 {
+		system, err := dnsserver.SystemUpstreams("/etc/resolv.conf", s.cfg.DNS.Listen)
+		switch {
+		case err == nil:
+		case !s.cfg.ForwardToSystem:
+			// With forwarding off, the hosts file and plain addresses may be all that is needed.
+		case errors.Is(err, dnsserver.ErrOnlySelf):
+			return errors.New("/etc/resolv.conf names only this sidecar; give --dns-forward the name servers for all other names, or off")
+		default:
+			return fmt.Errorf("%w; give --dns-forward", err)
+		}
+		servers = system
+	}
+	if s.cfg.ForwardToSystem {
+		s.cfg.DNS.Forward = servers
+	}
+	s.resolver = dnsserver.NewResolver(servers)
+	return nil
+}

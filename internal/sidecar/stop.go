@@ -1,0 +1,75 @@
+package sidecar
+
+import (
+	"context"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/zksidecar/zksidecar/internal/process"
+)
+
+// stop takes the steps that lose no request: deregister, wait for callers to
+// notice, stop the command, finish open requests. DNS and the balancer serve
+// throughout, since the command may need them to finish its own work. The end of
+// patience skips every wait.
+func (s *Sidecar) stop(patience context.Context, child *process.Child, sig syscall.Signal) (status int) {
+	s.mu.Lock()
+	s.stopping = true
+	services := s.hosted
+	s.mu.Unlock()
+
+	// A command that has exited takes no more requests, so no delay can help them.
+	serving, over := context.WithCancel(patience)
+	defer over()
+	var steps sync.WaitGroup
+	for _, h := range services {
+		steps.Go(func() {
+			if removed, ok := s.deregister(patience, h); ok {
+				s.awaitDrainDelay(serving, removed)
+			}
+		})
+	}
+	if child != nil {
+		s.running.Go(func() {
+			<-child.Done()
+			over()
+		})
+	}
+	steps.Wait()
+
+	finishing, cancel := context.WithTimeout(patience, s.cfg.StopTimeout)
+	defer cancel()
+	if child != nil {
+		status = child.Stop(finishing, sig)
+		if finishing.Err() != nil && patience.Err() == nil {
+			s.log.Error("killed the command, which had not finished within --stop-timeout")
+		}
+	}
+	s.balancer.Shutdown(finishing)
+	return status
+}
+
+// deregister returns when the service left the registry. Without ZooKeeper it
+// tries for the drain delay, which is then spent.
+func (s *Sidecar) deregister(ctx context.Context, h *hosted) (removed time.Time, ok bool) {
+	h.retire()
+	if s.client.Status().Sessions == 0 {
+		return time.Time{}, false
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(s.cfg.DrainDelay, time.Second))
+	defer cancel()
+	standing, err := h.settle(ctx)
+	if err != nil {
+		h.log.Warn("could not deregister; the node goes with the session", "cause", err)
+	}
+	return standing.Removed, err == nil
+}
+
+// awaitDrainDelay waits for what is left of the delay after a removal.
+func (s *Sidecar) awaitDrainDelay(ctx context.Context, removed time.Time) {
+	select {
+	case <-time.After(s.cfg.DrainDelay - min(time.Since(removed), s.cfg.DrainDelay)):
+	case <-ctx.Done():
+	}
+}
