@@ -1,0 +1,147 @@
+// Package e2e tests the built binary against a real ZooKeeper.
+package e2e
+
+import (
+	"math"
+	"net"
+	"net/http"
+	"net/url"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// registry gives a parallel test a connect string of its own.
+func registry(t *testing.T) string {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	return addr + chroot
+}
+
+// startInstance starts a service and its sidecar, and waits for the registration.
+func startInstance(t *testing.T, zk, ip string, flags ...string) (*rig.Service, *rig.Sidecar) {
+	t.Helper()
+	service := rig.StartService(t, ip)
+	sidecar := rig.StartSidecar(t, zk, service.Flags("orders", slices.Concat(rig.Fast, flags)...)...)
+	sidecar.AwaitPhase(admin.Registered)
+	return service, sidecar
+}
+
+func query(t *testing.T, s *rig.Sidecar, network, name string, qtype uint16) *dns.Msg {
+	t.Helper()
+	reply, err := s.Query(network, name, qtype)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return reply
+}
+
+func TestMainJob(t *testing.T) {
+	zk := registry(t)
+	var services []*rig.Service
+	var sidecars []*rig.Sidecar
+	var addrs []string
+	for i, weight := range []string{"100", "100", "200"} {
+		service, sidecar := startInstance(t, zk, rig.Loopback(11+i), "--weight", weight, "--session-timeout=3s")
+		services, sidecars, addrs = append(services, service), append(sidecars, sidecar), append(addrs, service.Addr)
+	}
+	consumer := rig.StartSidecar(t, zk)
+
+	// With 2,000 draws, five points are over four standard deviations.
+	const draws = 2000
+	checkShares := func(way string, draw func() string) {
+		counts := map[string]int{}
+		for range draws {
+			counts[draw()]++
+		}
+		t.Logf("%s: %v", way, counts)
+		for i, want := range []float64{0.25, 0.25, 0.5} {
+			if got := float64(counts[addrs[i]]) / draws; math.Abs(got-want) > 0.05 {
+				t.Errorf("through %s, %s got %.2f of the traffic, want %.2f", way, addrs[i], got, want)
+			}
+		}
+	}
+	checkShares("the balancer", func() string {
+		_, body := consumer.Get("/orders/")
+		return body
+	})
+	if runtime.GOOS == "linux" { // elsewhere the instances share one address
+		checkShares("DNS", func() string {
+			first := query(t, consumer, "udp", "orders.zk.local", dns.TypeA).Answer[0].(*dns.A).A.String()
+			return addrs[slices.IndexFunc(addrs, func(a string) bool { return strings.HasPrefix(a, first+":") })]
+		})
+	}
+	for i, record := range query(t, consumer, "tcp", "orders.zk.local", dns.TypeSRV).Answer {
+		srv := record.(*dns.SRV)
+		ip := query(t, consumer, "udp", srv.Target, dns.TypeA).Answer[0].(*dns.A).A
+		if addr := net.JoinHostPort(ip.String(), strconv.Itoa(int(srv.Port))); !slices.Contains(addrs, addr) {
+			t.Errorf("SRV record %d leads to %s", i, addr)
+		}
+	}
+
+	installed, _ := zktest.Find()
+	output, err := exec.Command(installed.CLI, "-server", zk, "ls", "/dubbo/orders/providers").CombinedOutput()
+	if want := url.QueryEscape("http://" + addrs[2] + "/orders?application=orders&group=zksidecar&interface=orders"); err != nil || !strings.Contains(string(output), want) {
+		t.Errorf("zkCli.sh does not show %s: %v\n%s", want, err, output)
+	}
+
+	services[0].SetHealthy(false)
+	consumer.AwaitInstances("orders", addrs[1:]...)
+	if got := sidecars[0].Command("status").Stdout; !strings.HasPrefix(got, "orders is not getting traffic: the check /health fails (503") {
+		t.Errorf("status says:\n%s", got)
+	}
+	for range 100 {
+		if status, body := consumer.Get("/orders/"); status != http.StatusOK || body == addrs[0] {
+			t.Fatalf("after the failure: %d from %s", status, body)
+		}
+	}
+	services[0].SetHealthy(true)
+	consumer.AwaitInstances("orders", addrs...)
+
+	killed := time.Now()
+	sidecars[2].Kill()
+	consumer.AwaitInstances("orders", addrs[:2]...)
+	if took := time.Since(killed); took < time.Second {
+		t.Errorf("the node went after %v, so not with its session", took)
+	}
+}
+
+func TestDNSTellsUnknownFromEmptyFromUnavailable(t *testing.T) {
+	zk := registry(t)
+	zktest.Observe(t, zk).Put("/dubbo/idle/providers", "")
+	connected, cutOff := rig.StartSidecar(t, zk), rig.StartSidecar(t, zktest.Addr(t))
+	for _, c := range []struct {
+		sidecar     *rig.Sidecar
+		name        string
+		rcode, http int
+	}{
+		{connected, "nothing", dns.RcodeNameError, http.StatusNotFound},
+		{connected, "idle", dns.RcodeSuccess, http.StatusServiceUnavailable},
+		{cutOff, "idle", dns.RcodeServerFailure, http.StatusServiceUnavailable},
+	} {
+		if reply := query(t, c.sidecar, "udp", c.name+".zk.local", dns.TypeA); reply.Rcode != c.rcode || len(reply.Answer) > 0 {
+			t.Errorf("%s: %v", c.name, reply)
+		}
+		if status, body := c.sidecar.Get("/" + c.name + "/"); status != c.http {
+			t.Errorf("%s: %d %s", c.name, status, body)
+		}
+	}
+	if n := strings.Count(cutOff.Output(), "unreachable"); n != 1 || cutOff.Command("probe").Status != 0 {
+		t.Errorf("a sidecar without ZooKeeper must stay up and say so once:\n%s", cutOff.Output())
+	}
+	if got := zktest.Observe(t, zk).Children("/dubbo"); !slices.Equal(got, []string{"idle"}) {
+		t.Errorf("lookups left %v", got)
+	}
+}

@@ -1,0 +1,69 @@
+// Command service is the instance that the suites put behind a sidecar. It
+// answers with its own address, and stops gracefully on SIGTERM.
+//
+//	/health     200, or 503 between POST /fail and POST /recover
+//	?sleep=D    answers after that long
+//
+// With -record, it appends each X-Request-Id to a file before it does anything
+// else, so that a double delivery is seen even if it is killed.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+func main() {
+	listen := flag.String("listen", "127.0.0.1:8080", "address to listen on")
+	record := flag.String("record", os.DevNull, "file to append request IDs to")
+	flag.Parse()
+	if err := serve(*listen, *record); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func serve(addr, record string) error {
+	ids, err := os.OpenFile(record, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	var failing atomic.Bool
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /fail", func(http.ResponseWriter, *http.Request) { failing.Store(true) })
+	mux.HandleFunc("POST /recover", func(http.ResponseWriter, *http.Request) { failing.Store(false) })
+	mux.HandleFunc("/health", func(w http.ResponseWriter, _ *http.Request) {
+		if failing.Load() {
+			http.Error(w, "told to fail", http.StatusServiceUnavailable)
+		}
+	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		if id := r.Header.Get("X-Request-Id"); id != "" {
+			if _, err := ids.WriteString(id + "\n"); err != nil {
+				log.Fatal(err)
+			}
+		}
+		_, _ = io.Copy(io.Discard, r.Body)
+		pause, _ := time.ParseDuration(r.URL.Query().Get("sleep"))
+		time.Sleep(pause)
+		_, _ = io.WriteString(w, addr)
+	})
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	server := &http.Server{Addr: addr, Handler: mux, ReadHeaderTimeout: time.Minute}
+	stopped := make(chan error)
+	context.AfterFunc(ctx, func() { stopped <- server.Shutdown(context.Background()) })
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return <-stopped
+}
