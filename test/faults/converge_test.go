@@ -1,0 +1,157 @@
+//go:build faults
+
+package faults
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/rig"
+)
+
+var (
+	mixLength = flag.Duration("mix", 30*time.Second, "how long the random mix of faults runs")
+	mixSeed   = flag.Uint64("seed", 1, "seed of the random mix")
+)
+
+func TestConverge(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, scaledTimers)
+	w.eventLostAcrossReconnect()
+	w.eventLostSilently()
+
+	// These two are never restarted, so whatever they leak adds up.
+	survivors := []*host{w.consumer, w.instances[0].host}
+	w.everySessionExpired()
+	before := w.usage(survivors)
+	w.mix(rand.New(rand.NewPCG(*mixSeed, 0)))
+
+	o := zktest.Observe(t, w.zk.ConnectString())
+	for _, h := range w.hosts() {
+		if got, want := h.Instances("orders"), w.listed(o); !slices.Equal(got, want) {
+			t.Errorf("a snapshot has %v, and ZooKeeper %v", got, want)
+		}
+	}
+	for i, after := range w.usage(survivors) {
+		t.Logf("before the mix %+v, after it %+v", before[i], after)
+		if after.goroutines > before[i].goroutines+3 || after.descriptors > before[i].descriptors+3 || after.liveBytes > before[i].liveBytes+8<<20 {
+			t.Errorf("sidecar %d has grown from %+v to %+v", i, before[i], after)
+		}
+	}
+}
+
+func (w *world) dropEvents(drop bool) { w.consumer.each(func(r *zktest.Relay) { r.DropEvents(drop) }) }
+
+func (w *world) eventLostAcrossReconnect() {
+	in := w.instances[0]
+	w.dropEvents(true)
+	w.command(in.host, "drain")
+	w.consumer.each((*zktest.Relay).Cut)
+	w.within(time.Now(), time.Second, "an event lost across a reconnect was made up for", w.sees(in))
+	w.dropEvents(false)
+	w.command(in.host, "resume")
+	w.settled()
+}
+
+func (w *world) eventLostSilently() {
+	in := w.instances[0]
+	w.dropEvents(true)
+	began := time.Now()
+	w.command(in.host, "drain")
+	w.dropEvents(false)
+	w.within(began, 6*w.session, "the slow comparison caught a lost event", w.sees(in))
+	w.command(in.host, "resume")
+	w.within(time.Now(), 2*w.interval+time.Second, "the watch worked again", w.sees())
+}
+
+// mix takes the faults in shuffled rounds, with a connection cut at a random
+// moment of each, so that faults also meet each other.
+func (w *world) mix(random *rand.Rand) {
+	anyInstance := func() *instance { return w.instances[random.IntN(2)] }
+	faults := []struct {
+		name string
+		do   func()
+	}{
+		{"every session expires", w.everySessionExpired},
+		{"one session expires", func() { w.expire(w.hosts()[random.IntN(4)]) }},
+		{"a node is deleted", func() { w.nodeDeleted(anyInstance()) }},
+		{"the parent is deleted", w.parentDeleted},
+		{"the leader is killed", w.leaderKilled},
+		{"quorum is lost", w.quorumLost},
+		{"the ensemble is wiped", w.ensembleWiped},
+		{"a service is killed", w.deadServiceLeaves},
+		{"a service freezes", w.frozenServiceLeaves},
+		{"a sidecar freezes", w.frozenSidecarLeavesAndComesBack},
+		{"a deploy with a drain", func() { w.restartWithDrain(anyInstance()) }},
+		{"a deploy with a stop", func() { w.restartSidecarFirst(w.instances[1]) }},
+		{"a supervised deploy", w.restartSupervised},
+		{"a sidecar is killed", func() {
+			w.instances[1].Kill()
+			w.instances[1].Start()
+		}},
+		{"a create's reply is lost", func() {
+			in := anyInstance()
+			in.relays[in.server()].LoseReply(zktest.OpCreate)
+			w.nodeDeleted(in)
+		}},
+		{"a host is partitioned", func() {
+			h := w.hosts()[random.IntN(4)]
+			h.each((*zktest.Relay).Stall)
+			time.Sleep(time.Duration(random.Int64N(int64(2 * w.session))))
+			h.each((*zktest.Relay).Heal)
+		}},
+	}
+	w.t.Logf("mixing for %v with -seed %d", *mixLength, *mixSeed)
+	for n, end := 0, time.Now().Add(*mixLength); time.Now().Before(end) && !w.t.Failed(); n++ {
+		if n%len(faults) == 0 {
+			random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+		}
+		fault, bystander := faults[n%len(faults)], w.hosts()[random.IntN(4)]
+		cut := time.AfterFunc(time.Duration(random.Int64N(int64(time.Second))), func() { bystander.each((*zktest.Relay).Cut) })
+		w.t.Logf("%s %s", time.Now().Format(time.StampMilli), fault.name)
+		fault.do()
+		cut.Stop()
+		w.repaired(time.Now(), fault.name)
+	}
+}
+
+type usage struct{ goroutines, descriptors, liveBytes int }
+
+// usage takes the least that each sidecar uses over a second at rest.
+func (w *world) usage(hosts []*host) []usage {
+	least := make([]usage, len(hosts))
+	w.load.without(func() {
+		rig.Client.CloseIdleConnections()
+		for round := range 20 {
+			for i, h := range hosts {
+				now := w.usageOf(h)
+				if round > 0 {
+					now = usage{min(now.goroutines, least[i].goroutines), min(now.descriptors, least[i].descriptors), min(now.liveBytes, least[i].liveBytes)}
+				}
+				least[i] = now
+			}
+			time.Sleep(50 * time.Millisecond)
+		}
+	})
+	return least
+}
+
+func (w *world) usageOf(h *host) usage {
+	_, metrics := rig.Fetch(w.t, http.MethodGet, "http://"+h.Admin+"/metrics")
+	value := func(name string) int {
+		var v float64
+		_, line, _ := strings.Cut(metrics, "\n"+name+" ")
+		if _, err := fmt.Sscan(line, &v); err != nil {
+			w.t.Fatalf("metric %s: %v", name, err)
+		}
+		return int(v)
+	}
+	return usage{value("go_goroutines"), value("process_open_fds"), value("go_memstats_heap_alloc_bytes")}
+}

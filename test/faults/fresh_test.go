@@ -1,0 +1,144 @@
+//go:build faults
+
+package faults
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/internal/zktest"
+)
+
+// TestFresh is not parallel, because its bounds are the tightest.
+func TestFresh(t *testing.T) {
+	w := newWorld(t, scaledTimers)
+	w.changesArriveWithin50ms()
+	w.flappingWritesNothing()
+	w.deadServiceLeaves()
+	w.frozenServiceLeaves()
+	w.supervisedServiceLeavesAtOnce()
+	w.deadHostLeaves()
+	w.frozenSidecarLeavesAndComesBack()
+}
+
+func (w *world) changesArriveWithin50ms() {
+	o := zktest.Observe(w.t, w.zk.ConnectString())
+	node := func(i int) string {
+		return "/dubbo/fleet/providers/" + url.QueryEscape(fmt.Sprintf("http://127.0.1.%d:80/fleet", i+1))
+	}
+	answers := func(want int) {
+		for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(200 * time.Microsecond) {
+			if reply, err := w.consumer.Query("udp", "all.fleet.zk.local", dns.TypeA); err == nil && len(reply.Answer) == want {
+				return
+			} else if time.Now().After(deadline) {
+				w.t.Fatalf("want %d answers: %v, %v", want, reply, err)
+			}
+		}
+	}
+	for i := range 10 {
+		o.Put(node(i), "")
+	}
+	answers(10)
+	var delays []time.Duration
+	for i := range 500 {
+		if i%2 == 0 {
+			o.Remove(node(i / 2 % 10))
+		} else {
+			o.Put(node(i/2%10), "")
+		}
+		written := time.Now()
+		answers(9 + i%2)
+		delays = append(delays, time.Since(written))
+	}
+	slices.Sort(delays)
+	p50, p99 := delays[len(delays)/2], delays[len(delays)*99/100]
+	if w.t.Logf("a change reaches DNS in %v at p50 and %v at p99 (bound 50ms)", p50, p99); p99 > 50*time.Millisecond {
+		w.t.Errorf("p99 is %v", p99)
+	}
+}
+
+func (w *world) flappingWritesNothing() {
+	// The check passes until the file exists, and then fails two times in three.
+	counter := filepath.Join(w.t.TempDir(), "probes")
+	check := fmt.Sprintf(`exec:[ ! -e %[1]s ] || { echo >> %[1]s; [ $(($(wc -l < %[1]s) %% 3)) = 0 ]; }`, counter)
+	flapper := w.newHost("--service", "flapper", "--port", "80", "--check", check, "--check-interval", "50ms")
+	flapper.AwaitPhase(admin.Registered)
+	before := flapper.writes()
+	w.must(os.WriteFile(counter, nil, 0o600))
+	zktest.Eventually(w.t, "the check has flapped ten times", func() bool {
+		probes, _ := os.ReadFile(counter)
+		return len(probes) >= 30
+	})
+	if n := flapper.writes() - before; n != 0 || before == 0 {
+		w.t.Errorf("%d writes to register, and %d while flapping", before, n)
+	}
+	flapper.Stop()
+}
+
+func (w *world) deadServiceLeaves() {
+	in, began := w.instances[0], time.Now()
+	w.load.crash(in.service.Kill)
+	w.within(began, fall*w.interval+time.Second, "a dead service left", w.sees(in))
+	in.service.Start()
+	w.settled()
+}
+
+func (w *world) frozenServiceLeaves() {
+	in, began := w.instances[1], time.Now()
+	in.service.Signal(syscall.SIGSTOP)
+	w.within(began, fall*(w.interval+w.timeout)+time.Second, "a frozen service left", w.sees(in))
+	in.service.Signal(syscall.SIGCONT)
+	w.settled()
+}
+
+func (w *world) supervisedServiceLeavesAtOnce() {
+	in, began := w.supervised(), time.Now()
+	w.load.crash(func() { w.killSupervised() })
+	w.within(began, 50*time.Millisecond, "a supervised service left", w.sees(in))
+	if status := in.Wait(); status != 128+int(syscall.SIGKILL) {
+		w.t.Errorf("the sidecar's exit status is %d", status)
+	}
+	in.Start()
+	w.settled()
+}
+
+// killSupervised kills the service and not its sidecar.
+func (w *world) killSupervised() {
+	output := w.supervised().Output()
+	var pid int
+	if _, err := fmt.Sscanf(output[strings.LastIndex(output, "pid="):], "pid=%d", &pid); err != nil {
+		w.t.Fatal(err)
+	}
+	w.must(syscall.Kill(pid, syscall.SIGKILL))
+	zktest.Eventually(w.t, "the service is dead", func() bool { return syscall.Kill(pid, 0) != nil })
+}
+
+func (w *world) deadHostLeaves() {
+	in, began := w.instances[0], time.Now()
+	in.each((*zktest.Relay).Stall)
+	in.Kill()
+	w.load.crash(in.service.Kill)
+	w.within(began, w.session+zkTick, "a dead host left", w.sees(in))
+	in.each((*zktest.Relay).Heal)
+	in.service.Start()
+	in.Start()
+	w.settled()
+}
+
+func (w *world) frozenSidecarLeavesAndComesBack() {
+	in, began := w.instances[1], time.Now()
+	in.Signal(syscall.SIGSTOP)
+	w.within(began, w.session+zkTick, "a frozen sidecar left", w.sees(in))
+	in.Signal(syscall.SIGCONT)
+	w.repaired(time.Now(), "thawed sidecar")
+}

@@ -1,0 +1,13 @@
+//go:build faults
+
+// Package faults holds the sidecar to its promises: built binaries, a real
+// three-node ensemble, and relays that cut, stall and lose, under steady load.
+package faults
+
+import (
+	"testing"
+
+	"github.com/zksidecar/zksidecar/test/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
