@@ -57,6 +57,9 @@ func startHold(ctx context.Context, t *ticket) (*Hold, error) {
 // lower fence than it has seen is safe from a holder that was paused.
 func (h *Hold) Fence() int64 { return h.fence }
 
+// Session is the one that the Hold depends on.
+func (h *Hold) Session() *session.Session { return h.ticket.s }
+
 // Done is closed when work under the Hold must stop. It stays closed.
 func (h *Hold) Done() <-chan struct{} { return h.ended }
 

@@ -1,6 +1,7 @@
 package coordination
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -52,6 +53,7 @@ type lease struct {
 	hold     *Hold
 	changed  chan struct{} // signals that keptUntil has moved
 	released chan struct{} // closed when the lock is free
+	ttl      time.Duration // as last asked for
 	// keptUntil is as late as the caller asked. One that overruns its Grant is
 	// therefore still alone, for as long as ZooKeeper can be reached.
 	keptUntil time.Time
@@ -86,7 +88,7 @@ func (l *Leases) Acquire(ctx context.Context, path, holder string, ttl time.Dura
 	return l.grant(held, ttl)
 }
 
-// Renew makes a lease last ttl from now.
+// Renew makes a lease last ttl from now. Zero means the ttl that it had.
 func (l *Leases) Renew(path, id string, ttl time.Duration) (Grant, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -94,7 +96,7 @@ func (l *Leases) Renew(path, id string, ttl time.Duration) (Grant, error) {
 	if err != nil {
 		return Grant{}, err
 	}
-	return l.grant(held, ttl)
+	return l.grant(held, cmp.Or(ttl, held.ttl))
 }
 
 // Release ends a lease, and waits until the lock is free or ctx ends. ErrNoLease
@@ -173,6 +175,7 @@ func (l *Leases) grant(held *lease, ttl time.Duration) (Grant, error) {
 	}
 	now := time.Now()
 	sure, _ := held.hold.Deadlines()
+	held.ttl = ttl
 	held.keepUntil(now.Add(ttl))
 	held.promised = earlier(held.keptUntil, sure)
 	return Grant{ID: held.id, Fence: held.hold.Fence(), TTL: max(0, held.promised.Sub(now))}, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	pathpkg "path"
 	"slices"
 	"strconv"
@@ -35,11 +36,11 @@ type Queue struct {
 
 // Standing describes a Queue at one moment.
 type Standing struct {
-	Held bool
+	Held bool `json:"held"`
 	// Holder is the id that the first member gave, and Fence its fencing token.
-	Holder  string
-	Fence   int64
-	Waiting int
+	Holder  string `json:"holder"`
+	Fence   int64  `json:"fence"`
+	Waiting int    `json:"waiting"`
 }
 
 // errRemoved means that someone has deleted our node.
@@ -192,4 +193,10 @@ func (t *ticket) leave(ctx context.Context) (err error) {
 		err = errors.Join(err, discard(ctx, t.s, path))
 	}
 	return ignore(err, session.ErrLost)
+}
+
+// ProcessID is an id by which a person can find this process.
+func ProcessID() string {
+	host, _ := os.Hostname() // the number alone is still of use
+	return fmt.Sprintf("%s:%d", host, os.Getpid())
 }

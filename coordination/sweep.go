@@ -33,6 +33,7 @@ type Sweep struct {
 	// Delete removes what is found. Without it nothing changes.
 	Delete bool
 	// Spare lists subtrees that are never entered, beside ZooKeeper's own and SettingsRoot.
+	// Empty entries name none.
 	Spare []string
 	// Chroot is the session's, so that it cannot hide a spared subtree.
 	Chroot string
@@ -50,15 +51,18 @@ func (sw Sweep) Validate() error {
 	if sw.Path == "/" {
 		return errors.New("/ cannot be swept; name the directory that holds the locks")
 	}
+	if err := session.ValidatePath(sw.Path); err != nil {
+		return err
+	}
 	if root, spared := sw.sparing(sw.Path); spared {
 		return fmt.Errorf("%s cannot be swept: the empty nodes in %s have a meaning", sw.Path, root)
 	}
-	return session.ValidatePath(sw.Path)
+	return nil
 }
 
 func (sw Sweep) sparing(path string) (root string, spared bool) {
 	for _, root := range slices.Concat(sw.Spare, []string{SystemRoot, SettingsRoot}) {
-		if Within(path, root) || Within(sw.Chroot+path, root) {
+		if root != "" && (Within(path, root) || Within(sw.Chroot+path, root)) {
 			return root, true
 		}
 	}

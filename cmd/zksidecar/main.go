@@ -29,6 +29,15 @@ func commands() []*cli.Command {
 		servicesCommand(),
 		instancesCommand(),
 		watchCommand(),
+
+		lockCommand(),
+		electCommand(),
+		counterCommand(),
+		idCommand(),
+		barrierCommand(),
+		sweepCommand(),
+		nodeCommand(),
+		deadmanCommand(),
 	}
 }
 

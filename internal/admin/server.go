@@ -15,7 +15,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/zksidecar/zksidecar/coordination"
 	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/session"
 )
 
 // Sidecar is what the API reports on and controls. The service argument picks
@@ -38,6 +40,8 @@ type Options struct {
 	Sidecar    Sidecar
 	Catalog    *discovery.Catalog
 	Collectors []prometheus.Collector
+	ZooKeeper  *session.Client
+	Leases     *coordination.Leases
 }
 
 // Server serves the local API.
@@ -59,7 +63,7 @@ type route struct {
 }
 
 func (s *Server) routes() []route {
-	return []route{
+	return append([]route{
 		{"GET /healthz", false, s.healthz},
 		{"GET /metrics", false, s.metrics()},
 		{"GET /v1/status", false, s.status},
@@ -72,7 +76,7 @@ func (s *Server) routes() []route {
 		{"PUT /v1/maintenance", true, s.maintenance},
 		{"DELETE /v1/maintenance", true, s.maintenance},
 		{"POST /v1/reload", true, s.reload},
-	}
+	}, s.coordinationRoutes()...)
 }
 
 // Handler serves the routes behind their guards.

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/coordination"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/dnsserver"
 	"github.com/zksidecar/zksidecar/internal/admin"
@@ -41,6 +42,7 @@ type Sidecar struct {
 
 	resolver *net.Resolver
 	client   *session.Client
+	leases   *coordination.Leases
 	catalog  *discovery.Catalog
 	tracker  *discovery.Tracker
 	peers    *state.Peers      // nil without a state directory
@@ -67,6 +69,7 @@ func New(opts Options, log *slog.Logger) (*Sidecar, error) {
 	}
 	cfg.Session.Resolver = s.resolver
 	s.client = session.New(cfg.Session, log)
+	s.leases = coordination.NewLeases(s.client, log)
 
 	tracking := discovery.Options{Roots: cfg.Roots, Watch: cfg.Watch, Hold: cfg.Hold, Resolver: s.resolver}
 	for _, upstream := range cfg.Balancer.Upstreams {
@@ -91,6 +94,7 @@ func New(opts Options, log *slog.Logger) (*Sidecar, error) {
 	if cfg.Admin.IsValid() {
 		s.admin = admin.New(admin.Options{
 			Listen: cfg.Admin, Domains: cfg.DNS.Domains, Sidecar: s, Catalog: s.catalog, Collectors: collectors,
+			ZooKeeper: s.client, Leases: s.leases,
 		}, log)
 	}
 	return s, nil

@@ -47,6 +47,7 @@ func (s *Sidecar) stop(patience context.Context, child *process.Child, sig sysca
 		}
 	}
 	s.balancer.Shutdown(finishing)
+	s.leases.Close(patience)
 	return status
 }
 

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/coordination"
+	"github.com/zksidecar/zksidecar/internal/process"
+)
+
+const deadmanName = "deadman"
+
+// deadmanCommand is the helper process that lock and elect start beside their command.
+func deadmanCommand() *cli.Command {
+	return &cli.Command{Name: deadmanName, Hidden: true, Action: func(*cli.Context) error {
+		process.Deadman(os.Stdin)
+		return nil
+	}}
+}
+
+// wrapper runs the user's command at the right time for a recipe.
+type wrapper struct {
+	*process.Attendant
+	*connection
+	path    string
+	command []string
+	// deadline is that of --timeout, counted from the start.
+	deadline time.Time
+}
+
+// wrapperAction is the action of a command that takes PATH -- COMMAND.
+func wrapperAction(act func(*cli.Context, *wrapper) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		args, command := splitArgs(c)
+		if len(args) != 1 || len(command) == 0 {
+			return wrongArguments(c)
+		}
+		if err := errors.Join(checkRecipePath(args[0]), findCommand(command[0])); err != nil {
+			return err
+		}
+		w := &wrapper{Attendant: process.NewAttendant(deadmanName), path: args[0], command: command, deadline: timeoutFromNow(c)}
+		if err := w.Await(c.Context, func(ctx context.Context) (err error) {
+			w.connection, err = connectBy(ctx, c, w.deadline)
+			return err
+		}); err != nil {
+			return recipeStatus(err)
+		}
+		defer w.close()
+
+		var reaping sync.WaitGroup
+		defer reaping.Wait()
+		ctx, stop := context.WithCancel(c.Context)
+		defer stop()
+		reaping.Go(func() { process.ReapOrphans(ctx) })
+		return recipeStatus(act(c, w))
+	}
+}
+
+// findCommand spares the user a long wait that could only end in "not found".
+func findCommand(name string) error {
+	if _, err := exec.LookPath(name); err != nil {
+		return exitWith(process.StartFailureStatus(err), fmt.Errorf("cannot run %s: %w", name, errors.Unwrap(err)))
+	}
+	return nil
+}
+
+// connectBy is connect that does not go on for long after a deadline.
+func connectBy(ctx context.Context, c *cli.Context, deadline time.Time) (*connection, error) {
+	const leastTime = 5 * time.Second // --timeout 0 still has to reach ZooKeeper
+	if !deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, max(time.Until(deadline), leastTime))
+		defer cancel()
+	}
+	return connect(ctx, c)
+}
+
+func (w *wrapper) newCommand(env ...string) *exec.Cmd {
+	cmd := exec.Command(w.command[0], w.command[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdin, os.Stdout, os.Stderr, append(os.Environ(), env...)
+	return cmd
+}
+
+// acquire waits for the first place in a queue.
+func (w *wrapper) acquire(c *cli.Context, recipe coordination.Recipe) (*coordination.Hold, error) {
+	var hold *coordination.Hold
+	if err := w.Await(c.Context, func(ctx context.Context) (err error) {
+		hold, err = coordination.Queue{Recipe: recipe, Path: w.path}.Acquire(ctx, w.client, holderID(c), w.deadline)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return hold, nil
+}
+
+// runHolding runs the command for no longer than hold stands. If it was lost, that
+// is the error: a command that exits cleanly when told to stop has still not finished.
+func (w *wrapper) runHolding(hold *coordination.Hold) error {
+	status, err := w.Run(w.newCommand(fmt.Sprint("ZKSIDECAR_FENCE=", hold.Fence())), hold)
+	if lost := hold.Err(); lost != nil {
+		return fmt.Errorf("%w; the command was stopped", lost)
+	}
+	return exitWith(status, err)
+}
+
+func (w *wrapper) release(ctx context.Context, hold *coordination.Hold) error {
+	return w.Await(ctx, hold.Release)
+}
+
+func idFlag() cli.Flag {
+	return &cli.StringFlag{Name: "id", Usage: "`NAME` by which others know this holder", DefaultText: "host:pid"}
+}
+
+func holderID(c *cli.Context) string {
+	if c.IsSet("id") {
+		return c.String("id")
+	}
+	return coordination.ProcessID()
+}

@@ -1,0 +1,123 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/zksidecar/zksidecar/coordination"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+const (
+	// maxName bounds a NAME and a holder's id, so that listings stay readable by Java.
+	maxName = 255
+	// sessionPatience is how long a request waits for ZooKeeper to be in reach.
+	sessionPatience = 2 * time.Second
+)
+
+// The directories that the API is confined to.
+const (
+	locksRoot    = coordination.Root + "/locks"
+	countersRoot = coordination.Root + "/counters"
+	idsRoot      = coordination.Root + "/ids"
+)
+
+func (s *Server) coordinationRoutes() []route {
+	return []route{
+		{"GET /v1/locks/{name}", true, recipe(locksRoot, s.showLock)},
+		{"POST /v1/locks/{name}", true, recipe(locksRoot, s.acquireLock, "ttl", "wait", "holder")},
+		{"PUT /v1/locks/{name}", true, recipe(locksRoot, s.renewLock, "lease", "ttl")},
+		{"DELETE /v1/locks/{name}", true, recipe(locksRoot, s.releaseLock, "lease")},
+		{"GET /v1/counters/{name}", true, recipe(countersRoot, s.getCounter)},
+		{"POST /v1/counters/{name}", true, recipe(countersRoot, s.addToCounter, "by", "bits")},
+		{"POST /v1/ids/{name}", true, recipe(idsRoot, s.nextIDs, "count")},
+		{"GET /v1/config/{name}", true, recipe(coordination.SettingsRoot, s.getConfig, "index", "wait")},
+		{"PUT /v1/config/{name}", true, recipe(coordination.SettingsRoot, s.putConfig)},
+		{"DELETE /v1/config/{name}", true, recipe(coordination.SettingsRoot, s.deleteConfig)},
+	}
+}
+
+// recipe hands handle the path of NAME under root. It refuses what handle would
+// not read: a misspelt or misplaced "by" must not quietly add 1.
+func recipe(root string, handle func(w http.ResponseWriter, r *http.Request, path string) error, params ...string) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		name := r.PathValue("name")
+		if len(name) > maxName || strings.Contains(name, "/") || session.ValidatePath(root+"/"+name) != nil {
+			return Errorf(http.StatusBadRequest, "a name is at most %d bytes that ZooKeeper allows in the name of one node, with no slash", maxName)
+		}
+		query, err := url.ParseQuery(r.URL.RawQuery)
+		if err != nil {
+			return Errorf(http.StatusBadRequest, "the query: %v", err)
+		}
+		for param, values := range query {
+			if !slices.Contains(params, param) || len(values) > 1 {
+				return Errorf(http.StatusBadRequest, "the parameter %q is unknown or repeated; this route takes %q", param, params)
+			}
+		}
+		if root != coordination.SettingsRoot && r.ContentLength != 0 {
+			return Errorf(http.StatusBadRequest, "this route takes no body; its parameters go in the URL's query")
+		}
+		if err := handle(w, r, root+"/"+name); err != nil {
+			return recipeError(err)
+		}
+		return nil
+	}
+}
+
+var recipeStatuses = []struct {
+	status int
+	errs   []error
+}{
+	{http.StatusGatewayTimeout, []error{coordination.ErrUnknownOutcome}},
+	{http.StatusServiceUnavailable, []error{session.ErrLost, coordination.ErrStopping, context.Canceled, context.DeadlineExceeded}},
+	{http.StatusConflict, []error{coordination.ErrOtherRecipe, coordination.ErrOverflow}},
+	{http.StatusPreconditionFailed, []error{coordination.ErrConflict}},
+	{http.StatusGone, []error{coordination.ErrNoLease}},
+	{http.StatusTooManyRequests, []error{coordination.ErrTooManyLeases}},
+	{http.StatusRequestEntityTooLarge, []error{session.ErrTooLarge}},
+	{http.StatusForbidden, []error{session.ErrNoAuth}},
+}
+
+func recipeError(err error) error {
+	for _, known := range recipeStatuses {
+		if slices.ContainsFunc(known.errs, func(kind error) bool { return errors.Is(err, kind) }) {
+			return Errorf(known.status, "%v", err)
+		}
+	}
+	return err
+}
+
+func (s *Server) session(r *http.Request) (*session.Session, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), sessionPatience)
+	defer cancel()
+	return s.opts.ZooKeeper.Session(ctx)
+}
+
+func durationParam(r *http.Request, name string, preset, least, most time.Duration) (time.Duration, error) {
+	if !r.URL.Query().Has(name) {
+		return preset, nil
+	}
+	d, err := time.ParseDuration(r.URL.Query().Get(name))
+	if err != nil || d < least || d > most {
+		return 0, Errorf(http.StatusBadRequest, "%s must be a duration like 5s, from %v to %v", name, least, most)
+	}
+	return d, nil
+}
+
+func numberParam(r *http.Request, name string, preset, least, most int64) (int64, error) {
+	if !r.URL.Query().Has(name) {
+		return preset, nil
+	}
+	// A plus sign arrives as a space.
+	n, err := strconv.ParseInt(strings.TrimSpace(r.URL.Query().Get(name)), 10, 64)
+	if err != nil || n < least || n > most {
+		return 0, Errorf(http.StatusBadRequest, "%s must be a whole number from %d to %d", name, least, most)
+	}
+	return n, nil
+}

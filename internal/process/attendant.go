@@ -1,0 +1,164 @@
+package process
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// lingerTime is how long what a command leaves in its group may go on by itself,
+// as the far end of a process substitution must, and then how long it has to stop.
+const lingerTime = 2 * time.Second
+
+var (
+	endingSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}
+	otherSignals  = []os.Signal{syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH}
+)
+
+// Permit is a right to run that lasts only as long as it is renewed.
+type Permit interface {
+	// Done is closed when the right has ended.
+	Done() <-chan struct{}
+	// Renewed receives when the Deadlines have moved.
+	Renewed() <-chan struct{}
+	// Deadlines says when the right ends, and by when the command must be dead.
+	Deadlines() (stop, kill time.Time)
+}
+
+// Interrupted is the error of a wait that a signal ended.
+type Interrupted struct{ Signal syscall.Signal }
+
+func (i Interrupted) Error() string { return i.Signal.String() }
+
+// Status is the exit status that a shell gives for the signal.
+func (i Interrupted) Status() int { return 128 + int(i.Signal) }
+
+// StartError is the error of a command that could not be run.
+type StartError struct{ error }
+
+// Status is the exit status that a shell gives for it.
+func (e StartError) Status() int { return StartFailureStatus(e.error) }
+
+// Attendant waits for something on behalf of a user's command, and then stands in
+// for the command while it runs: it passes on signals and lends the terminal. It
+// takes over the signals of the whole process for good.
+type Attendant struct {
+	signals chan os.Signal
+	deadman []string
+	// Dismissed is set once SIGINT, SIGTERM or SIGQUIT has been passed on.
+	Dismissed bool
+}
+
+// NewAttendant returns an Attendant. deadman are the arguments with which this
+// program runs Deadman.
+func NewAttendant(deadman ...string) *Attendant {
+	a := &Attendant{signals: make(chan os.Signal, 16), deadman: deadman}
+	for _, sig := range slices.Concat(endingSignals, otherSignals) {
+		if !signal.Ignored(sig) { // as under nohup, whose choice the command inherits
+			signal.Notify(a.signals, sig)
+		}
+	}
+	return a
+}
+
+// Await runs wait, and cancels it with Interrupted on a signal that would end a
+// program. A second such signal abandons it, so the program should then exit.
+func (a *Attendant) Await(ctx context.Context, wait func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	result := make(chan error, 1)
+	go func() { result <- wait(ctx) }()
+	var interrupted error
+	for {
+		select {
+		case err := <-result:
+			if interrupted != nil {
+				return interrupted
+			}
+			return err
+		case sig := <-a.signals:
+			if !slices.Contains(endingSignals, sig) {
+				continue
+			}
+			if interrupted != nil {
+				return interrupted
+			}
+			interrupted = Interrupted{sig.(syscall.Signal)}
+			cancel(interrupted)
+		}
+	}
+}
+
+// Run runs cmd until its whole process group has ended, and returns its exit
+// status. If permit is not nil the group does not outlive it, even if this
+// process is paused or killed.
+func (a *Attendant) Run(cmd *exec.Cmd, permit Permit) (int, error) {
+	var (
+		guard            *deadman
+		renewed, revoked <-chan struct{}
+	)
+	if permit != nil {
+		var err error
+		if guard, err = startDeadman(a.deadman); err != nil {
+			return 0, fmt.Errorf("start the process that watches over the command: %w", err)
+		}
+		defer guard.dismiss()
+		renewed, revoked = permit.Renewed(), permit.Done()
+	}
+	tty := openTerminal()
+	defer tty.close()
+	child, err := Start(cmd)
+	if err != nil {
+		return 0, StartError{err}
+	}
+	if permit != nil {
+		guard.arm(child, permit)
+	}
+
+	for exited, lingered, poll := child.Done(), (<-chan time.Time)(nil), tty.poll(); ; {
+		select {
+		case sig := <-a.signals:
+			a.forward(child, sig.(syscall.Signal))
+		case <-renewed:
+			guard.arm(child, permit)
+		case <-exited:
+			exited, lingered, poll = nil, time.After(lingerTime), time.Tick(groupPoll)
+		case <-poll:
+			tty.lendIfWanted(child)
+		case <-revoked:
+			_, kill := permit.Deadlines()
+			return stopBy(child, kill), nil
+		case <-lingered:
+			kill := time.Now().Add(lingerTime)
+			if permit != nil {
+				if _, limit := permit.Deadlines(); limit.Before(kill) {
+					kill = limit
+				}
+			}
+			return stopBy(child, kill), nil
+		}
+		if exited == nil && syscall.Kill(-child.pid, 0) != nil {
+			return child.Wait(), nil
+		}
+	}
+}
+
+func (a *Attendant) forward(child *Child, sig syscall.Signal) {
+	child.SignalGroup(sig)
+	// To a daemon, SIGHUP means "reload".
+	if sig != syscall.SIGHUP && slices.Contains(endingSignals, os.Signal(sig)) {
+		a.Dismissed = true
+		child.SignalGroup(syscall.SIGCONT)
+	}
+}
+
+func stopBy(child *Child, kill time.Time) int {
+	ctx, cancel := context.WithDeadline(context.Background(), kill)
+	defer cancel()
+	return child.Stop(ctx, syscall.SIGTERM)
+}

@@ -1,0 +1,95 @@
+package process
+
+import (
+	"encoding/binary"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// order tells Deadman which group to kill, and when.
+type order struct {
+	Group int64
+	At    time.Duration // on the system's monotonic clock, which processes share
+}
+
+// Deadman is the body of a process that kills a group when its orders stop coming
+// in time, or end. No timer in the process that gives them could do that while it
+// is paused, and the kernel ends only the direct child of one that is killed.
+func Deadman(orders io.Reader) {
+	signal.Ignore(endingSignals...) // a service manager sends them to everyone
+	received := make(chan order)
+	go func() {
+		defer close(received)
+		var next order
+		for binary.Read(orders, binary.BigEndian, &next) == nil && next.Group > 1 {
+			received <- next
+		}
+	}()
+	latest, armed := <-received
+	if !armed {
+		return
+	}
+	for armed {
+		select {
+		case next, ok := <-received:
+			if armed = ok; ok {
+				latest = next
+			}
+		case <-time.After(latest.At - monotonic()):
+			armed = false
+		}
+	}
+	_ = syscall.Kill(-int(latest.Group), syscall.SIGKILL) // fails only if the group is empty
+}
+
+func monotonic() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // every system has this clock
+	return time.Duration(now.Nano())
+}
+
+// deadman is the near end of a process that runs Deadman.
+type deadman struct {
+	cmd    *exec.Cmd
+	orders *os.File
+}
+
+func startDeadman(args []string) (*deadman, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	far, orders, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer far.Close()
+	// Not Start: it has to outlive this process. In a group of its own it is not
+	// stopped or killed along with this one.
+	cmd := exec.Command(self, args...)
+	cmd.Stdin, cmd.SysProcAttr = far, &syscall.SysProcAttr{Setpgid: true}
+	if err := cmd.Start(); err != nil {
+		orders.Close()
+		return nil, err
+	}
+	return &deadman{cmd, orders}, nil
+}
+
+// arm ignores failure: without the deadman, this process still has its own timer.
+func (d *deadman) arm(child *Child, permit Permit) {
+	_, kill := permit.Deadlines()
+	_ = d.orders.SetWriteDeadline(time.Now().Add(groupPoll))
+	_ = binary.Write(d.orders, binary.BigEndian, order{int64(child.pid), monotonic() + time.Until(kill)})
+}
+
+func (d *deadman) dismiss() {
+	_ = d.cmd.Process.Kill()
+	_ = d.cmd.Wait() // ReapOrphans may have been first
+	d.orders.Close()
+}
