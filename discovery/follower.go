@@ -3,7 +3,6 @@ package discovery
 import (
 	"context"
 	"log/slog"
-	"net/netip"
 	"sync"
 	"time"
 
@@ -35,8 +34,7 @@ type follower struct {
 func newFollower(t *Tracker, name string) *follower {
 	return &follower{
 		Tracker: t, name: name, log: t.log.With("service", name), created: time.Now(),
-		nodes: newNodes(t.opts.Roots, name), hosts: newHosts(t.opts.Resolver),
-		ghosts: ghosts{failingSince: map[netip.AddrPort]time.Time{}, found: map[netip.AddrPort]bool{}},
+		nodes: newNodes(t.opts.Roots, name), hosts: newHosts(t.opts.Resolver), ghosts: newGhosts(),
 	}
 }
 

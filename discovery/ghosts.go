@@ -27,6 +27,10 @@ type ghosts struct {
 	found        map[netip.AddrPort]bool
 }
 
+func newGhosts() ghosts {
+	return ghosts{failingSince: map[netip.AddrPort]time.Time{}, found: map[netip.AddrPort]bool{}}
+}
+
 // probeRound maps each address that was probed to whether it took a connection.
 type probeRound map[netip.AddrPort]bool
 

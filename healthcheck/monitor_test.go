@@ -1,0 +1,51 @@
+package healthcheck
+
+import (
+	"log/slog"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestVerdictNeedsAStreak(t *testing.T) {
+	for probes, want := range map[string]Health{
+		"+": Unknown, "++": Passing, "--": Unknown, "---": Failing, "+-+-+-": Unknown,
+		"++--": Passing, "++--+--": Passing, "++---": Failing, "---+-+": Failing, "---++": Passing,
+	} {
+		v := verdict{health: Unknown, rise: 2, fall: 3}
+		for _, probe := range probes {
+			v.observe(probe == '+')
+		}
+		if v.health != want {
+			t.Errorf("after %s it is %s, want %s", probes, v.health, want)
+		}
+	}
+}
+
+func TestEveryCheckMustPassAndHeartbeatsRunOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		short, long := Check{kind: heartbeat, ttl: 10 * time.Second}, Check{kind: heartbeat, ttl: time.Hour}
+		m := NewMonitor(Options{Checks: []Check{long, short}, Interval: time.Second, Timeout: time.Second, Rise: 2, Fall: 3}, nil, slog.New(slog.DiscardHandler))
+		verdicts := make(chan Health, 10)
+		go m.Run(t.Context(), Target{}, func(h Health) { verdicts <- h })
+		after := func(d time.Duration, want ...Health) {
+			t.Helper()
+			time.Sleep(d)
+			synctest.Wait()
+			var got []Health
+			for len(verdicts) > 0 {
+				got = append(got, <-verdicts)
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		}
+		after(9500 * time.Millisecond)
+		after(2*time.Second, Failing)
+		m.Heartbeat()
+		after(time.Second, Passing)
+		after(9 * time.Second)
+		after(time.Second, Failing)
+	})
+}
