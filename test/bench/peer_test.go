@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/process"
+	"github.com/zksidecar/zksidecar/test/rig"
 )
 
 // findTool looks for a program under the repository's .tools, where `make bench`
@@ -73,24 +73,10 @@ func writeFile(t *testing.T, name, content string) string {
 func startPeer(t *testing.T, program string, args ...string) int {
 	t.Helper()
 	dir := t.TempDir()
-	log, err := os.Create(filepath.Join(dir, "log"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer log.Close()
-	cmd := exec.Command("taskset", append([]string{"--cpu-list", serverCore(t), program}, args...)...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
-	cmd.Env = []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH")} // no proxy settings, and no state left behind
-	child, err := process.Start(cmd)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		child.Kill()
-		if t.Failed() {
-			out, _ := os.ReadFile(log.Name())
-			t.Logf("%s:\n%s", program, out[max(0, len(out)-4096):])
-		}
-	})
-	return child.PID()
+	// An empty environment has no proxy settings, and no home to leave state in.
+	launch := []string{"env", "--ignore-environment", "--chdir", dir, "HOME=" + dir, "PATH=" + os.Getenv("PATH"),
+		"taskset", "--cpu-list", serverCore(t), program}
+	peer := rig.NewProcess(t, append(launch, args...)...)
+	peer.Start()
+	return peer.PID()
 }

@@ -12,7 +12,11 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/zksidecar/zksidecar/test/rig"
 )
+
+func TestMain(m *testing.M) { rig.Main(m) }
 
 var (
 	rounds   = flag.Int("rounds", 3, "turns that each server gets; the median is reported")
