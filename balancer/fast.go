@@ -118,20 +118,31 @@ func (f *fastConn) exchange(req *fastpath.Request) error {
 // try sends the request to the call's current instance.
 func (f *fastConn) try(edits fastpath.Edits) *failure {
 	c := &f.call
-	upstream, reused := c.instance.sockets.take(c.tryBegan, c.replayable)
-	asked := c.tryBegan
-	if !reused {
-		var err error
-		if upstream, err = c.dial(f.ctx); err != nil {
-			return &failure{err: err}
+	for {
+		upstream, ok := c.instance.sockets.take(c.tryBegan, c.replayable)
+		if !ok {
+			break
 		}
-		asked = time.Now()
+		if failed := f.ask(upstream, edits, c.tryBegan); failed == nil {
+			return nil
+		} else if !errors.Is(failed.err, socket.ErrNotQuiet) {
+			failed.reused = true
+			return failed
+		}
 	}
+	upstream, err := c.dial(f.ctx)
+	if err != nil {
+		return &failure{err: err}
+	}
+	return f.ask(upstream, edits, time.Now())
+}
+
+func (f *fastConn) ask(upstream *socket.Conn, edits fastpath.Edits, now time.Time) *failure {
 	if f.upstream.Store(upstream); f.ctx.Err() != nil {
 		f.dropUpstream()
 	}
 
-	f.watchdog.arm(c, upstream, asked)
+	f.watchdog.arm(&f.call, upstream, now)
 	sent, answering, err := f.client.Ask(upstream, edits)
 	if overdue := f.watchdog.disarm(); overdue != nil {
 		err = overdue
@@ -143,7 +154,7 @@ func (f *fastConn) try(edits fastpath.Edits) *failure {
 	if errors.Is(err, socket.ErrWrite) {
 		f.gone() // it missed an interim response
 	}
-	return &failure{err: err, sent: sent, answering: answering, reused: reused}
+	return &failure{err: err, sent: sent, answering: answering}
 }
 
 func (f *fastConn) relay(last bool, result *outcome) error {

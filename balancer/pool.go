@@ -1,11 +1,10 @@
 package balancer
 
 import (
+	"io"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 )
 
 const (
@@ -17,39 +16,27 @@ const (
 	freshFor = 900 * time.Millisecond
 )
 
-type poolable interface {
-	Peek() socket.State
-	Close() error
-}
-
 // idlePool holds connections that carry one request at a time.
-type idlePool[C poolable] struct {
+type idlePool[C io.Closer] struct {
 	mu      sync.Mutex
 	idle    []idleConn[C] // oldest first
 	retired bool
 }
 
-type idleConn[C poolable] struct {
+type idleConn[C io.Closer] struct {
 	conn  C
 	since time.Time
 }
 
-// take returns the connection that was used last, if it is fit for a request. One
-// that the server has closed, or has written on unasked, never is.
+// take returns the connection that was used last, if it is fresh enough. The caller
+// must see that the server has not closed it, or written on it unasked.
 func (p *idlePool[C]) take(now time.Time, replayable bool) (conn C, ok bool) {
-	for {
-		last, ok := p.pop()
-		switch {
-		case !ok:
-			return conn, false
-		case !replayable && now.Sub(last.since) >= freshFor:
-			last.conn.Close() // the caller's new connection takes its place
-			return conn, false
-		case last.conn.Peek() == socket.Quiet:
-			return last.conn, true
-		}
-		last.conn.Close()
+	last, ok := p.pop()
+	if ok && !replayable && now.Sub(last.since) >= freshFor {
+		last.conn.Close() // the caller's new connection takes its place
+		return conn, false
 	}
+	return last.conn, ok
 }
 
 func (p *idlePool[C]) pop() (last idleConn[C], ok bool) {

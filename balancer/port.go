@@ -27,12 +27,14 @@ type port struct {
 }
 
 func (b *Balancer) openPort(u Upstream) (*port, error) {
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(u.Listen))
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // on by default, and only a cost between neighbours
+	listener, err := config.Listen(context.Background(), "tcp", u.Listen.String())
 	if err != nil {
 		return nil, err
 	}
 	service, _ := b.cutDomain(u.Service)
-	return &port{b: b, listener: listener, service: service, tcp: u.TCP, loopback: u.Listen.Addr().IsLoopback()}, nil
+	return &port{b: b, listener: listener.(*net.TCPListener), service: service, tcp: u.TCP, loopback: u.Listen.Addr().IsLoopback()}, nil
 }
 
 func (p *port) addr() netip.AddrPort { return addrPort(p.listener.Addr()) }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -86,7 +87,7 @@ func (x *exchange) link(req *http.Request) (l *link, reused bool, err error) {
 	}
 	if !wantH2 || in.declinedH2.Load() {
 		for l, ok := in.http1.take(now, x.replayable); ok; l, ok = in.http1.take(now, x.replayable) {
-			if l.client.Reserve() == nil {
+			if l.Peek() == socket.Quiet && l.client.Reserve() == nil {
 				return l, true, nil
 			}
 			l.Close()

@@ -35,12 +35,12 @@ type work struct {
 	size   int    // of the current request
 
 	request  Request
+	question []byte // the request as the instance gets it
 	response response
 	pair     pair
-	// out holds the request for the instance, and then the response for the client.
-	// It is larger than what is read, for the headers that are added.
-	out     [socket.BufferSize + 1024]byte
-	replies socket.Buffer
+	// These are taken only when the response comes. Most then go out without a wait,
+	// so that the same two buffers serve all clients and stay in the processor's cache.
+	replies, out *socket.Buffer
 }
 
 var spareWork = sync.Pool{New: func() any { return new(work) }}
@@ -90,18 +90,18 @@ func (c *Client) gather() (err error) {
 }
 
 // Ask sends the request to an instance, and reads the head of its response. After
-// a failure it may be called again, and reports how far it came.
+// a failure it reports how far it came, and unless the instance was answering it may
+// be called again. With socket.ErrNotQuiet, nothing was sent.
 func (c *Client) Ask(instance *socket.Conn, edits Edits) (sent, answering bool, err error) {
 	c.pair = pair{client: c.conn, instance: instance}
-	if n, err := instance.Write(c.request.appendTo(c.out[:0], edits)); err != nil {
-		return n > 0, false, err
-	}
-	n, err := instance.Read(c.replies[:])
+	c.question = c.request.appendTo(c.question[:0], edits)
+	replies, n, err := instance.Ask(c.question)
 	if err != nil {
-		return true, false, err
+		return instance.Written() > 0, false, err
 	}
+	c.replies, c.out = replies, socket.NewBuffer()
 	c.response = response{
-		wire: &c.pair, buf: c.replies[:], unread: c.replies[:n], out: c.out[:0],
+		wire: &c.pair, buf: replies[:], unread: replies[:n], out: c.out[:0],
 		headOnly: c.request.Method == http.MethodHead, fields: c.response.fields,
 	}
 	return true, true, c.response.readHead()
@@ -114,6 +114,11 @@ func (c *Client) Relay(closing bool) Result { return c.response.relay(closing) }
 // Done ends the current request. The read deadline must be set again before Next.
 func (c *Client) Done() {
 	c.lookout.stop()
+	if c.replies != nil {
+		c.out.Release()
+		c.replies.Release()
+		c.replies, c.out, c.response.unusual = nil, nil, nil
+	}
 	if c.unread = c.unread[c.size:]; len(c.unread) == 0 {
 		c.Release()
 	}

@@ -22,16 +22,15 @@ type Conn struct {
 	// a closure for each call would be an allocation.
 	in, out       transfer
 	receive, send func(fd uintptr) bool
-	peek          func(fd uintptr)
-	peeked        State
 	borrowed      *Buffer // taken by receive for Await
 }
 
 type transfer struct {
-	buf   []byte
-	limit int // for a read without buf
-	n     int
-	errno syscall.Errno
+	buf      []byte
+	limit    int    // for a read without buf
+	question []byte // to be written before a read
+	n        int
+	err      error
 }
 
 // New takes over an open connection.
@@ -39,7 +38,6 @@ func New(tcp *net.TCPConn) *Conn {
 	raw, _ := tcp.SyscallConn() // fails only for a nil connection
 	c := &Conn{Conn: tcp, tcp: tcp, raw: raw}
 	c.receive, c.send = c.tryReceive, c.trySend
-	c.peek = func(fd uintptr) { c.peeked = stateOf(fd) }
 	return c
 }
 
@@ -56,6 +54,24 @@ func (c *Conn) Read(p []byte) (int, error) {
 // releases the buffer.
 func (c *Conn) Await(limit int) (*Buffer, int, error) {
 	c.in = transfer{limit: min(limit, BufferSize)}
+	return c.finishAwait()
+}
+
+// ErrNotQuiet says that the peer had closed or spoken before it was asked.
+var ErrNotQuiet = errors.New("it closed the connection or wrote on it before it was asked")
+
+// Ask writes a question on a Quiet connection, and is then Await for the answer.
+// It saves the read that would find nothing yet. Written then says how much of the
+// question went out.
+func (c *Conn) Ask(question []byte) (*Buffer, int, error) {
+	c.in, c.out = transfer{limit: BufferSize, question: question}, transfer{}
+	return c.finishAwait()
+}
+
+// Written is the number of bytes that the last Write or Ask sent.
+func (c *Conn) Written() int { return c.out.n }
+
+func (c *Conn) finishAwait() (*Buffer, int, error) {
 	n, err := c.finishRead()
 	buf := c.borrowed
 	c.borrowed = nil
@@ -68,52 +84,62 @@ func (c *Conn) Await(limit int) (*Buffer, int, error) {
 
 func (c *Conn) finishRead() (int, error) {
 	err := c.raw.Read(c.receive)
-	c.in.buf = nil
+	c.in.buf, c.in.question = nil, nil
 	switch {
 	case err != nil:
 		return 0, asOp("read", err)
-	case c.in.errno != 0:
-		return 0, c.failure("read", c.in.errno)
+	case c.in.err != nil:
+		return 0, c.in.err
 	case c.in.n == 0:
 		return 0, io.EOF
 	}
 	return c.in.n, nil
 }
 
+// tryReceive reports whether the read is over. If not, it is called again when the
+// poller has news. News from before the first call is lost, so Ask looks first.
 func (c *Conn) tryReceive(fd uintptr) bool {
-	if c.in.buf != nil {
-		c.in.n, c.in.errno = recv(fd, c.in.buf, 0)
-		return c.in.errno != syscall.EAGAIN
+	if question := c.in.question; question != nil {
+		c.in.question, c.in.err = nil, ErrNotQuiet
+		if stateOf(fd) == Quiet {
+			_, c.in.err = c.Write(question)
+		}
+		return c.in.err != nil
 	}
-	buf := NewBuffer()
-	if c.in.n, c.in.errno = recv(fd, buf[:c.in.limit], 0); c.in.errno == syscall.EAGAIN {
-		buf.Release()
-		return false
+	into := c.in.buf
+	if into == nil {
+		c.borrowed = NewBuffer()
+		into = c.borrowed[:c.in.limit]
 	}
-	c.borrowed = buf
-	return true
+	var errno syscall.Errno
+	if c.in.n, errno = recv(fd, into, 0); errno != syscall.EAGAIN {
+		c.in.err = c.failure("read", errno)
+		return true
+	}
+	if c.borrowed != nil {
+		c.borrowed.Release()
+		c.borrowed = nil
+	}
+	return false
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
 	c.out = transfer{buf: p}
 	err := c.raw.Write(c.send)
 	c.out.buf = nil
-	switch {
-	case err != nil:
+	if err != nil {
 		return c.out.n, asOp("write", err)
-	case c.out.errno != 0:
-		return c.out.n, c.failure("write", c.out.errno)
 	}
-	return c.out.n, nil
+	return c.out.n, c.out.err
 }
 
 func (c *Conn) trySend(fd uintptr) bool {
-	for c.out.n < len(c.out.buf) {
-		var n int
-		if n, c.out.errno = send(fd, c.out.buf[c.out.n:]); c.out.errno != 0 {
-			return c.out.errno != syscall.EAGAIN
+	for c.out.n < len(c.out.buf) && c.out.err == nil {
+		n, errno := send(fd, c.out.buf[c.out.n:])
+		if errno == syscall.EAGAIN {
+			return false
 		}
-		c.out.n += n
+		c.out.n, c.out.err = c.out.n+max(n, 0), c.failure("write", errno)
 	}
 	return true
 }
@@ -137,13 +163,11 @@ const (
 	Closed
 )
 
-// Peek looks without reading or waiting. It may run beside a Read, but not
-// beside another Peek.
+// Peek looks without reading or waiting. It may run beside a Read.
 func (c *Conn) Peek() State {
-	if c.raw.Control(c.peek) != nil {
-		return Closed
-	}
-	return c.peeked
+	state := Closed
+	_ = c.raw.Control(func(fd uintptr) { state = stateOf(fd) }) // fails only if it is closed
+	return state
 }
 
 // Wait blocks like a read until the connection is not Quiet, but takes nothing.
@@ -167,7 +191,11 @@ func stateOf(fd uintptr) State {
 	}
 }
 
+// failure is the error that package net would give for errno, or nil.
 func (c *Conn) failure(op string, errno syscall.Errno) error {
+	if errno == 0 {
+		return nil
+	}
 	return &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError(op, errno)}
 }
 

@@ -89,7 +89,7 @@ func (p pipe) drain(dst *Conn, held int) (moved int, err error) {
 		}
 		return true
 	})
-	if err == nil && errno != 0 {
+	if err == nil {
 		err = dst.failure("write", errno)
 	}
 	if err != nil {
