@@ -232,6 +232,17 @@ func TestPipelinedRequestsKeepTheirOrder(t *testing.T) {
 	})
 }
 
+func TestEmptyLineAfterABodyIsIgnored(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, r *rig) {
+		r.publish("orders", serve(t, echoBody).Endpoint)
+		const post = "POST /orders HTTP/1.1\nHost: localhost\nContent-Length: 1\n\n"
+		w := r.dial()
+		w.send(post+"a\n").reply().is(t, 200, "a")
+		w.send(post+"b").reply().is(t, 200, "b")
+		w.send("\n"+post+"c").reply().is(t, 200, "c")
+	})
+}
+
 func TestSurplusBytesReachNoOtherRequest(t *testing.T) {
 	const ok, planted = "HTTP/1.1 200 OK\nContent-Length: 2\n\nok", "HTTP/1.1 200 OK\nContent-Length: 7\n\nplanted"
 	onBothPaths(t, func(t *testing.T, r *rig) {
@@ -295,4 +306,39 @@ func TestPlainTrafficStaysOnTheFastPath(t *testing.T) {
 			t.Errorf("handed to net/http: %v", handed)
 		}
 	})
+}
+
+func TestConnectionReturnsToTheFastPathAfterAnUpload(t *testing.T) {
+	t.Parallel()
+	const upload = "POST /reply HTTP/1.1\nHost: localhost\nTransfer-Encoding: chunked\n\n1\na\n0\n\n"
+	const chunks = "HTTP/1.1 200 OK\nTransfer-Encoding: chunked\n\n2\nok\n0\n"
+	for _, c := range []struct {
+		response  string
+		status    int
+		body, sum string
+		handovers float64
+	}{
+		{"HTTP/1.1 200 OK\nContent-Length: 2\n\nok", 200, "ok", "", 2},
+		{"HTTP/1.1 200 OK\nContent-Length: 0\n\n", 200, "", "", 2},
+		{"HTTP/1.1 204 No Content\n\n", 204, "", "", 2},
+		{"HTTP/1.0 200 OK\n\n", 200, "", "", 2},
+		{chunks + "\n", 200, "ok", "", 2},
+		{chunks + "Sum: 1\n\n", 200, "ok", "1", 1}, // net/http has yet to write the trailer
+	} {
+		r := start(t)
+		r.publish("orders", serve(t, saying("next")).Endpoint)
+		w := r.dial()
+		for range 2 {
+			r.publish("reply", answering(t, c.response))
+			got := w.send(upload).reply()
+			if got.is(t, c.status, c.body); got.trailer.Get("Sum") != c.sum {
+				t.Errorf("%q: trailer %v", c.response, got.trailer)
+			}
+			r.awaitMetric(1, "connections")
+			w.send(getOrders).reply().is(t, 200, "next")
+		}
+		if n := r.metric("handovers_total"); n != c.handovers {
+			t.Errorf("%q: %v handovers, want %v", c.response, n, c.handovers)
+		}
+	}
 }

@@ -78,7 +78,7 @@ func (b *Balancer) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	x.upload.body = r.Body
 	x.upload.complete.Store(r.ContentLength == 0)
 
-	returned := false
+	first, returned := !x.conn.used.Swap(true), false
 	defer func() {
 		if !returned && !r.ProtoAtLeast(1, 1) {
 			x.conn.Reset() // a plain close is how HTTP/1.0 ends a whole response
@@ -98,6 +98,9 @@ func (b *Balancer) serveHTTP(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).EnableFullDuplex() // both versions of HTTP have it
 		}
 		b.proxy.ServeHTTP(x, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
+		if first && x.mayHandBack() {
+			x.handBack()
+		}
 	}
 	returned = true
 }
@@ -154,12 +157,10 @@ func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
 
 // Hijack keeps what the client sent early, which ReverseProxy would lose.
 func (x *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	_, buffered, err := http.NewResponseController(x.ResponseWriter).Hijack()
+	buffered, err := x.conn.reclaim(x.ResponseWriter)
 	if err != nil {
 		return nil, nil, err
 	}
-	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	x.conn.pushBack(early)
 	x.outcome.status = http.StatusSwitchingProtocols
 	x.stopCutting = context.AfterFunc(x.conn.ctx, x.conn.Reset)
 	return x.conn, buffered, nil

@@ -1,20 +1,21 @@
 package balancer
 
 import (
-	"bytes"
+	"bufio"
 	"context"
 	"errors"
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 )
 
-// handOver gives net/http the rest of a connection's life, beginning with the
-// bytes that were already read from it.
+// handOver gives a connection to net/http, beginning with the bytes that were
+// already read from it.
 func (p *port) handOver(ctx context.Context, conn *socket.Conn, unread []byte) {
 	p.b.handovers.Add(1)
 	p.b.connections.add()
@@ -62,6 +63,7 @@ type handedConn struct {
 	unread  []byte
 	release func()
 
+	used    atomic.Bool // a request has reached the handler
 	serving atomic.Bool // a request's head has been read, and its response is not done
 	midHead atomic.Bool // part of a request's head has been read
 }
@@ -98,8 +100,16 @@ func (c *handedConn) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// pushBack makes bytes that net/http had buffered the next to be read.
-func (c *handedConn) pushBack(buffered []byte) { c.unread = append(bytes.Clone(buffered), c.unread...) }
+// reclaim takes the connection from net/http, with the bytes that it had read ahead.
+func (c *handedConn) reclaim(w http.ResponseWriter) (*bufio.ReadWriter, error) {
+	_, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return nil, err
+	}
+	ahead, _ := buffered.Peek(buffered.Reader.Buffered())
+	c.unread = slices.Concat(ahead, c.unread)
+	return buffered, nil
+}
 
 func (c *handedConn) Close() error {
 	defer c.release()

@@ -31,7 +31,10 @@ func (c *call) patience(conn *socket.Conn, waited time.Duration) (time.Duration,
 	if !c.replayable {
 		silence *= lastChanceFactor
 	}
-	more := silence - waited%silence
+	more := silence - waited
+	if more <= 0 {
+		more = waited // the host has answered for itself, so a long poll is left in peace
+	}
 	switch {
 	case limit > 0 && waited >= limit:
 		return 0, errResponseTimeout

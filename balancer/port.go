@@ -60,17 +60,20 @@ func (p *port) serve(ctx context.Context) {
 			p.b.fleet.closeIdle(time.Now())
 			time.Sleep(acceptPause)
 		default:
-			p.b.connections.add()
-			go p.serveConn(ctx, socket.New(tcp))
+			p.start(ctx, socket.New(tcp))
 		}
 	}
 }
 
-func (p *port) serveConn(ctx context.Context, conn *socket.Conn) {
-	defer p.b.connections.done()
-	if p.tcp {
-		p.serveTCP(ctx, conn)
-		return
-	}
-	p.serveFast(ctx, conn)
+// start serves a connection on a goroutine of its own, which Run waits for.
+func (p *port) start(ctx context.Context, conn *socket.Conn) {
+	p.b.connections.add()
+	go func() {
+		defer p.b.connections.done()
+		if p.tcp {
+			p.serveTCP(ctx, conn)
+		} else {
+			p.serveFast(ctx, conn)
+		}
+	}()
 }

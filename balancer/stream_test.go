@@ -226,19 +226,34 @@ func TestSlowRequestIsNotCut(t *testing.T) {
 	}, func(o *balancer.Options) { o.ConnectTimeout = connectTimeout })
 }
 
-func TestSlowHeadersAreRefused(t *testing.T) {
+func TestOnlySlowHeadersAreRefused(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.publish("orders", serve(t, saying("ok")).Endpoint)
-	var slow, idle []*wire
+	arrived, finish := make(chan struct{}, 5), make(chan struct{})
+	r.publish("orders", serve(t, func(w http.ResponseWriter, req *http.Request) {
+		arrived <- struct{}{}
+		select {
+		case <-finish:
+			saying("ok")(w, req)
+		case <-req.Context().Done():
+		}
+	}).Endpoint)
+	h2 := make(chan reply, 1)
+	go func() { h2 <- r.getH2("/orders") }()
+	await(t, "the HTTP/2 request arrives", arrived)
+
+	var slow, idle, waiting []*wire
 	for _, r.general = range []bool{false, true} {
-		idle = append(idle, r.dial())
-		slow = append(slow, r.dial().send("GET /orders HTTP/1.1\nHost: localhost\nX-Slo"))
+		idle, waiting = append(idle, r.dial()), append(waiting, r.dial().send(getOrders))
+		slow = append(slow, r.dial().send("GET /"), r.dial().send("GET /orders HTTP/1.1\nHost: localhost\nX-Slo"))
 	}
 	for _, w := range slow {
 		w.reply().isRefusal(t, 408, "slow-headers", "10s")
 	}
-	for _, w := range idle {
-		w.send(getOrders).reply().is(t, 200, "ok")
+	close(finish)
+	(<-h2).is(t, 200, "ok")
+	for i := range idle {
+		waiting[i].reply().is(t, 200, "ok")
+		idle[i].send(getOrders).reply().is(t, 200, "ok")
 	}
 }

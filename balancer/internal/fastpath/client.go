@@ -54,13 +54,14 @@ func NewClient(conn *socket.Conn, gone func()) *Client {
 // Next waits for a request, until the connection's read deadline. It may change
 // that deadline. The caller ends each request that it gets with Done.
 func (c *Client) Next() (*Request, error) {
-	if c.work == nil {
+	for c.work == nil {
 		in, n, err := c.conn.Await(socket.BufferSize)
 		if err != nil {
 			return nil, err
 		}
 		c.work = spareWork.Get().(*work)
-		c.in, c.unread = in, in[:n]
+		c.in = in
+		c.resume(in[:n])
 	}
 	if err := c.gather(); err != nil {
 		return nil, err
@@ -119,7 +120,13 @@ func (c *Client) Done() {
 		c.replies.Release()
 		c.replies, c.out, c.response.unusual = nil, nil, nil
 	}
-	if c.unread = c.unread[c.size:]; len(c.unread) == 0 {
+	c.resume(c.unread[c.size:])
+}
+
+// resume notes the bytes at which the next request begins. Some clients follow a
+// body with an empty line.
+func (c *Client) resume(at []byte) {
+	if c.unread = bytes.TrimPrefix(at, []byte(crlf)); len(c.unread) == 0 {
 		c.Release()
 	}
 }

@@ -5,10 +5,14 @@ import (
 	"io"
 	"math"
 	"sync/atomic"
+	"time"
 )
 
 // ErrWrite marks a copy that failed at its destination rather than its source.
 var ErrWrite = errors.New("the receiver has gone")
+
+// lastWords is how long one side of a broken tunnel has to read what the other left.
+const lastWords = 5 * time.Second
 
 // CopyN moves exactly n bytes from src to dst, and reports how many arrived. If
 // src ends before that, the error is io.EOF.
@@ -37,6 +41,7 @@ func Join(a, b *Conn) int64 {
 			// What dst sent before it went is still to be delivered. The other
 			// direction does that, but may find an end: this write took the error.
 			broken.Store(true)
+			_ = src.SetWriteDeadline(time.Now().Add(lastWords)) // src may be stuck writing, not reading
 		case errors.Is(err, io.EOF) && !broken.Load():
 			_ = dst.CloseWrite() // if dst has gone, the other direction finds out
 		default:
@@ -52,6 +57,10 @@ func Join(a, b *Conn) int64 {
 	}()
 	received := oneWay(a, b)
 	<-done
+	if broken.Load() {
+		a.Reset()
+		b.Reset()
+	}
 	a.Close()
 	b.Close()
 	return received
