@@ -1,0 +1,145 @@
+//go:build clients
+
+package clients
+
+import (
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/rig"
+)
+
+func listenOnLoopback(t *testing.T) net.Listener {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
+func TestGRPCIsBalancedPerCall(t *testing.T) {
+	t.Parallel()
+	port := zktest.Addr(t)
+	s := openShop(t, "--upstream", "stock="+port)
+	// The two instances differ in what they say of the service "which".
+	for _, says := range []grpc_health_v1.HealthCheckResponse_ServingStatus{grpc_health_v1.HealthCheckResponse_SERVING, grpc_health_v1.HealthCheckResponse_NOT_SERVING} {
+		listener, server, checks := listenOnLoopback(t), grpc.NewServer(), health.NewServer()
+		checks.SetServingStatus("which", says)
+		grpc_health_v1.RegisterHealthServer(server, checks)
+		go func() { _ = server.Serve(listener) }()
+		t.Cleanup(server.Stop)
+		s.offer(t, "stock", "grpc", listener.Addr().String())
+	}
+
+	conn, err := grpc.NewClient("passthrough:///"+port, grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	seen := spread{}
+	for range 200 {
+		answer, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: "which"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		seen[answer.GetStatus().String()]++
+	}
+	seen.wantEach(t, 0.3, 0.7, "SERVING", "NOT_SERVING")
+}
+
+func TestHTTPSInstance(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewTLSServer(shopHandler()) // its certificate names 127.0.0.1 and *.example.com
+	defer server.Close()
+	addr := server.Listener.Addr().String()
+	ca := tempFile(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	s := openShop(t, "--upstream-ca", ca, "--domain", "example.com")
+	s.offer(t, "vault", "https", addr)
+
+	if status, body := s.Get("/vault"); body != addr {
+		t.Errorf("with TLS begun by the sidecar: %d %s", status, body)
+	}
+	// curl leaves the name to the proxy, and resolves nothing itself.
+	if body := output(t, "env", s.withProxy("curl", "--disable", "--silent", "--show-error", "--cacert", ca, "https://vault.example.com/")...); body != addr {
+		t.Errorf("with TLS through CONNECT: %s", body)
+	}
+}
+
+func TestRawTCP(t *testing.T) {
+	t.Parallel()
+	database, counter := zktest.Addr(t), zktest.Addr(t)
+	s := openShop(t, "--upstream", "db=tcp://"+database, "--upstream", "counter=tcp://"+counter)
+
+	// ZooKeeper itself serves as a database with a binary protocol.
+	server, chroot, _ := strings.Cut(s.connect, "/")
+	s.offer(t, "db", "tcp", server)
+	if got := rig.Run(t, "services", "--zk", database+"/"+chroot); got.Status != 0 || !strings.Contains(got.Stdout, "orders") {
+		t.Errorf("a ZooKeeper client through the tunnel: %+v", got)
+	}
+
+	listener := listenOnLoopback(t)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			received, _ := io.Copy(io.Discard, conn)
+			fmt.Fprint(conn, received)
+			conn.Close()
+		}
+	}()
+	s.offer(t, "counter", "tcp", listener.Addr().String())
+	if got := output(t, "python3", "testdata/http_clients.py", "half-close", "tcp://"+counter); got != "1000000" {
+		t.Errorf("after a half-close came %q", got)
+	}
+}
+
+func TestRunningOutOfDescriptors(t *testing.T) {
+	t.Parallel()
+	const limit = 64
+	s := openShop(t)
+	if err := unix.Prlimit(s.PID(), unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: limit}, nil); err != nil {
+		t.Fatal(err)
+	}
+	var conns []net.Conn
+	for range 2 * limit {
+		conn, err := net.Dial("tcp", s.upstream)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		conns = append(conns, conn)
+	}
+	s.AwaitOutput("cannot accept connections")
+
+	ask := func(conn net.Conn) string {
+		fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+		answer, _ := io.ReadAll(conn)
+		return string(answer)
+	}
+	// A client that got in is told the cause, or is served if a descriptor came free.
+	if got := ask(conns[0]); !strings.Contains(got, "too many open files") && !strings.HasPrefix(got, "HTTP/1.1 200") {
+		t.Errorf("with no descriptor left: %q", got)
+	}
+	for _, conn := range conns[:len(conns)-1] {
+		conn.Close()
+	}
+	// One that waited in the kernel's queue gets in.
+	if got := ask(conns[len(conns)-1]); !strings.HasPrefix(got, "HTTP/1.1 ") {
+		t.Errorf("the client that waited got %q", got)
+	}
+	awaitAnswerers(t, "http://"+s.upstream, s.instances...)
+	if log := s.Output(); strings.Contains(log, "ejected") || strings.Count(log, "cannot accept") != 1 {
+		t.Errorf("want one warning, and no instance blamed:\n%s", log)
+	}
+}
