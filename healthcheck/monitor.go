@@ -27,6 +27,8 @@ type Result struct {
 	Passed bool      `json:"passed"`
 	Output string    `json:"output"`
 	At     time.Time `json:"at,omitzero"`
+	// Failures counts the probes that have failed.
+	Failures uint64 `json:"failures"`
 }
 
 // Monitor runs a service's checks.
@@ -142,6 +144,9 @@ func (m *Monitor) watch(ctx context.Context, i int, target Target, turned chan<-
 func (m *Monitor) record(i int, result Result) {
 	m.mu.Lock()
 	before := m.results[i].Health
+	if result.Failures = m.results[i].Failures; !result.Passed {
+		result.Failures++
+	}
 	m.results[i] = result
 	m.mu.Unlock()
 	switch {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -22,6 +23,11 @@ type governor struct {
 	sources map[string]*ruleSource // by path
 	ruling  string
 }
+
+const disabledRuling = "disabled by the rule at "
+
+// Disabled reports whether an operator's rule keeps callers from the node.
+func (s Standing) Disabled() bool { return strings.HasPrefix(s.Ruling, disabledRuling) }
 
 // ruleSource is one node or directory of rules.
 type ruleSource struct {
@@ -56,7 +62,7 @@ func (g *governor) govern(ctx context.Context, s *session.Session, w *session.Wa
 		before := in
 		switch in = ApplyRules(in, g.remember(path, rules, unlessMissing(err))); {
 		case in.Disabled && !before.Disabled:
-			ruling = "disabled by the rule at " + path
+			ruling = disabledRuling + path
 		case !in.Disabled && (before.Disabled || in.Weight != before.Weight):
 			ruling = fmt.Sprintf("weight %d by the rule at %s", in.Weight, path)
 		}

@@ -52,14 +52,7 @@ func listInstances(ctx context.Context, c *cli.Context, view registryView, args 
 }
 
 func instanceRow(in admin.Instance) []string {
-	labels := in.Tags
-	for _, label := range [][2]string{{"host", in.Host}, {"group", in.Group}, {"version", in.Version}, {"dubbo.tag", in.DubboTag}} {
-		// The group that every sidecar writes tells instances apart from nothing.
-		if label[1] != "" && label != [2]string{"group", "zksidecar"} {
-			labels = append(labels, label[0]+"="+label[1])
-		}
-	}
-	return []string{in.AddrPort().String(), in.Protocol, strconv.Itoa(in.Weight), strings.Join(labels, " ")}
+	return []string{in.AddrPort().String(), in.Protocol, strconv.Itoa(in.Weight), strings.Join(in.Labels(), " ")}
 }
 
 // remarks says what is unusual about a service's listing.
@@ -67,15 +60,9 @@ func remarks(f admin.Followed) (notes []string) {
 	if f.Stale {
 		notes = append(notes, fmt.Sprintf("stale for %v", time.Since(f.StaleSince).Round(time.Second)))
 	}
-	for _, left := range []struct {
-		count int
-		why   string
-	}{
-		{f.Disabled, "disabled"}, {f.Unreadable, "skipped as unreadable"},
-		{f.Unresolved, "with a host name that does not resolve"}, {f.Ghosts, "dropped for taking no connection"},
-	} {
-		if left.count > 0 {
-			notes = append(notes, plural(left.count, "node")+" "+left.why)
+	for _, skipped := range f.Skipped() {
+		if skipped.Nodes > 0 {
+			notes = append(notes, skipped.String())
 		}
 	}
 	if f.Problem != "" {

@@ -16,6 +16,9 @@ import (
 // quickAnswer is how long a sidecar gets for a route that waits on nothing.
 const quickAnswer = 5 * time.Second
 
+// briefEvents is how many events are printed. The page and --json have more.
+const briefEvents = 5
+
 func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:     "status",
@@ -54,12 +57,15 @@ func statusRows(status admin.Status) (rows [][]string) {
 		for _, node := range service.Nodes {
 			row("  node", "%s for %s", node, service.Address)
 		}
+		if service.Ruling != "" {
+			row("  rule", "%s", service.Ruling)
+		}
 		if service.Problem != "" {
 			row("  problem", "%s", service.Problem)
 		}
 	}
 	if zk := status.Session; zk.State == session.Connected {
-		row("ZooKeeper", "connected to %s, session %s, timeout %v", zk.Server, zk.ID, time.Duration(zk.TimeoutMillis)*time.Millisecond)
+		row("ZooKeeper", "connected to %s, session %s, timeout %v", zk.Server, zk.ID, zk.Timeout())
 	} else {
 		row("ZooKeeper", "%s for %v: %s", zk.State, time.Since(zk.Since).Round(time.Second), zk.Problem)
 	}
@@ -70,7 +76,33 @@ func statusRows(status admin.Status) (rows [][]string) {
 		row("  problem", "%q share the DNS name %s, and only the first gets it", c.Names, c.DNSName)
 	}
 	for _, followed := range status.Followed {
-		row("Follows", "%s: %s", followed.Name, strings.Join(append([]string{plural(len(followed.Instances), "instance")}, remarks(followed)...), ", "))
+		row("Follows", "%s: %s", followed.Name, strings.Join(append(tally(followed), remarks(followed)...), ", "))
+	}
+	label := "Events"
+	for _, event := range status.Events[:min(len(status.Events), briefEvents)] {
+		text := event.Message
+		for _, detail := range event.Details {
+			text += fmt.Sprintf(" %s=%s", detail.Key, detail.Value)
+		}
+		row(label, "%s ago: %s", admin.Age(time.Since(event.Time)), text)
+		label = ""
 	}
 	return rows
+}
+
+// tally sums up a service's instances, and what the balancer has sent them.
+func tally(f admin.Followed) []string {
+	facts := []string{plural(len(f.Instances), "instance")}
+	var requests, failures uint64
+	var ejected []string
+	for _, t := range f.Traffic {
+		requests, failures = requests+t.Requests, failures+t.Failures
+		if t.Ejected() {
+			ejected = append(ejected, t.Address.String()+" ejected")
+		}
+	}
+	if requests > 0 {
+		facts = append(facts, fmt.Sprintf("%s (%d failed)", plural(int(requests), "request"), failures))
+	}
+	return append(facts, ejected...)
 }

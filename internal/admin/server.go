@@ -64,6 +64,8 @@ type route struct {
 
 func (s *Server) routes() []route {
 	return append([]route{
+		{"GET /{$}", false, s.page},
+		{"GET /openapi.yaml", false, s.openAPI},
 		{"GET /healthz", false, s.healthz},
 		{"GET /metrics", false, s.metrics()},
 		{"GET /v1/status", false, s.status},
@@ -134,6 +136,7 @@ func (*Server) healthz(w http.ResponseWriter, _ *http.Request) error {
 func (s *Server) metrics() handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(statusCollector{s.opts.Sidecar})
 	registry.MustRegister(s.opts.Collectors...)
 	serve := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 	return func(w http.ResponseWriter, r *http.Request) error {

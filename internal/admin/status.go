@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/zksidecar/zksidecar/discovery"
@@ -20,12 +22,22 @@ type Status struct {
 	Services  []HostService `json:"services"`
 	Session   Session       `json:"session"`
 	Listeners Listeners     `json:"listeners"`
+	Upstreams []Upstream    `json:"upstreams"`
 	Domains   []string      `json:"domains"`
+	// DNSForward lists who answers other names, and DNSToProxy is that flag.
+	DNSForward []netip.AddrPort `json:"dns_forward"`
+	DNSToProxy []string         `json:"dns_to_proxy"`
+	// A root that is off is empty.
+	DubboRoot   string `json:"dubbo_root"`
+	CuratorRoot string `json:"curator_root"`
 
 	Followed   []Followed            `json:"followed"`
 	Collisions []discovery.Collision `json:"collisions,omitempty"`
 	// RegistryProblem says why the list of services cannot be read.
 	RegistryProblem string `json:"registry_problem,omitempty"`
+
+	// Events is newest first.
+	Events []Event `json:"events"`
 }
 
 // Phase is why a host service is or is not registered.
@@ -41,8 +53,12 @@ const (
 	Unconfirmed   Phase = "unconfirmed"
 	Drained       Phase = "drained"
 	InMaintenance Phase = "maintenance"
-	Stopping      Phase = "stopping"
+	// Disabled: the node is there, and an operator's rule keeps callers from it.
+	Disabled Phase = "disabled"
+	Stopping Phase = "stopping"
 )
+
+var phases = []Phase{Registered, Starting, Unhealthy, Unconfirmed, Drained, InMaintenance, Disabled, Stopping}
 
 // HostService is a service that the sidecar checks and registers.
 type HostService struct {
@@ -59,6 +75,10 @@ type HostService struct {
 	Summary string               `json:"summary"`
 	Checks  []healthcheck.Result `json:"checks"`
 	Nodes   []string             `json:"nodes"`
+	// Deregistered is when the service last left the registry.
+	Deregistered time.Time `json:"deregistered,omitzero"`
+	// Ruling says how an operator's rule changes the registration, if one does.
+	Ruling string `json:"ruling,omitempty"`
 	// Problem is what ZooKeeper refused, or a conflict with another sidecar.
 	Problem string `json:"problem,omitempty"`
 }
@@ -78,6 +98,9 @@ type Session struct {
 	Connections int `json:"connections"`
 }
 
+// Timeout is the session timeout that the server granted.
+func (s Session) Timeout() time.Duration { return time.Duration(s.TimeoutMillis) * time.Millisecond }
+
 // Listeners holds the bound addresses. One that is off is left out.
 type Listeners struct {
 	DNS   netip.AddrPort `json:"dns,omitzero"`
@@ -85,9 +108,21 @@ type Listeners struct {
 	Admin netip.AddrPort `json:"admin,omitzero"`
 }
 
+// Upstream is a local port that leads to one service.
+type Upstream struct {
+	Service string         `json:"service"`
+	Listen  netip.AddrPort `json:"listen"`
+	TCP     bool           `json:"tcp"`
+}
+
 // Followed is a service whose instances the sidecar keeps track of.
 type Followed struct {
 	Service
+	// Tagged lists the instances that only their dubbo.tag reaches.
+	Tagged []Instance `json:"tagged,omitempty"`
+	// Traffic is empty until the balancer has been used for the service.
+	Traffic []Traffic `json:"traffic,omitempty"`
+
 	Changed    time.Time `json:"changed"`
 	StaleSince time.Time `json:"stale_since,omitzero"`
 	// These count the nodes that are not among the instances, by reason.
@@ -100,11 +135,66 @@ type Followed struct {
 
 // NewFollowed describes a snapshot.
 func NewFollowed(snap *discovery.Snapshot) Followed {
-	return Followed{
+	f := Followed{
 		Service: NewService(snap.Plain()), Changed: snap.Changed, StaleSince: snap.StaleSince,
 		Unreadable: snap.Unreadable, Unresolved: snap.Unresolved, Disabled: snap.Disabled, Ghosts: snap.Ghosts, Problem: snap.Problem,
 	}
+	for _, e := range snap.Endpoints {
+		if e.DubboTag != "" {
+			f.Tagged = append(f.Tagged, newInstance(e))
+		}
+	}
+	slices.SortFunc(f.Tagged, func(a, b Instance) int { return a.AddrPort().Compare(b.AddrPort()) })
+	return f
 }
+
+// Skipped counts the nodes that one reason keeps from being instances.
+type Skipped struct {
+	Nodes  int
+	Reason string
+	words  string
+}
+
+func (s Skipped) String() string {
+	if s.Nodes == 1 {
+		return "1 node " + s.words
+	}
+	return fmt.Sprintf("%d nodes %s", s.Nodes, s.words)
+}
+
+// Skipped has an entry for every reason.
+func (f Followed) Skipped() []Skipped {
+	return []Skipped{
+		{f.Disabled, "disabled", "disabled"},
+		{f.Unreadable, "unreadable", "skipped as unreadable"},
+		{f.Unresolved, "unresolved", "with a host name that does not resolve"},
+		{f.Ghosts, "ghost", "dropped for taking no connection"},
+	}
+}
+
+// Labels lists what tells an instance from the others of its service.
+func (in Instance) Labels() []string {
+	labels := slices.Clone(in.Tags)
+	for _, label := range [][2]string{{"host", in.Host}, {"group", in.Group}, {"version", in.Version}, {"dubbo.tag", in.DubboTag}} {
+		// The group that every sidecar writes tells instances apart from nothing.
+		if label[1] != "" && label != [2]string{"group", "zksidecar"} {
+			labels = append(labels, label[0]+"="+label[1])
+		}
+	}
+	return labels
+}
+
+// Traffic is what the balancer has sent one instance since it entered the registry.
+type Traffic struct {
+	Address netip.AddrPort `json:"address"`
+	// Requests counts tries and tunnels, and Failures those without a whole answer.
+	Requests     uint64    `json:"requests"`
+	Failures     uint64    `json:"failures"`
+	EjectedUntil time.Time `json:"ejected_until,omitzero"`
+}
+
+// Ejected reports whether the balancer is passing the instance over.
+func (t Traffic) Ejected() bool { return !t.EjectedUntil.IsZero() }
 
 func (s *Server) status(w http.ResponseWriter, _ *http.Request) error {
 	return reply(w, s.opts.Sidecar.Status())

@@ -38,6 +38,7 @@ type Sidecar struct {
 	opts    Options
 	cfg     *config.Config // as at the start; a reload changes only the services
 	log     *slog.Logger
+	journal *admin.Journal
 	started time.Time
 
 	resolver *net.Resolver
@@ -63,7 +64,12 @@ type Sidecar struct {
 // New builds a Sidecar that has opened and started nothing.
 func New(opts Options, log *slog.Logger) (*Sidecar, error) {
 	cfg := opts.Config
-	s := &Sidecar{opts: opts, cfg: cfg, log: log, started: time.Now(), catalog: discovery.NewCatalog()}
+	if cfg.AccessLog {
+		cfg.Balancer.AccessLog = slog.New(everyLevel{log.Handler()}) // requests are not events, and stay out of the journal
+	}
+	journal := &admin.Journal{}
+	log = journal.Tee(log)
+	s := &Sidecar{opts: opts, cfg: cfg, log: log, journal: journal, started: time.Now(), catalog: discovery.NewCatalog()}
 	if err := s.chooseNameServers(); err != nil {
 		return nil, err
 	}
@@ -82,9 +88,6 @@ func New(opts Options, log *slog.Logger) (*Sidecar, error) {
 	}
 	s.tracker = discovery.NewTracker(tracking, s.client, s.catalog, log)
 
-	if cfg.AccessLog {
-		cfg.Balancer.AccessLog = log
-	}
 	s.balancer = balancer.New(cfg.Balancer, s.catalog, log)
 	collectors := []prometheus.Collector{s.balancer}
 	if cfg.DNS.Listen.IsValid() {

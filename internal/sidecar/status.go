@@ -3,6 +3,7 @@ package sidecar
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -16,18 +17,34 @@ import (
 func (s *Sidecar) Status() admin.Status {
 	status := admin.Status{
 		Version: s.opts.Version, Started: s.started, Session: s.sessionStatus(),
-		Listeners: s.listeners(), Domains: s.cfg.DNS.Domains,
-		Services: []admin.HostService{}, Followed: []admin.Followed{},
+		Listeners: s.listeners(), Upstreams: []admin.Upstream{}, Domains: s.cfg.DNS.Domains,
+		DNSForward: append([]netip.AddrPort{}, s.cfg.DNS.Forward...), DNSToProxy: append([]string{}, s.cfg.DNS.ToProxy...),
+		DubboRoot: s.cfg.Roots.Dubbo, CuratorRoot: s.cfg.Roots.Curator,
+		Services: []admin.HostService{}, Followed: s.followed(), Events: s.journal.Recent(),
 		Collisions: s.catalog.Collisions(), RegistryProblem: s.tracker.Problem(),
 	}
 	for _, h := range s.services() {
 		status.Services = append(status.Services, h.status(status.Session))
 	}
-	for _, snap := range s.catalog.Snapshots() {
-		status.Followed = append(status.Followed, admin.NewFollowed(snap))
+	for _, upstream := range s.cfg.Balancer.Upstreams {
+		status.Upstreams = append(status.Upstreams, admin.Upstream(upstream))
 	}
 	status.Headline = headline(status)
 	return status
+}
+
+func (s *Sidecar) followed() []admin.Followed {
+	traffic := map[string][]admin.Traffic{}
+	for _, t := range s.balancer.Traffic() {
+		traffic[t.Service] = append(traffic[t.Service], admin.Traffic{Address: t.Addr, Requests: t.Requests, Failures: t.Failures, EjectedUntil: t.EjectedUntil})
+	}
+	list := []admin.Followed{}
+	for _, snap := range s.catalog.Snapshots() {
+		followed := admin.NewFollowed(snap)
+		followed.Traffic = traffic[snap.Name]
+		list = append(list, followed)
+	}
+	return list
 }
 
 func (s *Sidecar) sessionStatus() admin.Session {
@@ -82,13 +99,16 @@ func (h *hosted) status(zk admin.Session) admin.HostService {
 		standing = h.registrar.Standing()
 	}
 	status.Nodes = append(status.Nodes, standing.Nodes...)
+	status.Deregistered, status.Ruling = standing.Removed, standing.Ruling
 	if standing.Problem != nil {
 		status.Problem = standing.Problem.Error()
 	}
 
 	var cause string
-	status.Phase, cause = h.phase(status, zk)
+	status.Phase, cause = h.phase(status, standing, zk)
 	switch listed := len(status.Nodes) > 0; {
+	case status.Phase == admin.Registered && status.Ruling != "":
+		status.Summary = fmt.Sprintf("%s is registered at %s with %s.", h.name, h.addr, status.Ruling)
 	case status.Phase == admin.Registered && status.Weight == 0:
 		status.Summary = fmt.Sprintf("%s is registered at %s with weight 0, and gets traffic only if no instance has weight.", h.name, h.addr)
 	case status.Phase == admin.Registered:
@@ -104,7 +124,7 @@ func (h *hosted) status(zk admin.Session) admin.HostService {
 }
 
 // phase gives the first thing that stands between the service and its traffic.
-func (h *hosted) phase(status admin.HostService, zk admin.Session) (phase admin.Phase, cause string) {
+func (h *hosted) phase(status admin.HostService, standing registry.Standing, zk admin.Session) (phase admin.Phase, cause string) {
 	switch {
 	case h.retired:
 		return admin.Stopping, "it is stopping"
@@ -120,6 +140,8 @@ func (h *hosted) phase(status admin.HostService, zk admin.Session) (phase admin.
 		return admin.Starting, checkCause(status.Checks)
 	case len(status.Nodes) == 0:
 		return admin.Unconfirmed, cmp.Or(status.Problem, "ZooKeeper has yet to take its node")
+	case standing.Disabled():
+		return admin.Disabled, "it is " + standing.Ruling
 	default:
 		return admin.Registered, ""
 	}

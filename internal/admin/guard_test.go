@@ -1,0 +1,90 @@
+package admin
+
+import (
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"strings"
+	"testing"
+)
+
+func serverOn(listen string) *Server {
+	return New(Options{Listen: netip.MustParseAddrPort(listen)}, slog.New(slog.DiscardHandler))
+}
+
+func TestGuards(t *testing.T) {
+	const here, afar = "127.0.0.1:50000", "192.0.2.7:50000"
+	// Who gets through: nobody, readers on a wide listener, all readers, or everyone.
+	type reach int
+	const (
+		nothing reach = iota
+		wideReads
+		reads
+		everything
+	)
+	for _, c := range []struct {
+		name, caller, host, header string
+		reach                      reach
+	}{
+		{"curl", here, "127.0.0.1:8055", "", everything},
+		{"localhost", here, "LocalHost:8055", "", everything},
+		{"no port", here, "localhost", "", everything},
+		{"IPv6", "[::1]:50000", "[::1]:8055", "", everything},
+		{"IPv4 on an IPv6 socket", "[::ffff:127.0.0.1]:50000", "127.0.0.1:8055", "", everything},
+		{"the address bar", here, "127.0.0.1:8055", "Sec-Fetch-Site: none", everything},
+		{"our own page", here, "127.0.0.1:8055", "Origin: http://127.0.0.1:8055", everything},
+
+		{"a name pointed at loopback", here, "rebound.test:8055", "", wideReads},
+		{"a name that begins like localhost", here, "localhost.rebound.test", "", wideReads},
+		{"a name that begins like an address", here, "127.0.0.1.rebound.test", "", wideReads},
+		{"no host", here, "", "", wideReads},
+
+		{"another host", afar, "192.0.2.1:8055", "", reads},
+		{"another host that claims to be local", afar, "localhost", "X-Forwarded-For: 127.0.0.1", reads},
+		{"a proxy with Via", here, "127.0.0.1:8055", "Via: 1.1 zksidecar", reads},
+		{"a proxy with X-Forwarded-For", here, "127.0.0.1:8055", "X-Forwarded-For: 192.0.2.7", reads},
+		{"a proxy with Forwarded", here, "127.0.0.1:8055", "Forwarded: for=192.0.2.7", reads},
+		{"another site", here, "127.0.0.1:8055", "Sec-Fetch-Site: cross-site", reads},
+		{"another port of this site", here, "127.0.0.1:8055", "Sec-Fetch-Site: same-site", reads},
+		{"an older browser", here, "127.0.0.1:8055", "Origin: http://127.0.0.1:3000", reads},
+		{"a sandboxed frame", here, "127.0.0.1:8055", "Origin: null", reads},
+	} {
+		for listen, leastToRead := range map[string]reach{"127.0.0.1:8055": reads, "0.0.0.0:8055": wideReads} {
+			server := serverOn(listen)
+			for _, rt := range server.routes() {
+				method, _, _ := strings.Cut(rt.pattern, " ")
+				r := httptest.NewRequest(method, "/", nil)
+				r.RemoteAddr, r.Host = c.caller, c.host
+				if name, value, ok := strings.Cut(c.header, ": "); ok {
+					r.Header.Set(name, value)
+				}
+				reached, w := false, httptest.NewRecorder()
+				rt.handle = func(http.ResponseWriter, *http.Request) error { reached = true; return nil }
+				server.guard(rt).ServeHTTP(w, r)
+
+				want := c.reach == everything || (!rt.local && c.reach >= leastToRead)
+				if reached != want || (w.Code == http.StatusForbidden) == want {
+					t.Errorf("%s, %s on %s: reached is %v, with status %d", c.name, rt.pattern, listen, reached, w.Code)
+				}
+			}
+		}
+	}
+}
+
+// A new route must not be open by oversight.
+func TestOnlyReportsAreOpenToOtherHosts(t *testing.T) {
+	handler := serverOn("0.0.0.0:8055").Handler()
+	for _, rt := range serverOn("0.0.0.0:8055").routes() {
+		method, path, _ := strings.Cut(rt.pattern, " ")
+		report := !strings.HasPrefix(path, "/v1/") || path == "/v1/status" || strings.HasPrefix(path, "/v1/services")
+		if method == http.MethodGet && report {
+			continue
+		}
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(method, "http://192.0.2.1:8055"+strings.ReplaceAll(path, "{name}", "x"), nil))
+		if w.Code != http.StatusForbidden || !strings.Contains(w.Body.String(), "loopback") {
+			t.Errorf("%s answers another host with %d %s", rt.pattern, w.Code, w.Body)
+		}
+	}
+}

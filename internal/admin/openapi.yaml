@@ -1,0 +1,509 @@
+openapi: 3.1.0
+info:
+  title: zksidecar local API
+  version: "1"
+  description: |
+    On a loopback listener, every route needs a Host that is an IP address or localhost.
+    Operations marked x-local need that on any listener. They also answer only callers on loopback,
+    never through a proxy, and never a page of another origin. A refusal is 403.
+servers:
+  - url: http://127.0.0.1:8055
+tags:
+  - {name: status, description: What the sidecar knows of itself}
+  - {name: discovery, description: Services and their instances}
+  - {name: control, description: Orders for the host services}
+  - {name: coordination, description: "Locks, counters, IDs and configuration under /zksidecar"}
+
+paths:
+  /:
+    get:
+      operationId: getPage
+      tags: [status]
+      summary: The status page
+      responses:
+        "200": {description: A page that refreshes by itself, content: {text/html: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      tags: [status]
+      summary: This document
+      responses:
+        "200": {description: YAML, content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /healthz:
+    get:
+      operationId: getHealth
+      tags: [status]
+      summary: Passes once the listeners are up, whatever ZooKeeper or the service does
+      responses:
+        "200": {description: ok, content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [status]
+      summary: Prometheus metrics
+      responses:
+        "200": {description: The text exposition format, content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/status:
+    get:
+      operationId: getStatus
+      tags: [status]
+      summary: All that the status page shows
+      responses:
+        "200": {description: The status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/services:
+    get:
+      operationId: listServices
+      tags: [discovery]
+      summary: The known services
+      responses:
+        "200": {description: Their names, content: {application/json: {schema: {$ref: "#/components/schemas/Services"}}}}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/services/{name}:
+    parameters: [$ref: "#/components/parameters/ServiceName"]
+    get:
+      operationId: getService
+      tags: [discovery]
+      summary: The instances that a name stands for
+      parameters: [$ref: "#/components/parameters/Index", $ref: "#/components/parameters/Wait"]
+      responses:
+        "200": {description: The service, content: {application/json: {schema: {$ref: "#/components/schemas/Service"}}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/services/{name}/pick:
+    parameters: [$ref: "#/components/parameters/ServiceName"]
+    get:
+      operationId: pickInstance
+      tags: [discovery]
+      summary: One instance, drawn by weight
+      responses:
+        "200": {description: The instance, content: {application/json: {schema: {$ref: "#/components/schemas/Instance"}}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Error", description: "There is no instance, or ZooKeeper is away and the service was never read"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/drain:
+    post:
+      operationId: drain
+      tags: [control]
+      x-local: true
+      summary: Deregister, and reply the drain delay after ZooKeeper confirms it
+      parameters: [$ref: "#/components/parameters/HostService"]
+      responses:
+        "204": {description: It is safe to stop the service}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Error", description: "The drain holds, but the removal is not confirmed"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/resume:
+    post:
+      operationId: resume
+      tags: [control]
+      x-local: true
+      summary: End a drain
+      parameters: [$ref: "#/components/parameters/HostService"]
+      responses:
+        "204": {description: The service is registered once its checks pass}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/heartbeat:
+    post:
+      operationId: heartbeat
+      tags: [control]
+      x-local: true
+      summary: Renew the ttl checks
+      parameters: [$ref: "#/components/parameters/HostService"]
+      responses:
+        "204": {description: Renewed}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Error", description: No check waits for a heartbeat}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/maintenance:
+    parameters: [$ref: "#/components/parameters/HostService"]
+    put:
+      operationId: beginMaintenance
+      tags: [control]
+      x-local: true
+      summary: Keep the service out of the registry, across restarts too
+      parameters:
+        - {name: reason, in: query, description: Shown in the status; at most 500 bytes, schema: {type: string, maxLength: 500}}
+      responses:
+        "204": {description: Saved}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: endMaintenance
+      tags: [control]
+      x-local: true
+      summary: End maintenance
+      responses:
+        "204": {description: Saved}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/reload:
+    post:
+      operationId: reload
+      tags: [control]
+      x-local: true
+      summary: Read the --config file again
+      responses:
+        "200": {description: Applied, content: {application/json: {schema: {$ref: "#/components/schemas/Reloaded"}}}}
+        "409": {$ref: "#/components/responses/Error", description: The sidecar was started without --config}
+        "422": {$ref: "#/components/responses/Error", description: "The file is wrong, and the old settings stay"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/locks/{name}:
+    parameters: [$ref: "#/components/parameters/NodeName"]
+    get:
+      operationId: getLock
+      tags: [coordination]
+      x-local: true
+      summary: Who holds a lock, and who waits
+      responses:
+        "200": {description: The queue, content: {application/json: {schema: {$ref: "#/components/schemas/LockStanding"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: acquireLock
+      tags: [coordination]
+      x-local: true
+      summary: Take a lock for a time
+      parameters:
+        - {name: ttl, in: query, description: From 100ms to 1h, schema: {type: string, default: 10s}}
+        - {name: wait, in: query, description: How long to queue; at most 10m, schema: {type: string, default: 0s}}
+        - {name: holder, in: query, description: The name that others see, schema: {type: string, maxLength: 255}}
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        "409": {$ref: "#/components/responses/Error", description: Someone else holds it}
+        "429": {$ref: "#/components/responses/Error", description: The sidecar has too many leases}
+        "503": {$ref: "#/components/responses/Unavailable"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: renewLock
+      tags: [coordination]
+      x-local: true
+      summary: Renew a lease
+      parameters:
+        - $ref: "#/components/parameters/Lease"
+        - {name: ttl, in: query, description: "From 100ms to 1h; without it, as before", schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        "410": {$ref: "#/components/responses/Error", description: "The lease is over, and the lock may be another's"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: releaseLock
+      tags: [coordination]
+      x-local: true
+      summary: Release a lease
+      parameters: [$ref: "#/components/parameters/Lease"]
+      responses:
+        "204": {description: Released}
+        "410": {$ref: "#/components/responses/Error", description: The lease was already over}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/counters/{name}:
+    parameters: [$ref: "#/components/parameters/NodeName"]
+    get:
+      operationId: getCounter
+      tags: [coordination]
+      x-local: true
+      summary: Read a counter
+      responses:
+        "200": {$ref: "#/components/responses/Count"}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: addToCounter
+      tags: [coordination]
+      x-local: true
+      summary: Add to a counter
+      parameters:
+        - {name: by, in: query, schema: {type: integer, format: int64, default: 1}}
+        - {name: bits, in: query, description: The width of a new counter, schema: {type: integer, enum: [32, 64], default: 64}}
+      responses:
+        "200": {$ref: "#/components/responses/Count"}
+        "409": {$ref: "#/components/responses/Error", description: "The sum would overflow, or the node is not a counter"}
+        "504": {$ref: "#/components/responses/UnknownOutcome"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/ids/{name}:
+    parameters: [$ref: "#/components/parameters/NodeName"]
+    post:
+      operationId: nextIDs
+      tags: [coordination]
+      x-local: true
+      summary: Draw numbers that are unique and only grow
+      parameters:
+        - {name: count, in: query, schema: {type: integer, minimum: 1, maximum: 100000, default: 1}}
+      responses:
+        "200": {description: The numbers, content: {application/json: {schema: {$ref: "#/components/schemas/IDs"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/config/{name}:
+    parameters:
+      - $ref: "#/components/parameters/NodeName"
+      - {name: If-None-Match, in: header, description: "ETags, or *", schema: {type: string}}
+    get:
+      operationId: getConfig
+      tags: [coordination]
+      x-local: true
+      summary: Read a value, or wait for it to change
+      parameters: [$ref: "#/components/parameters/Index", $ref: "#/components/parameters/Wait"]
+      responses:
+        "200":
+          description: The value
+          headers: {ETag: {$ref: "#/components/headers/ETag"}}
+          content: {application/octet-stream: {}}
+        "304": {description: The value is the one that If-None-Match names}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: putConfig
+      tags: [coordination]
+      x-local: true
+      summary: Write a value
+      parameters: [$ref: "#/components/parameters/IfMatch"]
+      requestBody: {content: {application/octet-stream: {}}}
+      responses:
+        "201": {description: Created, headers: {ETag: {$ref: "#/components/headers/ETag"}}}
+        "204": {description: Replaced, headers: {ETag: {$ref: "#/components/headers/ETag"}}}
+        "412": {$ref: "#/components/responses/Error", description: The precondition does not hold}
+        "413": {$ref: "#/components/responses/Error", description: The value does not fit in a node}
+        "504": {$ref: "#/components/responses/UnknownOutcome"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteConfig
+      tags: [coordination]
+      x-local: true
+      summary: Delete a value
+      parameters: [$ref: "#/components/parameters/IfMatch"]
+      responses:
+        "204": {description: Deleted}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "412": {$ref: "#/components/responses/Error", description: The precondition does not hold}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  parameters:
+    ServiceName:
+      {name: name, in: path, required: true, description: "A service, with or without selectors and a domain", schema: {type: string}, example: canary.orders}
+    NodeName:
+      {name: name, in: path, required: true, description: "The name of one node, with no slash", schema: {type: string, maxLength: 255}}
+    HostService:
+      {name: service, in: query, description: "One host service; without it, all", schema: {type: string}}
+    Index:
+      {name: index, in: query, description: Wait until the index is another than this. What does not exist has index 0, schema: {type: integer, format: int64, minimum: 0}}
+    Wait:
+      {name: wait, in: query, description: How long to wait for that; at most 10m, schema: {type: string, default: 30s}}
+    Lease:
+      {name: lease, in: query, required: true, description: From the reply that gave the lock, schema: {type: string}}
+    IfMatch:
+      {name: If-Match, in: header, description: "ETags, or *", schema: {type: string}}
+
+  headers:
+    ETag: {description: "The value's index, in quotes", schema: {type: string}}
+
+  responses:
+    Error: {description: A failure, content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+    NotFound: {description: Nothing has the name, content: *error}
+    Unavailable: {description: "ZooKeeper is away, and the answer is not known", content: *error}
+    UnknownOutcome: {description: The write may or may not have been applied, content: *error}
+    Lease: {description: The lock is held, content: {application/json: {schema: {$ref: "#/components/schemas/Lease"}}}}
+    Count: {description: The value, content: {application/json: {schema: {$ref: "#/components/schemas/Count"}}}}
+
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: {type: string, description: A sentence that names the cause}
+
+    Services:
+      type: object
+      required: [services]
+      properties:
+        services:
+          type: array
+          items:
+            type: object
+            required: [name, dns_name]
+            properties:
+              name: {type: string}
+              dns_name: {type: string}
+    Service:
+      type: object
+      required: [name, index, stale, instances]
+      properties:
+        name: {type: string}
+        index: {type: integer, format: int64}
+        stale: {type: boolean, description: "ZooKeeper is out of reach, and these are the last known"}
+        instances: {type: array, items: {$ref: "#/components/schemas/Instance"}}
+    Instance:
+      type: object
+      required: [address, port, protocol, weight, tags]
+      properties:
+        address: {type: string, examples: [10.1.0.20]}
+        port: {type: integer}
+        protocol: {type: string}
+        weight: {type: integer, description: After rules and warm-up}
+        tags: {type: array, items: {type: string}}
+        host: {type: string, description: "The registered name, if it is not an address"}
+        group: {type: string}
+        version: {type: string}
+        dubbo_tag: {type: string}
+        held: {type: boolean, description: "Missing from ZooKeeper, and being given time to return"}
+
+    Status:
+      type: object
+      required: [headline, version, started, services, session, listeners, upstreams, domains,
+        dns_forward, dns_to_proxy, dubbo_root, curator_root, followed, events]
+      properties:
+        headline: {type: string, description: "Is this instance getting traffic, and if not, why not?"}
+        version: {type: string}
+        started: {type: string, format: date-time}
+        services: {type: array, items: {$ref: "#/components/schemas/HostService"}}
+        session: {$ref: "#/components/schemas/Session"}
+        listeners:
+          type: object
+          description: One that is off is left out
+          properties:
+            dns: {type: string}
+            proxy: {type: string}
+            admin: {type: string}
+        upstreams:
+          type: array
+          items:
+            type: object
+            required: [service, listen, tcp]
+            properties:
+              service: {type: string}
+              listen: {type: string}
+              tcp: {type: boolean}
+        domains: {type: array, items: {type: string}}
+        dns_forward: {type: array, items: {type: string}}
+        dns_to_proxy: {type: array, items: {type: string}}
+        dubbo_root: {type: string, description: Empty if off}
+        curator_root: {type: string, description: Empty if off}
+        followed: {type: array, items: {$ref: "#/components/schemas/Followed"}}
+        collisions:
+          type: array
+          description: Services that share a DNS name; the first gets it
+          items:
+            type: object
+            required: [dns_name, names]
+            properties:
+              dns_name: {type: string}
+              names: {type: array, items: {type: string}}
+        registry_problem: {type: string}
+        events: {type: array, description: "The latest 100, newest first", items: {$ref: "#/components/schemas/Event"}}
+    HostService:
+      type: object
+      required: [name, port, protocol, weight, phase, summary, checks, nodes]
+      properties:
+        name: {type: string}
+        port: {type: integer}
+        protocol: {type: string}
+        weight: {type: integer}
+        address: {type: string, description: "As advertised, once that is known"}
+        address_source: {type: string}
+        phase: {type: string, enum: [registered, starting, unhealthy, unconfirmed, drained, maintenance, disabled, stopping]}
+        summary: {type: string}
+        checks: {type: array, items: {$ref: "#/components/schemas/Check"}}
+        nodes: {type: array, items: {type: string}}
+        deregistered: {type: string, format: date-time}
+        ruling: {type: string, description: How an operator's rule changes the registration}
+        problem: {type: string}
+    Check:
+      type: object
+      required: [check, health, passed, output, failures]
+      properties:
+        check: {type: string}
+        health: {type: string, enum: [unknown, passing, failing], description: After rise and fall}
+        passed: {type: boolean, description: Of the latest probe}
+        output: {type: string}
+        at: {type: string, format: date-time}
+        failures: {type: integer, format: int64}
+    Session:
+      type: object
+      required: [ensemble, state, since, timeout_ms, sessions, connections]
+      properties:
+        ensemble: {type: string}
+        state: {type: string, enum: [connecting, connected, suspended, lost]}
+        since: {type: string, format: date-time}
+        problem: {type: string}
+        id: {type: string}
+        server: {type: string}
+        timeout_ms: {type: integer}
+        sessions: {type: integer}
+        connections: {type: integer}
+    Followed:
+      allOf: [$ref: "#/components/schemas/Service"]
+      type: object
+      required: [changed, unreadable, unresolved, disabled, ghosts]
+      properties:
+        tagged: {type: array, description: Instances that only their dubbo.tag reaches, items: {$ref: "#/components/schemas/Instance"}}
+        traffic: {type: array, items: {$ref: "#/components/schemas/Traffic"}}
+        changed: {type: string, format: date-time}
+        stale_since: {type: string, format: date-time}
+        unreadable: {type: integer}
+        unresolved: {type: integer}
+        disabled: {type: integer}
+        ghosts: {type: integer}
+        problem: {type: string}
+    Traffic:
+      type: object
+      description: What the balancer has sent one instance since it entered the registry
+      required: [address, requests, failures]
+      properties:
+        address: {type: string, examples: ["10.1.0.20:8080"]}
+        requests: {type: integer, format: int64}
+        failures: {type: integer, format: int64}
+        ejected_until: {type: string, format: date-time}
+    Event:
+      type: object
+      required: [time, level, message, details]
+      properties:
+        time: {type: string, format: date-time}
+        level: {type: string, enum: [info, warn, error]}
+        message: {type: string}
+        details:
+          type: array
+          items:
+            type: object
+            required: [key, value]
+            properties:
+              key: {type: string}
+              value: {type: string}
+    Reloaded:
+      type: object
+      required: [services, need_restart]
+      properties:
+        services: {type: integer}
+        need_restart: {type: array, items: {type: string}, description: Changed settings that only a restart applies}
+
+    LockStanding:
+      type: object
+      required: [held, holder, fence, waiting]
+      properties:
+        held: {type: boolean}
+        holder: {type: string}
+        fence: {type: integer, format: int64}
+        waiting: {type: integer}
+    Lease:
+      type: object
+      required: [lease, fence, ttl_ms]
+      properties:
+        lease: {type: string}
+        fence: {type: integer, format: int64, description: Grows with each holder}
+        ttl_ms: {type: integer, description: How long from this reply nobody else can hold the lock}
+    Count:
+      type: object
+      required: [value]
+      properties:
+        value: {type: integer, format: int64}
+    IDs:
+      type: object
+      required: [ids]
+      properties:
+        ids: {type: array, items: {type: string, pattern: "^[0-9]+$"}}

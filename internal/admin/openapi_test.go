@@ -1,0 +1,129 @@
+package admin
+
+import (
+	"encoding"
+	"maps"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/zksidecar/zksidecar/coordination"
+)
+
+type apiDocument struct {
+	Paths      map[string]map[string]yaml.Node
+	Components struct{ Schemas map[string]apiSchema }
+}
+
+type apiSchema struct {
+	Ref        string      `yaml:"$ref"`
+	AllOf      []apiSchema `yaml:"allOf"`
+	Type       string
+	Required   []string
+	Properties map[string]apiSchema
+	Items      *apiSchema
+	Enum       []Phase
+}
+
+func readAPIDocument(t *testing.T) (doc apiDocument) {
+	if err := yaml.Unmarshal([]byte(openAPIDocument), &doc); err != nil {
+		t.Fatal(err)
+	}
+	return doc
+}
+
+func TestOpenAPIHasEveryRouteAndItsGuard(t *testing.T) {
+	served, described := map[string]bool{}, map[string]bool{}
+	for _, rt := range serverOn("127.0.0.1:8055").routes() {
+		served[strings.TrimSuffix(rt.pattern, "{$}")] = rt.local
+	}
+	for path, item := range readAPIDocument(t).Paths {
+		delete(item, "parameters")
+		for method, node := range item {
+			var operation struct {
+				Local bool `yaml:"x-local"`
+			}
+			if err := node.Decode(&operation); err != nil {
+				t.Fatal(err)
+			}
+			described[strings.ToUpper(method)+" "+path] = operation.Local
+		}
+	}
+	if diff := cmp.Diff(served, described); diff != "" {
+		t.Errorf("routes, and whether they are local (-served +described):\n%s", diff)
+	}
+}
+
+func TestOpenAPISchemasAreTheReplies(t *testing.T) {
+	doc := readAPIDocument(t)
+	for name, reply := range map[string]reflect.Type{
+		"Error": reflect.TypeFor[Error](), "Status": reflect.TypeFor[Status](), "Services": reflect.TypeFor[Services](),
+		"Service": reflect.TypeFor[Service](), "Reloaded": reflect.TypeFor[Reloaded](), "Lease": reflect.TypeFor[Lease](),
+		"LockStanding": reflect.TypeFor[coordination.Standing](), "Count": reflect.TypeFor[Count](), "IDs": reflect.TypeFor[IDs](),
+	} {
+		doc.compare(t, name, doc.Components.Schemas[name], reply)
+	}
+	if diff := cmp.Diff(phases, doc.Components.Schemas["HostService"].Properties["phase"].Enum); diff != "" {
+		t.Errorf("phases:\n%s", diff)
+	}
+}
+
+// resolve follows $ref and folds in allOf.
+func (doc apiDocument) resolve(schema apiSchema) apiSchema {
+	if schema.Ref != "" {
+		return doc.resolve(doc.Components.Schemas[path.Base(schema.Ref)])
+	}
+	schema.Properties = maps.Clone(schema.Properties)
+	for _, part := range schema.AllOf {
+		part = doc.resolve(part)
+		schema.Required = slices.Concat(schema.Required, part.Required)
+		maps.Copy(schema.Properties, part.Properties)
+	}
+	return schema
+}
+
+func (doc apiDocument) compare(t *testing.T, where string, schema apiSchema, typ reflect.Type) {
+	switch schema = doc.resolve(schema); {
+	case schema.Type != jsonType(typ):
+		t.Errorf("%s is described as %q, and is %s", where, schema.Type, jsonType(typ))
+	case schema.Type == "array":
+		doc.compare(t, where+"[]", *schema.Items, typ.Elem())
+	case schema.Type == "object":
+		for _, field := range reflect.VisibleFields(typ) {
+			name, omitted, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if field.Anonymous || name == "-" {
+				continue
+			}
+			if required := omitted == ""; slices.Contains(schema.Required, name) != required {
+				t.Errorf("%s.%s: required should be %v", where, name, required)
+			}
+			doc.compare(t, where+"."+name, schema.Properties[name], field.Type)
+			delete(schema.Properties, name)
+		}
+		for name := range schema.Properties {
+			t.Errorf("%s.%s is described, and never sent", where, name)
+		}
+	}
+}
+
+func jsonType(typ reflect.Type) string {
+	switch kind := typ.Kind(); {
+	case kind == reflect.String, typ.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
+		return "string"
+	case kind == reflect.Bool:
+		return "boolean"
+	case kind == reflect.Slice:
+		return "array"
+	case kind == reflect.Struct:
+		return "object"
+	case reflect.Int <= kind && kind <= reflect.Uint64:
+		return "integer"
+	default:
+		return typ.String()
+	}
+}

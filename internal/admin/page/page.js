@@ -1,0 +1,74 @@
+// @ts-check
+// The sidecar renders and escapes everything. This only fetches the page again,
+// and turns two readings of a total into a rate.
+"use strict";
+
+const interval = 2000;
+
+/** @typedef {{at: number, totals: Map<string, number>}} Reading */
+
+/**
+ * Fills in a page's rates, and returns its totals for the next page.
+ * @param {Document} page
+ * @param {Reading} [before]
+ * @returns {Reading}
+ */
+function showRates(page, before) {
+  /** @type {Reading} */
+  const now = { at: performance.now(), totals: new Map() };
+  for (const cell of page.querySelectorAll("[data-total]")) {
+    const key = String(cell.getAttribute("data-key"));
+    const total = Number(cell.getAttribute("data-total"));
+    const earlier = before?.totals.get(key);
+    now.totals.set(key, total);
+    if (before && earlier !== undefined && total >= earlier) {
+      cell.textContent = ((1000 * (total - earlier)) / (now.at - before.at)).toFixed(1);
+    }
+  }
+  return now;
+}
+
+/** @returns {Promise<Document>} */
+async function fetchPage() {
+  const reply = await fetch(location.href, { signal: AbortSignal.timeout(5000) });
+  if (!reply.ok) throw new Error(reply.statusText);
+  return new DOMParser().parseFromString(await reply.text(), "text/html");
+}
+
+/** @param {Document} page */
+function show(page) {
+  for (const part of ["title", "link[rel=icon]", "main"]) {
+    const old = document.querySelector(part);
+    const fresh = page.querySelector(part);
+    if (old && fresh && !old.isEqualNode(fresh)) old.replaceWith(fresh);
+  }
+}
+
+/** Replacing the page would take away text that is being copied, or a link's focus. */
+function inUse() {
+  return getSelection()?.type === "Range" || document.querySelector("a:focus-visible") !== null;
+}
+
+/** @returns {Promise<never>} */
+async function keepFresh() {
+  const notice = /** @type {HTMLElement} */ (document.getElementById("silence"));
+  let reading = showRates(document);
+  let shown = new Date();
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, interval));
+    if (document.hidden || inUse()) continue;
+    try {
+      const page = await fetchPage();
+      reading = showRates(page, reading);
+      show(page);
+      shown = new Date();
+      notice.hidden = true;
+    } catch {
+      notice.textContent = `The sidecar does not answer. This is what it said at ${shown.toLocaleTimeString()}.`;
+      notice.hidden = false;
+      document.title = "no answer · zksidecar";
+    }
+  }
+}
+
+keepFresh();

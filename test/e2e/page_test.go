@@ -1,0 +1,133 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/rig"
+)
+
+// putProvider registers a URL by hand, as another program might have.
+func putProvider(zk *zktest.Observer, service, provider string) {
+	zk.Put("/dubbo/"+url.QueryEscape(service)+"/providers/"+url.QueryEscape(provider), "")
+}
+
+// The page is opened once. All that follows must reach it by itself.
+func TestPageFollowsTheSidecar(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	zk, relay := zktest.Observe(t, addr+chroot), zktest.NewRelay(t, addr)
+	b := startBrowser(t)
+
+	steady, canary, dead := rig.StartService(t, rig.Loopback(21)), rig.StartService(t, rig.Loopback(22)), zktest.Addr(t)
+	putProvider(zk, "billing", "http://"+steady.Addr+"/billing?weight=300")
+	putProvider(zk, "billing", "http://"+canary.Addr+"/billing?weight=100&tags=canary&version=2.1.0")
+	service, sidecar := startInstance(t, relay.Addr+chroot, rig.Loopback(11), "--watch=*", "--access-log")
+	for range 40 {
+		sidecar.Get("/billing/")
+	}
+	sidecar.AwaitInstances("orders", service.Addr)
+
+	b.open("http://" + sidecar.Admin + "/")
+	wantHeadline := func(tone, beginning string) {
+		t.Helper()
+		b.await("header."+tone+" h1", beginning)
+		if first := b.text("body"); !strings.HasPrefix(first, beginning) {
+			t.Errorf("the page begins with %.80q", first)
+		}
+		if printed := sidecar.Command("status").Stdout; !strings.HasPrefix(printed, beginning) {
+			t.Errorf("status says:\n%s", printed)
+		}
+	}
+	wantHeadline("good", "orders is getting traffic at "+service.Addr+".")
+	b.await("[aria-label='Host service']", "/health passing 200 OK")
+	b.await("[aria-label='Host service']", "/dubbo/orders/providers")
+	b.await("[aria-label=Session]", sidecar.Status().Session.ID)
+	b.await(".events", "registered service orders")
+	b.checkLayout("healthy")
+	traffic := sidecar.Status().Followed[0].Traffic
+	sent := traffic[slices.IndexFunc(traffic, func(t admin.Traffic) bool { return t.Address.String() == steady.Addr })].Requests
+	b.await("tr", fmt.Sprintf("%s http 300 75%% %d ", steady.Addr, sent))
+	if events := b.text(".events"); traffic[0].Requests+traffic[1].Requests != 40 || strings.Contains(events, "request") {
+		t.Errorf("40 requests left the traffic %v and the events %s", traffic, events)
+	}
+
+	service.SetHealthy(false)
+	putProvider(zk, "billing", "http://"+dead+"/billing")
+	zktest.Eventually(t, "the page shows an ejection and a rate", func() bool {
+		sidecar.Get("/billing/")
+		return strings.Contains(b.text("tr"), dead+" ejected") && strings.ContainsAny(b.text("td.rate"), "123456789")
+	})
+	wantHeadline("bad", "orders is not getting traffic: the check /health fails (503")
+	b.await("samp.bad", "told to fail")
+	b.await(".followed", "No instance is available")
+	b.checkLayout("failing")
+
+	service.SetHealthy(true)
+	sidecar.AwaitPhase(admin.Registered)
+	relay.Refuse()
+	wantHeadline("warn", "orders gets traffic only from peers that already know it: ZooKeeper is unreachable")
+	b.await(".followed", "stale for")
+	b.checkLayout("outage")
+	if len(b.complaints) > 0 {
+		t.Errorf("the browser complains: %q", b.complaints)
+	}
+
+	sidecar.Kill()
+	b.await("[role=alert]", "The sidecar does not answer")
+	b.checkLayout("gone")
+	sidecar.Start()
+	zktest.Eventually(t, "the alert goes", func() bool { return b.text("[role=alert]") == "" })
+}
+
+func TestPageAndStatusKeepRegistryTextAsText(t *testing.T) {
+	connect := registry(t)
+	const markup = `"><img src=x onerror=alert(1)><script>alert(2)</script>`
+	const controls = "\x1b]0;title\a\u009b2J\u202egnp"
+	zk, long := zktest.Observe(t, connect), strings.Repeat("w", 400)
+	for name, text := range map[string]string{`<img src=x onerror="alert(3)">`: markup, "controls": controls, "long": long} {
+		putProvider(zk, name, fmt.Sprintf("http://%s/x?tags=%s&version=%[2]s&group=%[2]s", zktest.Addr(t), text))
+	}
+	_, sidecar := startInstance(t, connect, rig.Loopback(11), "--watch=*")
+	rig.Fetch(t, http.MethodPut, "http://"+sidecar.Admin+"/v1/maintenance?reason="+url.QueryEscape(markup+controls+long))
+	zktest.Eventually(t, "all are followed", func() bool { return len(sidecar.Status().Followed) == 4 })
+
+	b := startBrowser(t)
+	b.open("http://" + sidecar.Admin + "/")
+	check := func() {
+		t.Helper()
+		for selector, want := range map[string]string{"h1": markup, ".label": markup, ".name": `<img src=x onerror="alert(3)">`, ".events": markup} {
+			if got := b.text(selector); !strings.Contains(got, want) {
+				t.Errorf("%s shows %s", selector, got)
+			}
+		}
+		if n := b.eval(`document.querySelectorAll("img, main script").length`); n != "0" || len(b.complaints) > 0 {
+			t.Errorf("text became %s elements, and the browser complains: %q", n, b.complaints)
+		}
+	}
+	check()
+	b.await("td.rate", "0.0") // so it has refreshed, by another way than it loaded
+	check()
+	b.checkLayout("hostile")
+	for where, text := range map[string]string{"the page": b.text("body"), "status": sidecar.Command("status").Stdout, "status --json": sidecar.Command("status", "--json").Stdout} {
+		if strings.ContainsAny(text, "\x1b\a\u009b\u202e") || !strings.Contains(text, "gnp") {
+			t.Errorf("%s shows %q", where, text)
+		}
+	}
+}
+
+func TestStatusNamesAnOperatorsRule(t *testing.T) {
+	connect := registry(t)
+	service, sidecar := startInstance(t, connect, rig.Loopback(11))
+	zktest.Observe(t, connect).Put("/dubbo/orders/configurators/"+url.QueryEscape("override://"+service.Addr+"/orders?category=configurators&disabled=true&group=zksidecar"), "")
+	sidecar.AwaitPhase(admin.Disabled)
+	if got := sidecar.Status().Headline; got != "orders is not getting traffic: it is disabled by the rule at /dubbo/orders/configurators." {
+		t.Error(got)
+	}
+}
