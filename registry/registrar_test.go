@@ -1,0 +1,127 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+const ordersDir = "/dubbo/orders/providers"
+
+// runRegistrar starts one, with a session of its own, for 127.0.0.1:80.
+func runRegistrar(t *testing.T, addr, chroot string) *Registrar {
+	log := slog.New(slog.NewTextHandler(t.Output(), nil))
+	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: time.Minute}, log)
+	r := NewRegistrar(client, Roots{"/dubbo", "/services"}, "orders", netip.MustParseAddrPort("127.0.0.1:80"), log)
+	var running sync.WaitGroup
+	running.Go(func() { client.Run(t.Context()) })
+	running.Go(func() { r.Run(t.Context()) })
+	t.Cleanup(running.Wait)
+	return r
+}
+
+func orders(weight int, formats ...Format) *Registration {
+	return &Registration{Service{Name: "orders", Protocol: HTTP, Weight: weight, Formats: formats}, time.UnixMilli(1767225600000)}
+}
+
+func settle(t *testing.T, r *Registrar, want *Registration) {
+	t.Helper()
+	r.Want(want)
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	if _, err := r.Settle(ctx); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestNodesFollowTheWish(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	r, o := runRegistrar(t, addr, chroot), zktest.Observe(t, addr+chroot)
+	settle(t, r, nil)
+	if got := o.Children(""); len(got) > 0 {
+		t.Errorf("an unhealthy service created %v", got)
+	}
+
+	settle(t, r, orders(100, FormatDubbo))
+	want := url.QueryEscape("http://127.0.0.1:80/orders?application=orders&group=zksidecar&interface=orders&side=provider" +
+		"&timestamp=1767225600000&warmup=0&weight=100&seq=0000000000")
+	if got := o.Children(ordersDir); !slices.Equal(got, []string{want}) {
+		t.Errorf("got %v, want %s", got, want)
+	}
+
+	// Nodes that are not sequential, or have another port, are somebody else's.
+	others := []string{url.QueryEscape("http://127.0.0.1:80/orders?a=b"), url.QueryEscape("http://127.0.0.1:8080/orders?seq=0000000007")}
+	for _, other := range others {
+		o.Put(ordersDir+"/"+other, "")
+	}
+	for _, step := range []struct {
+		want           *Registration
+		dubbo, curator int
+	}{
+		{orders(200, FormatDubbo, FormatCurator), 1, 1}, {orders(300, FormatCurator), 0, 1}, {orders(300, FormatDubbo), 1, 0}, {nil, 0, 0},
+	} {
+		settle(t, r, step.want)
+		if d, c := o.Children(ordersDir), o.Children("/services/orders"); len(d) != step.dubbo+len(others) || len(c) != step.curator {
+			t.Errorf("%+v: %v and %v", step.want, d, c)
+		}
+	}
+}
+
+func TestChangeLeavesNoGap(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	r, o := runRegistrar(t, addr, chroot), zktest.Observe(t, addr+chroot)
+	settle(t, r, orders(100, FormatDubbo))
+	settle(t, r, orders(200, FormatDubbo))
+	_, dir, _ := o.Conn.Exists(chroot + ordersDir)
+	_, node, _ := o.Conn.Exists(chroot + ordersDir + "/" + o.Children(ordersDir)[0])
+	if dir.NumChildren != 1 || dir.Pzxid <= node.Czxid {
+		t.Errorf("the old node must go after the new one is made: %+v, %+v", dir, node)
+	}
+}
+
+func TestTwoSidecarsOnOneAddressReportItAndDoNotFight(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	first, second, o := runRegistrar(t, addr, chroot), runRegistrar(t, addr, chroot), zktest.Observe(t, addr+chroot)
+	settle(t, first, orders(100, FormatDubbo))
+	settle(t, second, orders(100, FormatDubbo))
+	zktest.Eventually(t, "both see the conflict", func() bool {
+		return errors.Is(first.Standing().Problem, ErrConflict) && errors.Is(second.Standing().Problem, ErrConflict)
+	})
+	if _, dir, _ := o.Conn.Exists(chroot + ordersDir); dir.NumChildren != 2 || dir.Cversion != 4 {
+		t.Errorf("want three creates and one delete: %+v", dir)
+	}
+}
+
+func TestRefusalIsReportedAndOutlived(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	o := zktest.Observe(t, addr+chroot)
+	if _, err := o.Conn.Create(chroot+"/dubbo", nil, 0, zk.WorldACL(zk.PermRead|zk.PermAdmin)); err != nil {
+		t.Fatal(err)
+	}
+	r := runRegistrar(t, addr, chroot)
+	r.Want(orders(100, FormatDubbo))
+	zktest.Eventually(t, "it is refused", func() bool { return r.Standing().Problem != nil })
+	if problem := r.Standing().Problem.Error(); !strings.Contains(problem, ordersDir) || !strings.Contains(problem, "--zk-auth-file") {
+		t.Error(problem)
+	}
+	if _, err := o.Conn.SetACL(chroot+"/dubbo", zk.WorldACL(zk.PermAll), -1); err != nil {
+		t.Fatal(err)
+	}
+	settle(t, r, orders(100, FormatDubbo))
+}
