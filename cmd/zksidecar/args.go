@@ -41,6 +41,10 @@ func flagsFirst(app *cli.App, args []string) []string {
 		// An unknown command, or "help". That is the thing to report, not its flags.
 		return slices.Concat(args[:1], path, operands)
 	}
+	// The library takes an argument after --help for a topic.
+	if slices.Contains(flags, "--help") || slices.Contains(flags, "-h") {
+		return slices.Concat(args[:1], path, flags)
+	}
 	if len(operands)+len(wrapped) > 0 {
 		flags = append(flags, separator) // the library takes this one, and leaves the user's
 	}

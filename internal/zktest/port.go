@@ -20,7 +20,8 @@ var reserved sync.Map
 // down: it lies below the kernel's ephemeral range, and a file lock keeps other
 // test processes off it.
 func ReservePort() (int, error) {
-	dir := filepath.Join(os.TempDir(), fmt.Sprintf("zktest-ports-%d", os.Getuid()))
+	// Not $TMPDIR, which may differ between the processes that have to agree.
+	dir := fmt.Sprintf("/tmp/zktest-ports-%d", os.Getuid())
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return 0, err
 	}

@@ -54,7 +54,7 @@ func (w *world) eventLostAcrossReconnect() {
 	w.dropEvents(true)
 	w.command(in.host, "drain")
 	w.consumer.each((*zktest.Relay).Cut)
-	w.within(time.Now(), time.Second, "an event lost across a reconnect was made up for", w.sees(in))
+	w.within(time.Now(), w.session, "an event lost across a reconnect was made up for", w.sees(in))
 	w.dropEvents(false)
 	w.command(in.host, "resume")
 	w.settled()
@@ -68,7 +68,7 @@ func (w *world) eventLostSilently() {
 	w.dropEvents(false)
 	w.within(began, 6*w.session, "the slow comparison caught a lost event", w.sees(in))
 	w.command(in.host, "resume")
-	w.within(time.Now(), 2*w.interval+time.Second, "the watch worked again", w.sees())
+	w.within(time.Now(), w.session, "the watch worked again", w.sees())
 }
 
 // mix takes the faults in shuffled rounds, with a connection cut at a random

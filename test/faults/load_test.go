@@ -31,8 +31,9 @@ const (
 // load sends GET, POST and DNS through the consumer, and judges what came back.
 type load struct {
 	w *world
-	// paused is locked for writing while the consumer itself is down.
-	paused sync.RWMutex
+	// paused is locked for writing during a step in which nothing is promised.
+	paused    sync.RWMutex
+	pausedFor time.Duration
 
 	mu        sync.Mutex
 	succeeded map[string]int
@@ -71,7 +72,7 @@ func startLoad(w *world) *load {
 	})
 	w.t.Cleanup(func() {
 		stop()
-		length := time.Since(began)
+		length := time.Since(began) - l.pausedFor
 		requests.Wait()
 		l.judge(length)
 	})
@@ -146,6 +147,7 @@ func (l *load) crash(kill func()) {
 func (l *load) without(do func()) {
 	l.paused.Lock()
 	defer l.paused.Unlock()
+	defer func(began time.Time) { l.pausedFor += time.Since(began) }(time.Now())
 	do()
 }
 
