@@ -1,0 +1,87 @@
+package coordinate
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/rig"
+)
+
+// console is the user's end of a pseudo-terminal.
+type console struct {
+	t      *testing.T
+	master *os.File
+	screen string
+}
+
+// startConsole runs a script on a terminal, with job control. $1 is zksidecar.
+func startConsole(t *testing.T, zk, script string) *console {
+	fd, err := unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	check(t, err)
+	c := &console{t: t, master: os.NewFile(uintptr(fd), "ptmx")}
+	check(t, unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
+	number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+	check(t, err)
+	slave, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
+	check(t, err)
+	defer slave.Close()
+
+	cmd := exec.CommandContext(t.Context(), "sh", "-mc", script, "sh", rig.Binary(t))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = slave, slave, slave, []string{"ZKSIDECAR_ZK=" + zk, "PATH=" + os.Getenv("PATH")}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	check(t, cmd.Start())
+	t.Cleanup(func() {
+		c.master.Close()
+		_ = cmd.Wait() // it has ended or been killed
+	})
+	return c
+}
+
+func (c *console) answer(prompt, keys string) {
+	c.t.Helper()
+	check(c.t, c.master.SetReadDeadline(time.Now().Add(30*time.Second)))
+	for buf := make([]byte, 1024); !strings.Contains(c.screen, prompt); {
+		n, err := c.master.Read(buf)
+		if c.screen += string(buf[:n]); err != nil {
+			c.t.Fatalf("waiting for %q: %v; the screen has %q", prompt, err, c.screen)
+		}
+	}
+	_, err := c.master.WriteString(keys)
+	check(c.t, err)
+}
+
+func TestTheCommandCanReadTheTerminalAndThenTheCallerCan(t *testing.T) {
+	// The inner shell has no job control, and would not take the terminal back itself.
+	c := startConsole(t, ownChroot(t), `sh -c '
+		"$0" lock /l -- sh -c "echo name?; read name; echo hello \$name; read more; echo and \$more"
+		echo status $?; read last; echo then $last' "$1"; true`)
+	c.answer("name?", "Ada\n")
+	c.answer("hello Ada", "\x1amore\n") // Ctrl-Z must not leave the lock held by a suspended command
+	c.answer("and more", "")
+	c.answer("status 0", "bye\n")
+	c.answer("then bye", "")
+}
+
+func TestCtrlCEndsTheCommandAndFreesTheLock(t *testing.T) {
+	zk := ownChroot(t)
+	c := startConsole(t, zk, `"$1" lock /l -- sh -c 'echo up; exec sleep 60'; echo status $?; read end`)
+	c.answer("up", "\x03")
+	c.answer("status 130", "")
+	if nodes := zktest.Observe(t, zk).Children("/l"); len(nodes) > 0 {
+		t.Errorf("left %v", nodes)
+	}
+}
+
+func TestDataStaysTextOnATerminal(t *testing.T) {
+	zk := ownChroot(t)
+	zktest.Observe(t, zk).Put("/n", "a\tb\n\x1b[2J")
+	startConsole(t, zk, `"$1" node get /n; read end`).answer("a\tb\r\n\\x1b[2J\r\n", "")
+}

@@ -1,0 +1,183 @@
+//go:build faults
+
+package faults
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/rig"
+)
+
+const statusLost = 125
+
+func TestExclusion(t *testing.T) {
+	q := startQuorum(t)
+	for _, scenario := range []struct {
+		name string
+		run  func(*contest)
+	}{
+		{"the checker sees an overlap", (*contest).separateLocks},
+		{"partition", (*contest).partition},
+		{"partition of an elected leader", (*contest).leaderPartitioned},
+		{"follower cut from its leader", (*contest).followerCutOff},
+		{"lease on a follower cut from its leader", (*contest).leaseOnCutOffFollower},
+		{"wrapper paused", (*contest).wrapperPaused},
+		{"wrapper killed", (*contest).wrapperKilled},
+		{"lost replies", (*contest).lostReplies},
+		{"ZooKeeper elects a leader", (*contest).ensembleLeaderKilled},
+	} {
+		t.Run(scenario.name, func(t *testing.T) { scenario.run(q.newContest(t)) })
+	}
+}
+
+func (c *contest) separateLocks() {
+	c.start("lock", c.zk.ConnectString())
+	c.path += "-other"
+	c.start("lock", c.zk.ConnectString())
+	zktest.Eventually(c.t, "the work overlaps", func() bool { return !slices.IsSorted(c.work()) })
+}
+
+// handOver starts a holder and a rival, and expects the fault to pass the lock on.
+func (c *contest) handOver(recipe, holderZK string, fault func(holder *rig.Process)) (holder, rival *rig.Process) {
+	holder = c.start(recipe, holderZK)
+	c.awaitTerms(1)
+	rival = c.start(recipe, c.zk.Leader().Addr)
+	c.awaitQueue(2)
+	fault(holder)
+	c.awaitTerms(2)
+	return holder, rival
+}
+
+func (c *contest) expectStopped(holder *rig.Process) {
+	if status := holder.Wait(); status != statusLost || !strings.Contains(holder.Output(), "told to stop") {
+		c.t.Errorf("the holder exited with %d", status)
+	}
+}
+
+func (c *contest) partition() {
+	relay := zktest.NewRelay(c.t, c.zk.Servers[c.follower()].Addr)
+	holder, _ := c.handOver("lock", relay.Addr, func(*rig.Process) { relay.Stall() })
+	c.expectStopped(holder)
+}
+
+func (c *contest) leaderPartitioned() {
+	relay := zktest.NewRelay(c.t, c.zk.Servers[c.follower()].Addr)
+	_, rival := c.handOver("elect", relay.Addr, func(*rig.Process) { relay.Stall() })
+	relay.Heal()
+	c.awaitQueue(2)
+	rival.Signal(syscall.SIGINT)
+	c.awaitTerms(3)
+}
+
+func (c *contest) followerCutOff() {
+	follower := c.follower()
+	holder, _ := c.handOver("lock", c.zk.Servers[follower].Addr, func(*rig.Process) { c.isolate(follower) })
+	if mode := c.zk.Servers[follower].Mode(); mode != "follower" {
+		c.t.Errorf("the follower had given up by then (mode %q), so this proved nothing", mode)
+	}
+	c.expectStopped(holder)
+}
+
+func (c *contest) leaseOnCutOffFollower() {
+	follower := c.follower()
+	sidecar := rig.StartSidecar(c.t, c.zk.Servers[follower].Addr, "--session-timeout", c.timeout.String())
+	var (
+		lease    admin.Lease
+		promised time.Time
+	)
+	ask := func(method, query string) (status int) {
+		asked := time.Now()
+		status, body := rig.Fetch(c.t, method, "http://"+sidecar.Admin+"/v1/locks/job?"+query)
+		if status == http.StatusOK && json.Unmarshal([]byte(body), &lease) == nil {
+			promised = asked.Add(time.Duration(lease.TTLMillis) * time.Millisecond)
+		}
+		return status
+	}
+	zktest.Eventually(c.t, "the lease is granted", func() bool { return ask(http.MethodPost, "ttl=1h") == http.StatusOK })
+	c.path = "/zksidecar/locks/job"
+	c.start("lock", c.zk.Leader().Addr)
+	c.awaitQueue(2)
+	c.isolate(follower)
+	zktest.Eventually(c.t, "the rival runs, and a renewal is refused", func() bool {
+		status, running := ask(http.MethodPut, "lease="+lease.ID), len(c.work()) > 0
+		if running && time.Now().Before(promised) {
+			c.t.Fatalf("the rival runs, and the lease has %v to go", time.Until(promised))
+		}
+		return running && status == http.StatusGone
+	})
+}
+
+func (c *contest) wrapperPaused() {
+	holder, _ := c.handOver("lock", c.zk.ConnectString(), func(holder *rig.Process) { holder.Signal(syscall.SIGSTOP) })
+	holder.Signal(syscall.SIGCONT)
+	if status := holder.Wait(); status != statusLost {
+		c.t.Errorf("the holder exited with %d", status)
+	}
+}
+
+func (c *contest) wrapperKilled() {
+	c.handOver("lock", c.zk.ConnectString(), (*rig.Process).Kill)
+}
+
+// lostReplies has short jobs take turns, each losing the reply to one of its writes.
+func (c *contest) lostReplies() {
+	const rounds = 3
+	const job = `for i in 1 2 3 4 5; do echo $ZKSIDECAR_FENCE >> "$0"; sleep 0.01; done`
+	ops := []zktest.Op{zktest.OpCreate, zktest.OpMulti, zktest.OpDelete}
+	var running sync.WaitGroup
+	for i, op := range ops {
+		relay := zktest.NewRelay(c.t, c.zk.Servers[i].Addr)
+		losing := func(op zktest.Op, args ...string) {
+			lost := relay.LoseReply(op)
+			result := rig.Run(c.t, append([]string{"--zk", relay.Addr}, args...)...)
+			select {
+			case <-lost:
+			default:
+				c.t.Errorf("%v lost no reply", args)
+			}
+			if result.Status != 0 {
+				c.t.Errorf("%v: %+v", args, result)
+			}
+		}
+		running.Go(func() {
+			for range rounds {
+				losing(op, "lock", c.path, "--", "sh", "-c", job, c.log)
+				losing(zktest.OpMulti, "counter", "add", c.path+"-count")
+			}
+		})
+	}
+	running.Wait()
+	c.awaitTerms(rounds * len(ops))
+	c.awaitQueue(0)
+	if got := rig.Run(c.t, "counter", "get", "--zk", c.zk.ConnectString(), c.path+"-count").Stdout; got != fmt.Sprintln(rounds*len(ops)) {
+		c.t.Errorf("the count is %s", got)
+	}
+}
+
+// ensembleLeaderKilled runs with the default timeout, which an election must fit in.
+func (c *contest) ensembleLeaderKilled() {
+	c.timeout = defaultTimers.session
+	// Relays would draw the election out: they take connections for a leader that does not listen yet.
+	c.quorum = &quorum{zk: zktest.Start(c.t, zktest.Options{Servers: 3})}
+	holder := c.start("lock", c.zk.ConnectString())
+	c.awaitTerms(1)
+	c.start("lock", c.zk.ConnectString())
+	c.awaitQueue(2)
+	c.zk.Leader().Kill()
+	time.Sleep(c.timeout) // nothing is to happen, and by now it would have
+	if terms := slices.Compact(c.work()); !holder.Running() || len(terms) != 1 || holder.Output() != "" {
+		c.t.Fatalf("the holder did not ride out the election; the fences are %v", terms)
+	}
+	holder.Signal(syscall.SIGINT)
+	c.awaitTerms(2)
+}
