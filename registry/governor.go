@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -21,13 +20,28 @@ type governor struct {
 	log   *slog.Logger
 
 	sources map[string]*ruleSource // by path
-	ruling  string
+	ruling  Ruling
 }
 
-const disabledRuling = "disabled by the rule at "
+// Ruling is how operators' rules change a registration. It is zero if they do not.
+type Ruling struct {
+	// Path is the node or directory of the rule that decides.
+	Path     string
+	Weight   int
+	Disabled bool
+}
 
-// Disabled reports whether an operator's rule keeps callers from the node.
-func (s Standing) Disabled() bool { return strings.HasPrefix(s.Ruling, disabledRuling) }
+// String describes the ruling for a person, and is empty if there is none.
+func (r Ruling) String() string {
+	switch {
+	case r.Path == "":
+		return ""
+	case r.Disabled:
+		return "disabled by the rule at " + r.Path
+	default:
+		return fmt.Sprintf("weight %d by the rule at %s", r.Weight, r.Path)
+	}
+}
 
 // ruleSource is one node or directory of rules.
 type ruleSource struct {
@@ -48,7 +62,7 @@ func (g *governor) govern(ctx context.Context, s *session.Session, w *session.Wa
 	if err != nil {
 		return nil, err
 	}
-	overrides, ruling := g.roots.Configurators(service.Name), ""
+	overrides, ruling := g.roots.Configurators(service.Name), Ruling{}
 	for _, path := range append([]string{overrides}, service.configPaths(g.roots)...) {
 		var rules []Rule
 		if path == overrides {
@@ -60,11 +74,10 @@ func (g *governor) govern(ctx context.Context, s *session.Session, w *session.Wa
 			return nil, errors.Join(err, ctx.Err())
 		}
 		before := in
-		switch in = ApplyRules(in, g.remember(path, rules, unlessMissing(err))); {
-		case in.Disabled && !before.Disabled:
-			ruling = disabledRuling + path
-		case !in.Disabled && (before.Disabled || in.Weight != before.Weight):
-			ruling = fmt.Sprintf("weight %d by the rule at %s", in.Weight, path)
+		in = ApplyRules(in, g.remember(path, rules, unlessMissing(err)))
+		// A new weight decides nothing for an instance that stays disabled.
+		if in.Disabled != before.Disabled || (!in.Disabled && in.Weight != before.Weight) {
+			ruling = Ruling{path, in.Weight, in.Disabled}
 		}
 	}
 	g.announce(ruling)
@@ -110,13 +123,13 @@ func (g *governor) remember(path string, rules []Rule, err error) []Rule {
 	return source.rules
 }
 
-func (g *governor) announce(ruling string) {
+func (g *governor) announce(ruling Ruling) {
 	switch ruling {
 	case g.ruling:
-	case "":
+	case Ruling{}:
 		g.log.Info("no operator's rule changes the registration any more", "address", g.addr)
 	default:
-		g.log.Info("an operator's rule changes the registration", "address", g.addr, "ruling", ruling)
+		g.log.Info("an operator's rule changes the registration", "address", g.addr, "ruling", ruling.String())
 	}
 	g.ruling = ruling
 }

@@ -77,13 +77,13 @@ func TestRulesStackAndComeOffAgain(t *testing.T) {
 	g.await("5", 1)
 	g.operator.Put(interfaceRule, disableAll)
 	g.await("disabled", 0)
-	zktest.Eventually(t, "the standing names the rule", func() bool { return g.Standing().Ruling == "disabled by the rule at "+interfaceRule })
+	zktest.Eventually(t, "the standing names the rule", func() bool { return g.Standing().Ruling == Ruling{interfaceRule, 0, true} })
 
 	for _, rule := range []string{override, applicationRule, interfaceRule} {
 		g.operator.Remove(rule)
 	}
 	g.await("100", 1)
-	zktest.Eventually(t, "the standing names no rule", func() bool { return g.Standing().Ruling == "" })
+	zktest.Eventually(t, "the standing names no rule", func() bool { return g.Standing().Ruling == Ruling{} })
 }
 
 func TestDisabledInstanceIsNeverListedAsEnabled(t *testing.T) {

@@ -41,8 +41,8 @@ type Standing struct {
 	Settled bool
 	// Problem is what stands in the way of that, or ErrConflict.
 	Problem error
-	// Ruling says how an operator's rule changes the registration, if one does.
-	Ruling string
+	// Ruling is what operators' rules make of the wish.
+	Ruling Ruling
 	// Removed is when the address last ceased to be listed.
 	Removed time.Time
 }

@@ -99,7 +99,7 @@ func (h *hosted) status(zk admin.Session) admin.HostService {
 		standing = h.registrar.Standing()
 	}
 	status.Nodes = append(status.Nodes, standing.Nodes...)
-	status.Deregistered, status.Ruling = standing.Removed, standing.Ruling
+	status.Deregistered, status.Ruling = standing.Removed, standing.Ruling.String()
 	if standing.Problem != nil {
 		status.Problem = standing.Problem.Error()
 	}
@@ -140,8 +140,8 @@ func (h *hosted) phase(status admin.HostService, standing registry.Standing, zk 
 		return admin.Starting, checkCause(status.Checks)
 	case len(status.Nodes) == 0:
 		return admin.Unconfirmed, cmp.Or(status.Problem, "ZooKeeper has yet to take its node")
-	case standing.Disabled():
-		return admin.Disabled, "it is " + standing.Ruling
+	case standing.Ruling.Disabled:
+		return admin.Disabled, "it is " + standing.Ruling.String()
 	default:
 		return admin.Registered, ""
 	}
