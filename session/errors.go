@@ -46,6 +46,8 @@ func (s *Session) translate(err error) error {
 		return ErrBadVersion
 	case errors.Is(err, zk.ErrNoChildrenForEphemerals):
 		return ErrEphemeralParent
+	case errors.Is(err, zk.ErrNoAuth) && s.opts.Auth == "" && s.opts.TLS != nil:
+		return fmt.Errorf("%w: an ACL on it or its parent asks for another certificate (--zk-tls-cert) or for credentials (--zk-auth-file)", ErrNoAuth)
 	case errors.Is(err, zk.ErrNoAuth) && s.opts.Auth == "":
 		return fmt.Errorf("%w: an ACL on it or its parent asks for credentials; give --zk-auth-file", ErrNoAuth)
 	case errors.Is(err, zk.ErrNoAuth):

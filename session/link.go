@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -105,7 +106,18 @@ func (l *link) localAddr() netip.Addr {
 // explain adds the likely causes to a failure that does not speak for itself.
 func explain(server string, usesTLS bool, err error) error {
 	hungUp := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, net.ErrClosed)
+	var (
+		untrusted x509.UnknownAuthorityError
+		wrongName x509.HostnameError
+		netErr    *net.OpError
+	)
 	switch {
+	case errors.As(err, &untrusted):
+		return fmt.Errorf("%s has a certificate from an authority that we do not trust; give that authority's in --zk-tls-ca", server)
+	case errors.As(err, &wrongName):
+		return fmt.Errorf("%s: %w; name the server in --zk as its certificate does", server, wrongName)
+	case errors.As(err, &netErr) && netErr.Op == "remote error": // a TLS alert
+		return fmt.Errorf("%s turned us away (%w): it probably wants a client certificate from an authority that it trusts (--zk-tls-cert)", server, netErr.Err)
 	case hungUp && usesTLS:
 		return fmt.Errorf("%s hung up: it is not a TLS port, wants a client certificate (--zk-tls-cert), or has no quorum", server)
 	case hungUp:
