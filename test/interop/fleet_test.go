@@ -3,12 +3,15 @@
 package interop
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/test/rig"
 )
 
 // greeter is the interface that the Dubbo programs serve and call.
@@ -93,6 +96,16 @@ func (f *fleet) unregistered(name string, settings ...string) provider {
 	return f.provider(name, append(settings, "registry.address=N/A", "config-center.address=")...)
 }
 
+// addr is where the provider says that it is.
+func (p provider) addr() string { return hostIP + ":" + p.port }
+
+// sidecarFor starts a sidecar that registers a provider.
+func (f *fleet) sidecarFor(p provider, flags ...string) *rig.Sidecar {
+	f.t.Helper()
+	usual := []string{"--service", greeter, "--advertise", hostIP, "--port", p.port, "--protocol", "dubbo"}
+	return rig.StartSidecar(f.t, f.zk, slices.Concat(rig.Fast, usual, flags)...)
+}
+
 type consumer struct{ *javaPeer }
 
 func (f *fleet) consumer(settings ...string) consumer {
@@ -119,4 +132,13 @@ func (c consumer) call(reference ...string) map[string]int {
 		answers[name] = n
 	}
 	return answers
+}
+
+// awaitAnswersFrom waits for a round in which exactly these providers answer,
+// in alphabetical order, and no call fails.
+func (c consumer) awaitAnswersFrom(names string, reference ...string) {
+	c.t.Helper()
+	eventuallyEqual(c.t, "who answers", names, func() string {
+		return strings.Join(slices.Sorted(maps.Keys(c.call(reference...))), " ")
+	})
 }

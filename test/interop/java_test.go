@@ -121,6 +121,12 @@ func (p *javaPeer) readLine() string {
 	return strings.TrimSpace(line)
 }
 
+// quit ends the program's input, on which it deregisters and exits.
+func (p *javaPeer) quit() {
+	p.stdin.Close()
+	p.child.Wait()
+}
+
 // kill ends the program as a crash would.
 func (p *javaPeer) kill() { p.child.Kill() }
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/zksidecar/zksidecar/internal/process"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/rig"
 )
 
 // hostIP is the address of the one interface in the suite's network namespace.
@@ -32,7 +32,7 @@ exec "$@"`
 // so no setting could keep it off the machine's network.
 func TestMain(m *testing.M) {
 	if os.Getenv(insideVariable) != "" {
-		zktest.Main(m)
+		rig.Main(m)
 		return
 	}
 	if status := run(exec.Command("mvn", "--batch-mode", "--quiet", "--file", javaDir, "compile")); status != 0 {

@@ -80,7 +80,7 @@ func TestRulesChangeOurNodeAsTheyChangeAJavaProviders(t *testing.T) {
 		}})
 		awaitReady(java.javaPeer)
 
-		addresses := []string{hostIP + ":" + java.port, ours.String()}
+		addresses := []string{java.addr(), ours.String()}
 		put := func(path, parameters, conditions string) {
 			both := "['" + strings.Join(addresses, "', '") + "']"
 			f.nodes.Put(path, ruleDocument(path, parameters, strings.ReplaceAll(conditions, "BOTH", both)))
