@@ -8,8 +8,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// batchSize is the most datagrams that one system call moves.
-const batchSize = 64
+const (
+	// batchSize is the most datagrams that one system call moves.
+	batchSize = 64
+	// floodBatches is how many full batches in a row are a flood and not a burst.
+	floodBatches = 8
+)
 
 // batcher is the fast path for UDP. It allocates nothing for a query that it can
 // scan and answer from memory.
@@ -40,11 +44,15 @@ func (s *Server) serveBatches(ctx context.Context) error {
 	}
 
 	var failure error
+	fullBatches := 0
 	// A short batch has emptied the queue, so false goes to wait for more without
 	// the call that would only say so. True comes straight back through Read,
 	// which is what notices that the socket has closed.
 	serve := func(fd uintptr) bool {
-		n, err := transfer(unix.SYS_RECVMMSG, fd, b.in[:])
+		n, err := transfer(unix.SYS_RECVMMSG, fd, b.in[:], fullBatches >= floodBatches)
+		if fullBatches++; n < batchSize {
+			fullBatches = 0
+		}
 		switch {
 		case err == nil:
 			b.serve(ctx, fd, n)
@@ -97,7 +105,7 @@ func (b *batcher) serve(ctx context.Context, fd uintptr, n int) {
 // datagram may be, and does not hold up the rest.
 func (b *batcher) flush(fd uintptr) {
 	for rest := b.out[:b.queued]; len(rest) > 0; {
-		n, err := transfer(unix.SYS_SENDMMSG, fd, rest)
+		n, err := transfer(unix.SYS_SENDMMSG, fd, rest, false)
 		if err != nil {
 			b.server.counters.unsent.Add(1)
 			n = 1

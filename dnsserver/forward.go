@@ -14,9 +14,10 @@ const (
 	// maxFlights bounds the questions that are out with upstreams, and so the
 	// sockets that forwarding holds.
 	maxFlights = 256
-	// failureMemory is how long a question that got no answer is not asked again.
-	// RFC 9520 asks for a second at least.
+	// failureMemory is how long a question that failed, and may have gone round a
+	// loop, is not asked again. maxRemembered bounds those questions.
 	failureMemory = time.Second
+	maxRemembered = 1024
 )
 
 var errBusy = errors.New("too many questions are being forwarded")
@@ -51,7 +52,10 @@ type flight struct {
 	done     chan struct{} // closed once response and err are set
 	response []byte
 	err      error
-	forgetAt time.Time // set on failure, under forwarder.mu
+
+	// These are guarded by forwarder.mu.
+	joined   bool      // true of every flight that has looped
+	forgetAt time.Time // set once it has failed
 }
 
 func (f *flight) expired(now time.Time) bool { return !f.forgetAt.IsZero() && now.After(f.forgetAt) }
@@ -93,6 +97,7 @@ func (f *forwarder) board(key flightKey) (_ *flight, first bool, _ error) {
 		}
 	}
 	if known := f.flights[key]; known != nil && !known.expired(now) {
+		known.joined = true
 		return known, false, nil
 	}
 	if f.active >= maxFlights {
@@ -108,7 +113,8 @@ func (f *forwarder) land(key flightKey, flight *flight) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.active--
-	if flight.err != nil || isFailure(flight.response) {
+	failed := flight.err != nil || isFailure(flight.response)
+	if failed && flight.joined && len(f.flights)-f.active <= maxRemembered {
 		flight.forgetAt = time.Now().Add(failureMemory)
 	} else {
 		delete(f.flights, key)

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -245,16 +247,34 @@ func TestForwardsAreBounded(t *testing.T) {
 	}
 }
 
-func TestFailureIsForgotten(t *testing.T) {
-	t.Parallel()
+func TestLoneFailureIsNotRemembered(t *testing.T) {
 	var healed atomic.Bool
-	f := fastPath.forwarding(t, startUpstream(t, func(w dns.ResponseWriter, request *dns.Msg) {
+	fastPath.forwarding(t, startUpstream(t, func(w dns.ResponseWriter, request *dns.Msg) {
 		if healed.Swap(true) {
 			answerWith("192.0.2.7")(w, request)
 		} else {
 			failWith(dns.RcodeServerFailure)(w, request)
 		}
-	}).addr)
-	f.check([]exchangeCase{{"example.com", "A", "SERVFAIL"}})
-	eventually(t, "the name resolves", func() bool { return verdict(f.ask("example.com", dns.TypeA)) == "192.0.2.7" })
+	}).addr).check(append([]exchangeCase{{"example.com", "A", "SERVFAIL"}}, example...))
+}
+
+func TestSharedFailuresAreRememberedBriefly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newForwarder(nil)
+		for i := range maxRemembered + 10 {
+			key := flightKey{name: fmt.Sprint(i)}
+			flight, _, _ := f.board(key)
+			_, _, err := f.board(key) // a second caller joins
+			must(t, err)
+			flight.err = errNoUpstream
+			f.land(key, flight)
+		}
+		if _, first, _ := f.board(flightKey{name: "0"}); first || len(f.flights) != maxRemembered {
+			t.Errorf("%d failures are remembered; asked again: %t", len(f.flights), first)
+		}
+		time.Sleep(failureMemory + time.Millisecond)
+		if _, first, _ := f.board(flightKey{name: "0"}); !first || len(f.flights) != 1 {
+			t.Errorf("later, %d questions are known; asked again: %t", len(f.flights), first)
+		}
+	})
 }

@@ -16,11 +16,19 @@ type message struct {
 
 // transfer calls recvmmsg or sendmmsg, and returns how many messages it moved.
 //
-// The call cannot block, so it is made behind the scheduler's back. Announcing it
-// would wake the runtime's monitor thread, which doubles the cost of a lone query.
-func transfer(call, fd uintptr, messages []message) (int, error) {
-	n, _, errno := unix.RawSyscall6(call, fd,
-		uintptr(unsafe.Pointer(&messages[0])), uintptr(len(messages)), unix.MSG_DONTWAIT, 0, 0)
+// The call cannot block, so as a rule it is made behind the scheduler's back:
+// announcing it wakes the runtime's monitor thread, at a cost to every lone query.
+// But while a flood keeps this goroutine from ever waiting, only that thread would
+// poll the process's other sockets, and so the call must then be announced.
+func transfer(call, fd uintptr, messages []message, announce bool) (int, error) {
+	var n uintptr
+	var errno unix.Errno
+	first, count := unsafe.Pointer(&messages[0]), uintptr(len(messages))
+	if announce {
+		n, _, errno = unix.Syscall6(call, fd, uintptr(first), count, unix.MSG_DONTWAIT, 0, 0)
+	} else {
+		n, _, errno = unix.RawSyscall6(call, fd, uintptr(first), count, unix.MSG_DONTWAIT, 0, 0)
+	}
 	if errno != 0 {
 		return 0, errno
 	}

@@ -183,7 +183,7 @@ var shopCases = []exchangeCase{
 
 	// Outside the domains, with forwarding off.
 	{"example.com", "A", "REFUSED"},
-	{"local", "SOA", "REFUSED"},
+	{"local", "SOA", "REFUSED"}, // an answer would turn the host's mDNS off
 	{".", "NS", "REFUSED"},
 	{"orderszk.local", "A", "REFUSED"},
 	{`orders\.zk.local`, "A", "REFUSED"},
@@ -196,10 +196,9 @@ func TestNames(t *testing.T) {
 
 func TestNestedDomains(t *testing.T) {
 	onPaths(t, allPaths, func(t *testing.T, p path) {
-		p.start(t, Options{Domains: []string{"local", "zk.local"}}, shop()).check([]exchangeCase{
-			{"dual.local", "A", "198.19.4.1"},
-			{"dual.zk.local", "A", "198.19.4.1"},
-			{"local", "SOA", "NODATA"}, // an answer would turn the host's mDNS off
+		p.start(t, Options{Domains: []string{"internal", "zk.internal"}}, shop()).check([]exchangeCase{
+			{"dual.internal", "A", "198.19.4.1"},
+			{"dual.zk.internal", "A", "198.19.4.1"},
 		})
 	})
 }

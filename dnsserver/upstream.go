@@ -186,7 +186,7 @@ func readResponse(conn *dns.Conn, q *query) ([]byte, error) {
 		case err != nil:
 			return nil, err
 		case respondsTo(packet, q):
-			return packet, nil
+			return bytes.Clone(packet), nil // its buffer is far larger
 		}
 	}
 }

@@ -53,11 +53,8 @@ func (z *zone) write(r *reply, n node) {
 func (z *zone) writeApex(r *reply, self netip.Addr) {
 	switch r.query.qtype {
 	case dns.TypeSOA, dns.TypeANY:
-		// An SOA for "local" itself tells a host to turn its mDNS off.
-		if z.domain != "local" {
-			z.writeSOA(r)
-			r.answers++
-		}
+		z.writeSOA(r)
+		r.answers++
 	case dns.TypeNS:
 		r.buf = appendFields(be.AppendUint16(r.buf, toQuestion), dns.TypeNS, z.ttl, len(nameServerLabels)+2)
 		toTarget := pointerMark | uint16(len(r.buf))
