@@ -20,6 +20,7 @@ func commands() []*cli.Command {
 		runCommand(),
 
 		statusCommand(),
+		doctorCommand(),
 		probeCommand(),
 		drainCommand(),
 		resumeCommand(),

@@ -80,11 +80,11 @@ func statusRows(status admin.Status) (rows [][]string) {
 	}
 	label := "Events"
 	for _, event := range status.Events[:min(len(status.Events), briefEvents)] {
-		text := event.Message
+		words := []string{event.Message}
 		for _, detail := range event.Details {
-			text += fmt.Sprintf(" %s=%s", detail.Key, detail.Value)
+			words = append(words, detail.Key+"="+detail.Value)
 		}
-		row(label, "%s ago: %s", admin.Age(time.Since(event.Time)), text)
+		row(label, "%s ago: %s", admin.Age(time.Since(event.Time)), strings.Join(words, " "))
 		label = ""
 	}
 	return rows

@@ -1,0 +1,137 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+var loopbacks = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+
+// defaultBridges are the networks that Docker and Podman put containers on.
+var defaultBridges = []netip.Prefix{netip.MustParsePrefix("172.17.0.0/16"), netip.MustParsePrefix("10.88.0.0/16")}
+
+// composeBridges is where Docker finds room for further networks. Routed ones may be there too.
+var composeBridges = netip.MustParsePrefix("172.16.0.0/12")
+
+var phaseCures = map[admin.Phase]string{
+	admin.Unhealthy:     "Mend the service, or correct --port and --check.",
+	admin.Starting:      "Wait for --rise probes in a row to pass.",
+	admin.Drained:       "Run `zksidecar resume`.",
+	admin.InMaintenance: "Run `zksidecar maint off`.",
+	admin.Disabled:      "Enable the instance in the Dubbo console, or delete the rule.",
+	admin.Unconfirmed:   "Mend the way to ZooKeeper; the sidecar then registers it by itself.",
+}
+
+// hostServices examines what this host offers to others.
+func (e *exam) hostServices(ctx context.Context, zk *link) {
+	if e.status == nil {
+		if zk != nil {
+			status := zk.client.Status()
+			addr, why := registry.ChooseAddress(status.LocalAddr)
+			e.ok("advertise", "Without --advertise, a service here would be registered at %s: %s.", addr, why)
+			e.advertised(ctx, "Such a service", addr, status.Server)
+		}
+		return
+	}
+	for _, service := range e.status.Services {
+		if !e.sidecarIsHere() || !e.listensOnLoopback(ctx, service) {
+			e.registration(ctx, service)
+		}
+		if e.sidecarIsHere() && service.Address.IsValid() {
+			e.advertised(ctx, service.Name, service.Address.Addr(), e.status.Session.Server)
+		}
+	}
+}
+
+// listensOnLoopback also looks at a registered service, whose checks may have
+// been pointed at loopback to make them pass.
+func (e *exam) listensOnLoopback(ctx context.Context, service admin.HostService) bool {
+	outer := registry.CheckAddress(service.Address.Addr())
+	if outer.IsLoopback() || accepts(ctx, outer, service.Port) {
+		return false
+	}
+	// Something in front of the service may take its connections on another port.
+	if front := service.Address; front.IsValid() && front.Port() != service.Port && accepts(ctx, front.Addr(), front.Port()) {
+		return false
+	}
+	i := slices.IndexFunc(loopbacks, func(addr netip.Addr) bool { return accepts(ctx, addr, service.Port) })
+	if i >= 0 {
+		e.add(Problem, "loopback",
+			fmt.Sprintf("%s listens on %s only, not on %s, so no other host can reach it.", service.Name, netip.AddrPortFrom(loopbacks[i], service.Port), outer),
+			fmt.Sprintf("Make it listen on 0.0.0.0 or %s. If all its callers are on this host, give --advertise %s.", outer, loopbacks[i]))
+	}
+	return i >= 0
+}
+
+func (e *exam) registration(ctx context.Context, service admin.HostService) {
+	switch {
+	case service.Problem == registry.ErrConflict.Error():
+		e.add(Problem, "registration", fmt.Sprintf("Another sidecar also registers %s at %s.", service.Name, service.Address),
+			"Stop one of them, or give each its own --advertise or --advertise-port.")
+	case service.Problem != "":
+		e.add(Problem, "registration", fmt.Sprintf("The node of %s is not as it should be: %s.", service.Name, service.Problem), aclCure)
+	case service.Phase == admin.Unhealthy, service.Phase == admin.Unconfirmed:
+		e.add(Problem, "registration", service.Summary, phaseCures[service.Phase])
+	case service.Phase != admin.Registered:
+		e.add(Note, "registration", service.Summary, phaseCures[service.Phase])
+	case !accepts(ctx, service.Address.Addr(), service.Address.Port()):
+		// Some NATs do not turn a connection back to where it came from.
+		e.add(Note, "advertise", fmt.Sprintf("%s is registered at %s, which takes no connection from here.", service.Name, service.Address),
+			"Try it from another host. If that fails too, correct --advertise and --advertise-port.")
+	default:
+		e.ok("registration", "%s", service.Summary)
+	}
+}
+
+// advertised judges an address by where ZooKeeper is, since peers are likely to be there too.
+func (e *exam) advertised(ctx context.Context, who string, addr netip.Addr, zkServer string) {
+	host, _, _ := net.SplitHostPort(zkServer)
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	zkAddrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return // no ZooKeeper to judge by
+	}
+	zkAddr := zkAddrs[0].Unmap()
+	face, ours := registry.InterfaceOf(addr)
+	const publish = "Publish the port, and give the host's address and port as --advertise and --advertise-port; or use the host's network."
+	switch {
+	case addr.IsLoopback():
+		if _, zkIsHere := registry.InterfaceOf(zkAddr); !zkIsHere && !zkAddr.IsLoopback() {
+			e.add(Problem, "advertise", fmt.Sprintf("%s is advertised at %s, which on every other host leads to that host itself.", who, addr),
+				"Leave --advertise out, or give an address at which peers reach this host.")
+		}
+	case !ours || onLink(face, zkAddr):
+	case registry.IsBridge(face.Name):
+		e.add(Problem, "bridge", fmt.Sprintf("%s is advertised at %s on %s, a bridge to containers that other hosts cannot reach.", who, addr, face.Name),
+			`Give --advertise this host's own address, or a template such as '{{ GetInterfaceIP "eth0" }}'.`)
+	case !inContainer():
+	case slices.ContainsFunc(defaultBridges, func(p netip.Prefix) bool { return p.Contains(addr) }):
+		e.add(Problem, "bridge", fmt.Sprintf("%s is advertised at %s, its container's address on a bridge that other hosts cannot reach.", who, addr), publish)
+	case composeBridges.Contains(addr):
+		e.add(Note, "bridge", fmt.Sprintf("%s is advertised at %s, which looks like a container's address on a bridge, and ZooKeeper is not on it.", who, addr), publish)
+	}
+}
+
+func onLink(face net.Interface, addr netip.Addr) bool {
+	subnets, _ := face.Addrs() // on an error nothing is known to be on it
+	return slices.ContainsFunc(subnets, func(a net.Addr) bool {
+		subnet, ok := a.(*net.IPNet)
+		return ok && subnet.Contains(addr.AsSlice())
+	})
+}
+
+// inContainer goes by the files that Docker and Podman leave.
+func inContainer() bool { return exists("/.dockerenv") || exists("/run/.containerenv") }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

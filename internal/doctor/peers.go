@@ -1,0 +1,177 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/xrash/smetrics"
+
+	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/internal/admin"
+)
+
+// maxDials bounds the instances that are tried, which are then a random sample.
+const maxDials = 32
+
+// peers examines the services that this host calls. It returns the one that Name
+// stands for, or nil.
+func (e *exam) peers(ctx context.Context, zk *link) *admin.Service {
+	switch {
+	case e.status != nil:
+		e.listOfServices(e.status.RegistryProblem, e.status.Collisions)
+	case zk != nil:
+		e.ok("service", "Services in the registry: %d.", len(zk.names(ctx)))
+		e.listOfServices(zk.tracker.Problem(), zk.catalog.Collisions())
+	default:
+		return nil
+	}
+	if e.Name != "" {
+		return e.asked(ctx, zk)
+	}
+	if e.status != nil {
+		for _, followed := range e.status.Followed {
+			e.skippedNodes(followed)
+			e.ports(followed.Name, followed.Instances)
+		}
+	}
+	return nil
+}
+
+func (e *exam) listOfServices(problem string, collisions []discovery.Collision) {
+	if problem != "" {
+		e.add(Problem, "zookeeper", fmt.Sprintf("The list of services cannot be read: %s.", problem),
+			aclCure+" Turn a root that you do not use off with --dubbo-root or --curator-root.")
+	}
+	for _, c := range collisions {
+		level := Note
+		if discovery.Fold(e.plainName()) == c.DNSName {
+			level = Problem
+		}
+		e.add(level, "service", fmt.Sprintf("The services %q share the DNS name %s, and only the first gets it.", c.Names, c.DNSName), "Rename the others.")
+	}
+}
+
+func (e *exam) asked(ctx context.Context, zk *link) *admin.Service {
+	name := e.plainName()
+	service, listing, err := e.lookup(ctx, zk, name)
+	if err != nil {
+		e.add(Problem, "service", fmt.Sprintf("%s cannot be answered: %s.", e.Name, strings.TrimPrefix(err.Error(), name+": ")), e.nameCure(ctx, zk, name, err))
+		return nil
+	}
+	e.skippedNodes(listing)
+	var addrs []string
+	for _, i := range rand.Perm(len(service.Instances))[:min(len(service.Instances), maxDials)] {
+		addrs = append(addrs, service.Instances[i].AddrPort().String())
+	}
+	slices.Sort(addrs)
+	switch down := closed(ctx, addrs...); {
+	case len(addrs) == 0 && len(listing.Tagged) > 0:
+		e.add(Problem, "service", fmt.Sprintf("%s has only instances with a dubbo.tag, which its plain name does not reach.", name),
+			fmt.Sprintf("Put the tag in front: %s.%s.", discovery.Fold(listing.Tagged[0].DubboTag), e.Name))
+	case len(addrs) == 0:
+		e.add(Problem, "service", name+" is known, but has no instance.", "Run `zksidecar doctor` beside one of its instances, to learn why that is not registered.")
+	case len(down) > 0:
+		e.add(Problem, "instances", fmt.Sprintf("%s is registered at %s, where no connection from this host is taken.", name, some(down)),
+			"Run `zksidecar doctor` beside that instance. If it finds nothing, look for a firewall or a missing route.")
+	case len(addrs) < len(service.Instances):
+		e.ok("instances", "%s has %d instances, and a sample of %d takes connections.", name, len(service.Instances), len(addrs))
+	default:
+		e.ok("instances", "%s takes connections at %s.", name, some(addrs))
+	}
+	e.ports(name, service.Instances)
+	return &service
+}
+
+// lookup prefers the sidecar's answer, which is the one that programs get. The
+// listing is that of the whole service, whatever the selectors.
+func (e *exam) lookup(ctx context.Context, zk *link, name string) (service admin.Service, listing admin.Followed, err error) {
+	if e.status == nil {
+		chosen, err := zk.lookup(ctx, name)
+		if err != nil {
+			return service, listing, err
+		}
+		return admin.NewService(chosen), admin.NewFollowed(chosen.Snapshot), nil
+	}
+	if service, err = fetch[admin.Service](ctx, e, "/v1/services/"+discovery.Fold(name)); err != nil {
+		return service, listing, err
+	}
+	status, err := fetch[admin.Status](ctx, e, "/v1/status")
+	if i := slices.IndexFunc(status.Followed, func(f admin.Followed) bool { return f.Name == service.Name }); i >= 0 {
+		listing = status.Followed[i]
+	}
+	return service, listing, err
+}
+
+func (e *exam) nameCure(ctx context.Context, zk *link, name string, err error) string {
+	refusal, _ := errors.AsType[*admin.Error](err)
+	switch {
+	case errors.Is(err, discovery.ErrUnavailable), refusal != nil && refusal.Status != http.StatusNotFound:
+		return "Mend the way to ZooKeeper. With --watch, a service is read at the start and so outlasts an outage."
+	case strings.HasSuffix(err.Error(), discovery.ErrNoMatch.Error()):
+		return "Take off a selector. `zksidecar instances NAME` shows the labels that there are."
+	}
+	var names []string
+	if zk != nil {
+		names = zk.names(ctx)
+	}
+	// No name in DNS is longer, and the distance costs the product of the lengths.
+	name = discovery.Fold(name[:min(len(name), 253)])
+	distance := func(other string) int { return smetrics.WagnerFischer(name, discovery.Fold(other), 1, 1, 1) }
+	slices.SortStableFunc(names, func(a, b string) int { return distance(a) - distance(b) })
+	if len(names) > 0 && distance(names[0]) <= max(2, len(name)/3) {
+		return fmt.Sprintf("Check the spelling; the nearest name is %s.", discovery.Fold(names[0]))
+	}
+	return fmt.Sprintf("Check the name against `zksidecar services`, its domain against %s, and that both sides have the same --zk, chroot and roots.", strings.Join(e.Domains, " and "))
+}
+
+func (e *exam) skippedNodes(f admin.Followed) {
+	if f.Problem != "" {
+		e.add(Problem, "zookeeper", fmt.Sprintf("Part of %s cannot be read: %s.", f.Name, f.Problem), aclCure)
+	}
+	cures := map[string]string{
+		"disabled":   "If that is not meant, enable it in the Dubbo console.",
+		"unreadable": "List the service's directory with `zksidecar node ls`, and mend what wrote the odd node.",
+		"unresolved": "Register an address, or make the name resolve by the hosts file or --dns-forward.",
+		"ghost":      "It returns when ZooKeeper lists it again.",
+	}
+	for _, skipped := range f.Skipped() {
+		if skipped.Nodes > 0 {
+			e.add(Note, "service", fmt.Sprintf("%s has %s.", f.Name, skipped), cures[skipped.Reason])
+		}
+	}
+}
+
+// ports finds instances that an A record cannot lead to. One port for each
+// protocol is in order, since a caller speaks only one.
+func (e *exam) ports(name string, instances []admin.Instance) {
+	if name = discovery.Fold(name); e.toProxy(name) {
+		return
+	}
+	byProtocol := map[string][]string{}
+	for _, in := range instances {
+		if port := strconv.Itoa(int(in.Port)); !slices.Contains(byProtocol[in.Protocol], port) {
+			byProtocol[in.Protocol] = append(byProtocol[in.Protocol], port)
+		}
+	}
+	for _, protocol := range slices.Sorted(maps.Keys(byProtocol)) {
+		if ports := byProtocol[protocol]; len(ports) > 1 {
+			e.add(e.forDNS(), "ports",
+				fmt.Sprintf("The %s instances of %s are on different ports (%s). An A record carries no port, so a program that resolves the name reaches only some.", protocol, name, some(ports)),
+				fmt.Sprintf("Call it through the balancer (--proxy, --upstream or --dns-to-proxy %s), use SRV records, or give all one port.", name))
+		}
+	}
+}
+
+// toProxy reports whether DNS answers a name with the balancer's address.
+func (e *exam) toProxy(name string) bool {
+	return e.status != nil && slices.ContainsFunc(e.status.DNSToProxy, func(entry string) bool {
+		return entry == "*" || discovery.Fold(entry) == discovery.Fold(name)
+	})
+}

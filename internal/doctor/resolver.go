@@ -1,0 +1,122 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/miekg/dns"
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+)
+
+// A sidecar answers probeName with probeAddr whatever ZooKeeper does, and nothing
+// else would. The address is private, so a resolver that filters those is found out.
+const probeName = "0a000001.addr."
+
+var probeAddr = netip.AddrFrom4([4]byte{10, 0, 0, 1})
+
+// resolver follows a program's way to the sidecar's DNS. It tries the way first,
+// and reads the host's files only to explain a failure, so a set-up that it does
+// not know passes if it works.
+func (e *exam) resolver(ctx context.Context, asked *admin.Service) {
+	listener := e.status.Listeners.DNS
+	if !listener.IsValid() {
+		if e.forDNS() == Problem {
+			e.add(Problem, "dns", "The sidecar's DNS is off.", "Give it a --dns address.")
+		}
+		return
+	}
+	if err := askDirectly(ctx, listener, probeName+e.Domains[0]); err != nil {
+		e.add(Problem, "dns", fmt.Sprintf("The sidecar's DNS does not answer at %s: %v.", listener, err), "Look for a firewall rule that drops or redirects UDP to that port.")
+		return
+	}
+	e.ok("dns", "The sidecar's DNS answers at %s.", listener)
+
+	domains := e.Domains
+	if e.forDNS() == Problem {
+		domains = []string{strings.ToLower(strings.Trim(e.Name[len(e.plainName()):], "."))}
+	}
+	failing := slices.DeleteFunc(slices.Clone(domains), func(domain string) bool {
+		return slices.Contains(systemLookup(ctx, probeName+domain), probeAddr)
+	})
+	system := readSystem(listener)
+	switch {
+	case system.listsSidecar && len(system.others) > 0 && (len(failing) > 0 || !system.usesResolved):
+		e.add(Problem, "second-server",
+			fmt.Sprintf("%s lists %s beside the sidecar. A program may ask either and believe its \"no such name\"; musl asks both at once.", resolvConf, some(system.others)),
+			"Leave the sidecar as the only name server, and give it the others with --dns-forward.")
+	case len(failing) > 0:
+		level := e.forDNS()
+		if system.listsSidecar && len(failing) == len(domains) {
+			level = Problem
+		}
+		topic, cause, cure := system.explain(failing)
+		e.add(level, topic, fmt.Sprintf("Programs on this host cannot resolve names under %s: %s.", strings.Join(failing, " or "), cause), cure)
+	default:
+		e.ok("resolver", "The system's resolver leads to the sidecar for %s.", strings.Join(domains, " and "))
+		e.shadowed(ctx, asked)
+	}
+	if system.listsSidecar && len(system.others) == 0 && len(e.status.DNSForward) == 0 {
+		e.add(Note, "resolver", "The sidecar is this host's only name server and forwards nothing, so no other name resolves.", "Give it --dns-forward.")
+	}
+	e.httpProxy(domains[0])
+}
+
+// shadowed finds a name that something answers before the sidecar is asked.
+func (e *exam) shadowed(ctx context.Context, asked *admin.Service) {
+	if asked == nil || len(asked.Instances) == 0 || e.forDNS() != Problem || e.toProxy(asked.Name) || strings.HasPrefix(e.Name, "-") {
+		return
+	}
+	got := systemLookup(ctx, e.Name)
+	if !slices.ContainsFunc(asked.Instances, func(in admin.Instance) bool { return slices.Contains(got, in.Address) }) {
+		e.add(Problem, "resolver", fmt.Sprintf("Programs on this host resolve %s to %v, which is none of its instances.", e.Name, got),
+			"Remove the name from /etc/hosts, and empty any cache such as nscd's.")
+	}
+}
+
+// httpProxy finds a proxy that would take the names, and know nothing of them.
+func (e *exam) httpProxy(domain string) {
+	proxy, err := httpproxy.FromEnvironment().ProxyFunc()(&url.URL{Scheme: "http", Host: "service." + domain})
+	if err != nil || proxy == nil || proxy.Port() == fmt.Sprint(e.status.Listeners.Proxy.Port()) {
+		return
+	}
+	e.add(e.forDNS(), "http-proxy", fmt.Sprintf("http_proxy sends requests for names under %s to %s, which is not the sidecar.", domain, proxy.Host),
+		fmt.Sprintf("Add .%s to no_proxy in the program's environment.", domain))
+}
+
+func askDirectly(ctx context.Context, listener netip.AddrPort, name string) error {
+	if listener.Addr().IsUnspecified() {
+		listener = netip.AddrPortFrom(loopbacks[0], listener.Port())
+	}
+	_, _, err := (&dns.Client{Timeout: patience}).ExchangeContext(ctx, new(dns.Msg).SetQuestion(dns.Fqdn(name), dns.TypeA), listener.String())
+	return err
+}
+
+// systemLookup resolves a name as a C program would. On Linux that takes getent,
+// because a static Go binary cannot load the modules of nsswitch.conf.
+func systemLookup(ctx context.Context, name string) (addrs []netip.Addr) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	getent, err := exec.LookPath("getent")
+	if err != nil {
+		addrs, _ = net.DefaultResolver.LookupNetIP(ctx, "ip", name) // a failure is an empty answer
+		for i, addr := range addrs {
+			addrs[i] = addr.Unmap()
+		}
+		return addrs
+	}
+	output, _ := exec.CommandContext(ctx, getent, "hosts", name).Output() // likewise
+	for word := range strings.FieldsSeq(string(output)) {
+		if addr, err := netip.ParseAddr(word); err == nil {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
+}

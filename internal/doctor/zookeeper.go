@@ -1,0 +1,132 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+
+	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+const aclCure = "Give the sidecar credentials that the node's ACL admits, with --zk-auth-file. `zksidecar node acl PATH` shows the ACL."
+
+// link is the doctor's own connection to ZooKeeper, and its view of the registry.
+type link struct {
+	client  *session.Client
+	session *session.Session
+	catalog *discovery.Catalog
+	tracker *discovery.Tracker
+}
+
+// zooKeeper returns nil if the registry cannot be read.
+func (e *exam) zooKeeper(ctx context.Context) (zk *link, disconnect func()) {
+	if e.status != nil && !e.sidecarsSession() {
+		return nil, func() {}
+	}
+	zk, disconnect, err := e.connect(ctx)
+	ensemble := e.Session.Ensemble
+	switch {
+	case err != nil && e.status != nil:
+		e.add(Note, "zookeeper", "The doctor cannot connect as the sidecar does, so the tests for Java consumers are left out.",
+			"Give it the sidecar's --config, or its --zk together with the other --zk-* flags.")
+		return nil, disconnect
+	case err != nil:
+		e.unreachable(ensemble.String(), err.Error())
+		return nil, disconnect
+	case e.status == nil:
+		e.ok("zookeeper", "ZooKeeper at %s gives a session.", ensemble)
+	}
+	if down := closed(ctx, ensemble.Servers...); len(down) > 0 {
+		e.add(Note, "zookeeper", fmt.Sprintf("Of ZooKeeper's %d servers, %s cannot be reached.", len(ensemble.Servers), some(down)),
+			"Bring it back before another fails, or correct --zk.")
+	}
+	if _, err := zk.session.Stat(ctx, "/"); errors.Is(err, session.ErrNoNode) {
+		e.add(Note, "zookeeper", fmt.Sprintf("The chroot %s does not exist, so nothing has ever registered there.", ensemble.Chroot),
+			"Check the end of --zk against that of the other sidecars and Java programs.")
+	}
+	return zk, disconnect
+}
+
+// sidecarsSession reports whether the sidecar is connected, and takes on its ensemble.
+func (e *exam) sidecarsSession() bool {
+	theirs := e.status.Session
+	if theirs.State != session.Connected {
+		e.unreachable(theirs.Ensemble, theirs.Problem)
+		return false
+	}
+	e.ok("zookeeper", "The sidecar has a session with ZooKeeper at %s.", theirs.Ensemble)
+	if ensemble, err := session.ParseEnsemble(theirs.Ensemble); err == nil && theirs.Ensemble != e.Session.Ensemble.String() {
+		// A password goes only to the servers that it was given for.
+		e.Session.Ensemble, e.Session.Auth = ensemble, ""
+	}
+	return true
+}
+
+func (e *exam) connect(ctx context.Context) (zk *link, disconnect func(), err error) {
+	quiet := slog.New(slog.DiscardHandler)
+	e.Session.Timeout = min(e.Session.Timeout, patience) // so that each server is tried in time
+	zk = &link{client: session.New(e.Session, quiet), catalog: discovery.NewCatalog()}
+	zk.tracker = discovery.NewTracker(discovery.Options{Roots: e.Roots, Resolver: net.DefaultResolver}, zk.client, zk.catalog, quiet)
+
+	life, end := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	disconnect = func() {
+		end()
+		running.Wait()
+	}
+	running.Go(func() { zk.client.Run(life) })
+	waiting, cancel := context.WithTimeout(ctx, e.Session.Timeout)
+	defer cancel()
+	if zk.session, err = zk.client.Session(waiting); err != nil {
+		if problem := zk.client.Status().Problem; problem != nil {
+			err = problem
+		}
+		return nil, disconnect, err
+	}
+	running.Go(func() { zk.tracker.Run(life) })
+	return zk, disconnect, nil
+}
+
+// unreachable goes by the cause's words, which is all that a sidecar passes on.
+func (e *exam) unreachable(ensemble, cause string) {
+	cure := "Check --zk, and that no firewall stands between this host and ZooKeeper's client port."
+	for _, known := range []struct{ words, cure string }{
+		{"refused the connection", "Start ZooKeeper, or correct --zk. The client port is usually 2181."},
+		{"hung up", "Send `srvr` to that port: a server without a quorum says so. Otherwise ZooKeeper's log gives the reason."},
+		{"not ZooKeeper's", "Give the client port in --zk, usually 2181, not that of the admin server or the quorum."},
+		{"lookup ", "Correct the name in --zk. A sidecar resolves it by the hosts file, then through --dns-forward."},
+		{"tls: ", "Give --zk-tls-ca the authority that signed the server's certificate, and in --zk a name that it holds."},
+		{"starting the session", "Check the user and password in --zk-auth-file."},
+	} {
+		if strings.Contains(cause, known.words) {
+			cure = known.cure
+			break
+		}
+	}
+	if cause == "" {
+		cause = "no server has answered yet"
+	}
+	e.add(Problem, "zookeeper", fmt.Sprintf("There is no session with ZooKeeper at %s: %s.", ensemble, cause), cure)
+}
+
+// lookup is Catalog.Lookup with more patience than a query has.
+func (zk *link) lookup(ctx context.Context, name string) (*discovery.Selection, error) {
+	chosen, err := zk.catalog.Lookup(ctx, name)
+	for range patience / discovery.FirstLookupWait {
+		if errors.Is(err, discovery.ErrUnavailable) {
+			chosen, err = zk.catalog.Lookup(ctx, name)
+		}
+	}
+	return chosen, err
+}
+
+func (zk *link) names(ctx context.Context) []string {
+	_, _ = zk.lookup(ctx, "") // no service has this name; asking waits for the list
+	names, _ := zk.catalog.Names()
+	return names
+}
