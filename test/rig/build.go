@@ -3,7 +3,6 @@
 package rig
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path"
@@ -48,8 +47,10 @@ func Build(t testing.TB, pkg string) string {
 	}
 	binary := filepath.Join(built.dir, path.Base(pkg))
 	// Without -race: the ZooKeeper library has a race of its own across reconnects.
-	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, module+"/"+pkg).CombinedOutput(); err != nil {
-		t.Fatal(fmt.Errorf("building %s: %w\n%s", pkg, err, output))
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, module+"/"+pkg)
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as it is shipped
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v\n%s", pkg, err, output)
 	}
 	built.paths[pkg] = binary
 	return binary
