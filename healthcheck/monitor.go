@@ -57,7 +57,7 @@ func NewMonitor(opts Options, previous *Monitor, log *slog.Logger) *Monitor {
 }
 
 // Run probes until ctx ends. It calls changed, one call at a time, whenever the
-// verdict on the service as a whole changes.
+// service as a whole turns Passing or Failing.
 func (m *Monitor) Run(ctx context.Context, target Target, changed func(Health)) {
 	turned := make(chan struct{}, 1)
 	var probing sync.WaitGroup
@@ -71,7 +71,7 @@ func (m *Monitor) Run(ctx context.Context, target Target, changed func(Health)) 
 			return
 		case <-turned:
 		}
-		if health := m.Health(); health != reported {
+		if health := m.Health(); health != reported && health != Unknown {
 			reported = health
 			changed(health)
 		}

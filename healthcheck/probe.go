@@ -5,21 +5,16 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strconv"
-	"strings"
-
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/health/grpc_health_v1"
 )
 
-const userAgent = "zksidecar-check"
+// maxBody is how much of a reply is read.
+const maxBody = 64 << 10
 
 // Target is the service to probe.
 type Target struct {
@@ -53,24 +48,42 @@ func (t Target) probeTCP(ctx context.Context, c Check) (string, error) {
 	return "connected to " + conn.RemoteAddr().String(), nil
 }
 
-// probeHTTP makes a new connection each time, as a new caller would.
 func (t Target) probeHTTP(ctx context.Context, c Check) (string, error) {
-	u, protocols := t.locate(c), new(http.Protocols)
-	switch {
-	case u.Scheme == "" && (t.Protocol == "h2c" || t.Protocol == "grpc"):
-		u.Scheme = "http"
-		protocols.SetUnencryptedHTTP2(true)
-	case u.Scheme == "" && t.Protocol == "https":
+	u := t.locate(c)
+	h2c := u.Scheme == "" && (t.Protocol == "h2c" || t.Protocol == "grpc")
+	if u.Scheme == "" && t.Protocol == "https" {
 		u.Scheme = "https"
-		fallthrough
-	default:
-		u.Scheme = cmp.Or(u.Scheme, "http")
-		protocols.SetHTTP1(true)
-		protocols.SetHTTP2(true)
 	}
+	u.Scheme = cmp.Or(u.Scheme, "http")
+	req := &http.Request{Method: http.MethodGet, URL: u, Header: http.Header{}}
+	if c.kind == anyReply {
+		req.Method, u.Path = http.MethodOptions, "*"
+	}
+	if password, _ := u.User.Password(); u.User != nil {
+		req.SetBasicAuth(u.User.Username(), password)
+	}
+	resp, err := t.roundTrip(ctx, req, h2c)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	// Hanging up in the middle of a reply fills a service's log with broken pipes.
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxBody))
+	if c.kind == httpGet && resp.StatusCode/100 != 2 {
+		return "", errors.New(clip(resp.Status + " " + string(body)))
+	}
+	return clip(resp.Status), nil
+}
+
+// roundTrip makes a new connection, as a new caller would, which ends with ctx.
+func (t Target) roundTrip(ctx context.Context, req *http.Request, h2c bool) (*http.Response, error) {
+	protocols := new(http.Protocols)
+	protocols.SetUnencryptedHTTP2(h2c)
+	protocols.SetHTTP1(!h2c)
+	protocols.SetHTTP2(!h2c)
 	// A certificate is made out to a public name, and says nothing of the local
 	// address that a probe knocks on.
-	_, notIP := netip.ParseAddr(u.Hostname())
+	_, notIP := netip.ParseAddr(req.URL.Hostname())
 	transport := &http.Transport{
 		// The transport dials and shakes hands on a context of its own, which would
 		// outlive the probe. Ours closes the socket, whatever state it is in.
@@ -81,45 +94,11 @@ func (t Target) probeHTTP(ctx context.Context, c Check) (string, error) {
 			}
 			return conn, err
 		},
-		TLSClientConfig:   &tls.Config{InsecureSkipVerify: notIP == nil || u.Hostname() == "localhost"},
-		Protocols:         protocols,
-		DisableKeepAlives: true,
+		TLSClientConfig:    &tls.Config{InsecureSkipVerify: notIP == nil || req.URL.Hostname() == "localhost"},
+		Protocols:          protocols,
+		DisableKeepAlives:  true,
+		DisableCompression: true,
 	}
-	req := &http.Request{Method: http.MethodGet, URL: u, Header: http.Header{"User-Agent": {userAgent}}}
-	if c.kind == anyReply {
-		req.Method, u.Path = http.MethodOptions, "*"
-	}
-	if password, _ := u.User.Password(); u.User != nil {
-		req.SetBasicAuth(u.User.Username(), password)
-	}
-	resp, err := transport.RoundTrip(req.WithContext(ctx))
-	if err != nil {
-		return "", err
-	}
-	defer resp.Body.Close()
-	// Hanging up in the middle of a reply fills a service's log with broken pipes.
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))
-	if c.kind == httpGet && resp.StatusCode/100 != 2 {
-		return "", errors.New(clip(resp.Status + " " + string(body)))
-	}
-	return clip(resp.Status), nil
-}
-
-func (t Target) probeGRPC(ctx context.Context, c Check) (string, error) {
-	u := t.locate(c)
-	conn, err := grpc.NewClient("passthrough:///"+u.Host, grpc.WithContextDialer(t.dial),
-		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUserAgent(userAgent))
-	if err != nil {
-		return "", err
-	}
-	defer conn.Close()
-	reply, err := grpc_health_v1.NewHealthClient(conn).Check(ctx,
-		&grpc_health_v1.HealthCheckRequest{Service: strings.TrimPrefix(u.Path, "/")})
-	if err != nil {
-		return "", err
-	}
-	if reply.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
-		return "", fmt.Errorf("the service reports %s", reply.GetStatus())
-	}
-	return reply.GetStatus().String(), nil
+	req.Header.Set("User-Agent", "zksidecar-check")
+	return transport.RoundTrip(req.WithContext(ctx))
 }

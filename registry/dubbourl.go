@@ -25,7 +25,7 @@ type dubboURL struct {
 
 var (
 	schemePattern   = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+._-]{0,31}$`)
-	hostNamePattern = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]{0,252}$`)
+	hostNamePattern = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
 )
 
 func parseDubboURL(node string) (dubboURL, error) {
@@ -67,7 +67,7 @@ func parseHost(text string) (string, error) {
 		return addr.WithZone("").Unmap().String(), nil
 	}
 	name := strings.ToLower(text)
-	if !hostNamePattern.MatchString(name) {
+	if len(name) > 253 || !hostNamePattern.MatchString(name) {
 		return "", errors.New("the host is neither an IP address nor a host name")
 	}
 	return name, nil

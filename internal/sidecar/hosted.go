@@ -122,7 +122,7 @@ func (h *hosted) update(change func()) {
 
 func (h *hosted) judge(by *healthcheck.Monitor, health healthcheck.Health) {
 	h.update(func() {
-		if by != h.monitor || health == h.health || health == healthcheck.Unknown {
+		if by != h.monitor || health == h.health {
 			return
 		}
 		if health == healthcheck.Passing {

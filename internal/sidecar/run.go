@@ -65,6 +65,7 @@ func (s *Sidecar) start() (failed <-chan error, halt func()) {
 	l := s.listeners()
 	s.log.Info("zksidecar is listening", "version", s.opts.Version, "dns", orOff(l.DNS), "proxy", orOff(l.Proxy), "admin", orOff(l.Admin))
 	s.running.Go(func() { s.tracker.Run(life) })
+	s.running.Go(func() { trimWhenIdle(life) })
 	if s.peers != nil {
 		s.running.Go(func() { s.peers.Run(life) })
 	} else {

@@ -1,0 +1,31 @@
+package sidecar
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const trimEvery = 15 * time.Second
+
+// trimWhenIdle gives garbage back to the system. The runtime would keep a heap of
+// twice what is live, which a host pays for once per container. A sidecar that
+// is busy enough to collect by itself is left alone.
+func trimWhenIdle(ctx context.Context) {
+	cycles := []metrics.Sample{{Name: "/gc/cycles/automatic:gc-cycles"}}
+	ticker := time.NewTicker(trimEvery)
+	defer ticker.Stop()
+	for {
+		metrics.Read(cycles)
+		before := cycles[0].Value.Uint64()
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if metrics.Read(cycles); cycles[0].Value.Uint64() == before {
+			debug.FreeOSMemory()
+		}
+	}
+}
