@@ -29,7 +29,7 @@ type Hold struct {
 }
 
 // startHold has the quorum confirm a ticket that is first, and keeps renewing it.
-func startHold(ctx context.Context, t *ticket) (*Hold, error) {
+func startHold(ctx context.Context, t *ticket, deadline time.Time) (*Hold, error) {
 	h := &Hold{ticket: t, renewed: make(chan struct{}, 1), ended: make(chan struct{})}
 	// Sequence numbers start again when the directory is made again. Zxids do not.
 	node, err := session.Retry(func() (session.Node, error) { return t.s.Stat(ctx, t.node) })
@@ -40,13 +40,18 @@ func startHold(ctx context.Context, t *ticket) (*Hold, error) {
 		return nil, err
 	}
 	h.fence = node.Czxid
-	// A slow confirmation leaves too little time for the next.
-	for time.Until(h.term.stopAt()) <= 2*h.term.pause() {
+	for {
 		sent, err := h.confirm(ctx)
 		if err != nil {
 			return nil, err
 		}
-		h.term = newTerm(t.s.Timeout(), sent)
+		// A slow confirmation leaves too little time for the next.
+		if h.term = newTerm(t.s.Timeout(), sent); time.Until(h.term.stopAt()) > 2*h.term.pause() {
+			break
+		}
+		if !deadline.IsZero() && time.Now().After(deadline) {
+			return nil, ErrTimeout
+		}
 	}
 	ctx, h.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	go h.keep(ctx)

@@ -132,6 +132,22 @@ func TestOneWriterWinsARevisionThoughItsReplyIsLost(t *testing.T) {
 	}
 }
 
+func TestAValueMadeAgainBetweenTheReadAndTheWriteIsAConflict(t *testing.T) {
+	w := newWorld(t)
+	ctx, s, colour := t.Context(), w.party().s, coordination.Setting{Path: coordination.SettingsRoot + "/colour"}
+	red, _, err := colour.Put(ctx, s, []byte("red"), is(0))
+	wantErr(t, err, nil)
+	_, _, err = colour.Put(ctx, s, []byte("blue"), func(revision int64) bool {
+		if revision == red {
+			must(colour.Delete(ctx, s, is(red)))
+			_, _, err := colour.Put(ctx, s, []byte("green"), is(0))
+			wantErr(t, err, nil)
+		}
+		return revision == red
+	})
+	wantErr(t, err, coordination.ErrConflict)
+}
+
 func TestASettingIsPrivateToItsCreator(t *testing.T) {
 	w := newWorld(t)
 	owner := w.partyWith(session.Options{Timeout: 20 * time.Second, Auth: "app:secret"})

@@ -125,7 +125,7 @@ func (t *ticket) acquire(ctx context.Context, id string, deadline time.Time) (*H
 	if err := until(ctx, t.s, deadline, t.isFirst); err != nil {
 		return nil, err
 	}
-	return startHold(ctx, t)
+	return startHold(ctx, t, deadline)
 }
 
 func (t *ticket) join(ctx context.Context, id string) (err error) {

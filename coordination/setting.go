@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	pathpkg "path"
+	"slices"
 	"time"
 
 	"github.com/zksidecar/zksidecar/session"
@@ -14,12 +15,15 @@ const (
 	// SettingsRoot holds the Settings of the local API. No sweep enters it, since
 	// an empty value is a value.
 	SettingsRoot = Root + "/config"
-	// settingReceipts is apart from the Setting, which may not exist before or after.
-	settingReceipts = Root + "/receipts"
+	// ledger holds the receipts of Settings, which may not exist before or after.
+	// Its version counts deletions. A write checks that too, since a value that is
+	// deleted and made again after it was read may well have the same version.
+	ledger     = Root + "/receipts"
+	ledgerMark = "zksidecar receipts"
 )
 
 // ErrConflict means that a Setting did not meet the Condition.
-var ErrConflict = errors.New("the value is not the one that the condition names")
+var ErrConflict = errors.New("the present value does not meet the condition; read it again")
 
 // Setting is a published value. With credentials, only its creator may read it.
 type Setting struct {
@@ -85,7 +89,7 @@ func (v Setting) Delete(ctx context.Context, s *session.Session, allowed Conditi
 		if existed = node.Mzxid != 0; !existed {
 			return nil
 		}
-		return []session.Op{session.DeleteOp(v.Path, node.Version)}
+		return []session.Op{session.SetOp(ledger, []byte(ledgerMark), session.AnyVersion), session.DeleteOp(v.Path, node.Version)}
 	})
 	return existed, err
 }
@@ -93,8 +97,12 @@ func (v Setting) Delete(ctx context.Context, s *session.Session, allowed Conditi
 // change applies what plan makes of the node, which is zero if it is missing.
 func (v Setting) change(ctx context.Context, s *session.Session, allowed Condition, plan func(session.Node) []session.Op) (zxid int64, err error) {
 	err = optimistically(ctx, func() error {
+		deletions, err := Latest(ctx, s, s.Stat, ledger)
+		if ignore(err, session.ErrNoNode) != nil {
+			return err
+		}
 		// Get, because a Stat needs no right to read.
-		node, err := Latest(ctx, s, s.Get, v.Path)
+		node, err := session.Retry(func() (session.Node, error) { return s.Get(ctx, v.Path) })
 		if ignore(err, session.ErrNoNode) != nil {
 			return err
 		}
@@ -105,11 +113,12 @@ func (v Setting) change(ctx context.Context, s *session.Session, allowed Conditi
 		if len(ops) == 0 {
 			return nil
 		}
-		if zxid, err = once(ctx, s, settingReceipts, ops...); !errors.Is(err, session.ErrNoNode) {
+		ops = slices.Insert(ops, 0, session.CheckOp(ledger, deletions.Version))
+		if zxid, err = once(ctx, s, ledger, ops...); !errors.Is(err, session.ErrNoNode) {
 			return err
 		}
-		for _, dir := range []string{settingReceipts, pathpkg.Dir(v.Path)} {
-			if err := ensure(ctx, s, dir, session.Spec{Kind: session.Persistent, Parents: session.Persistent}); err != nil {
+		for dir, mark := range map[string]string{ledger: ledgerMark, pathpkg.Dir(v.Path): ""} {
+			if err := ensure(ctx, s, dir, session.Spec{Kind: session.Persistent, Data: []byte(mark), Parents: session.Persistent}); err != nil {
 				return err
 			}
 		}

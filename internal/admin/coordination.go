@@ -1,13 +1,16 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"hash/crc32"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/zksidecar/zksidecar/coordination"
@@ -57,7 +60,8 @@ func recipe(root string, handle func(w http.ResponseWriter, r *http.Request, pat
 		}
 		for param, values := range query {
 			if !slices.Contains(params, param) || len(values) > 1 {
-				return Errorf(http.StatusBadRequest, "the parameter %q is unknown or repeated; this route takes %q", param, params)
+				return Errorf(http.StatusBadRequest, "the parameter %q is unknown or repeated; this route takes %s",
+					param, cmp.Or(strings.Join(params, ", "), "none"))
 			}
 		}
 		if root != coordination.SettingsRoot && r.ContentLength != 0 {
@@ -97,6 +101,17 @@ func (s *Server) session(r *http.Request) (*session.Session, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), sessionPatience)
 	defer cancel()
 	return s.opts.ZooKeeper.Session(ctx)
+}
+
+// turns lets this sidecar's writers to one node go one at a time. In a race all but
+// one would fail and try again, which under load starves them and floods ZooKeeper.
+type turns [64]sync.Mutex
+
+// take waits for no longer than the others' calls last, and those end with the session.
+func (t *turns) take(path string) (done func()) {
+	turn := &t[int(crc32.ChecksumIEEE([]byte(path))%uint32(len(t)))]
+	turn.Lock()
+	return turn.Unlock
 }
 
 func durationParam(r *http.Request, name string, preset, least, most time.Duration) (time.Duration, error) {

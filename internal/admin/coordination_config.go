@@ -68,6 +68,7 @@ func (s *Server) putConfig(w http.ResponseWriter, r *http.Request, path string) 
 	if err != nil {
 		return err
 	}
+	defer s.turns.take(path)()
 	revision, created, err := coordination.Setting{Path: path}.Put(r.Context(), zk, data, allowed)
 	if err != nil {
 		return err

@@ -44,6 +44,7 @@ func (s *Server) addToCounter(w http.ResponseWriter, r *http.Request, path strin
 	if err != nil {
 		return err
 	}
+	defer s.turns.take(path)()
 	sum, err := coordination.Counter{Path: path, Narrow: bits == "32"}.Add(r.Context(), zk, delta)
 	if err != nil {
 		return err

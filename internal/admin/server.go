@@ -49,6 +49,7 @@ type Server struct {
 	opts     Options
 	log      *slog.Logger
 	listener *net.TCPListener
+	turns    turns
 }
 
 // New returns a Server that has opened nothing.

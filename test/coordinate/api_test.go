@@ -140,6 +140,25 @@ func TestCountersAndIDs(t *testing.T) {
 	}
 }
 
+func TestCallersOfOneSidecarDoNotRaceForACounter(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	relay := zktest.NewRelay(t, addr)
+	a := startAPI(t, relay.Addr+chroot)
+	a.expect(200, `{"value":1}`, "POST /v1/counters/hits", "")
+	var adds []<-chan response
+	for range 40 {
+		adds = append(adds, a.inBackground("POST /v1/counters/hits"))
+	}
+	for _, add := range adds {
+		<-add
+	}
+	a.expect(200, `{"value":41}`, "GET /v1/counters/hits", "")
+	if writes := relay.Traffic().Requests[zktest.OpMulti]; writes != 41 {
+		t.Errorf("41 adds took %d tries", writes)
+	}
+}
+
 func TestConfig(t *testing.T) {
 	a := startAPI(t, ownChroot(t))
 	a.expect(404, "no value named colour", "GET /v1/config/colour", "")
