@@ -46,7 +46,7 @@ func TestShutdownFinishesOpenWork(t *testing.T) {
 		arrived, finish := make(chan struct{}, 2), make(chan struct{})
 		r.publish("orders", serve(t, func(w http.ResponseWriter, req *http.Request) {
 			arrived <- struct{}{}
-			<-finish
+			hold(req, finish)
 			saying("done")(w, req)
 		}).Endpoint)
 		r.publish("db", serveRaw(t, func(w *wire) { w.send(digest(w.in)) }))

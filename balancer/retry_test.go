@@ -284,7 +284,7 @@ func TestInstanceThatLeavesFinishesItsRequests(t *testing.T) {
 			old := serve(t, func(w http.ResponseWriter, req *http.Request) {
 				if req.Method == http.MethodPost {
 					close(arrived)
-					<-finish
+					hold(req, finish)
 				}
 				saying("old")(w, req)
 			})

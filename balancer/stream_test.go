@@ -232,11 +232,8 @@ func TestOnlySlowHeadersAreRefused(t *testing.T) {
 	arrived, finish := make(chan struct{}, 5), make(chan struct{})
 	r.publish("orders", serve(t, func(w http.ResponseWriter, req *http.Request) {
 		arrived <- struct{}{}
-		select {
-		case <-finish:
-			saying("ok")(w, req)
-		case <-req.Context().Done():
-		}
+		hold(req, finish)
+		saying("ok")(w, req)
 	}).Endpoint)
 	h2 := make(chan reply, 1)
 	go func() { h2 <- r.getH2("/orders") }()
