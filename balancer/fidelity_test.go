@@ -157,7 +157,7 @@ func TestCutResponseNeverLooksWhole(t *testing.T) {
 		"HTTP/1.1 200 OK\nContent-Length: 10\n\nhalf",
 		"HTTP/1.1 200 OK\nContent-Length: 999999\n\n" + big,
 		chunked, chunked + "4\nhalf\n", chunked + "8\nhalf", chunked + "4\nhalf\n0\n",
-		chunked + "2\nhalf\n0\n\n", chunked + "4\nhalf\nzz\n", chunked + "4\nhalf\n0\nSum: 1\n",
+		chunked + "2\nhalf0\n\n", chunked + "4\nhalf\nzz\n", chunked + "4\nhalf\n0\nSum: 1\n",
 	}
 	onBothPaths(t, func(t *testing.T, r *rig) {
 		for _, sent := range cuts {

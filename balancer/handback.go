@@ -28,7 +28,7 @@ func (x *exchange) handBack() {
 	status, c := x.outcome.status, x.conn
 	hasBody := x.request.Method != http.MethodHead && status != http.StatusNoContent && status != http.StatusNotModified
 	chunked := hasBody && x.Header().Get("Content-Length") == ""
-	if http.NewResponseController(x).Flush() != nil {
+	if http.NewResponseController(x.ResponseWriter).Flush() != nil {
 		return
 	}
 	if _, err := c.reclaim(x.ResponseWriter); err != nil {

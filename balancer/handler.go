@@ -17,6 +17,14 @@ import (
 // rest. Streams are flushed at once.
 const flushDelay = 5 * time.Millisecond
 
+// A gRPC client has one connection for all its calls, so it may open many streams,
+// and a few uploads that stall must not use up the window of the rest.
+var http2Limits = http.HTTP2Config{
+	MaxConcurrentStreams:          10_000,
+	MaxReceiveBufferPerStream:     256 << 10,
+	MaxReceiveBufferPerConnection: 4<<20 - 1,
+}
+
 func (b *Balancer) newServer() *http.Server {
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)
@@ -24,6 +32,7 @@ func (b *Balancer) newServer() *http.Server {
 	return &http.Server{
 		Handler:                      http.HandlerFunc(b.serveHTTP),
 		Protocols:                    protocols,
+		HTTP2:                        &http2Limits,
 		MaxHeaderBytes:               maxHeaderBytes,
 		ReadHeaderTimeout:            headerTimeout,
 		IdleTimeout:                  clientIdleTimeout,
@@ -61,6 +70,7 @@ type exchange struct {
 	route   route
 	upload  upload
 	outcome outcome
+	empty   bool // the instance's response has no body
 	// stopCutting undoes the hold that the balancer's end has on a hijacked connection.
 	stopCutting func() bool
 }
@@ -151,6 +161,15 @@ func (x *exchange) Write(p []byte) (int, error) {
 	n, err := x.ResponseWriter.Write(p)
 	x.outcome.bytes += int64(n)
 	return n, err
+}
+
+// FlushError holds back the head of an empty response until the handler ends. A gRPC
+// error is such a response, and must end its stream in the same frame.
+func (x *exchange) FlushError() error {
+	if x.empty {
+		return nil
+	}
+	return http.NewResponseController(x.ResponseWriter).Flush()
 }
 
 func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -151,9 +152,15 @@ func TestGRPC(t *testing.T) {
 	if r.traffic(a).Requests == 0 || r.traffic(b).Requests == 0 {
 		t.Errorf("calls on one connection were not spread: %+v", r.Traffic())
 	}
-	if _, err := client.Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: "nope"}); status.Code(err) != codes.NotFound {
-		t.Errorf("the instance's own status came as %v", err)
+	var calls sync.WaitGroup
+	for range 300 {
+		calls.Go(func() {
+			if _, err := client.Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: "nope"}); status.Code(err) != codes.NotFound {
+				t.Errorf("the instance's own status came as %v", err)
+			}
+		})
 	}
+	calls.Wait()
 
 	r.publish("orders", a)
 	stream, err := client.Watch(ctx, request)

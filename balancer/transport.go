@@ -61,6 +61,7 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 		context.AfterFunc(ctx, func() { l.Close() }) // ReverseProxy leaves it open if it refuses the switch
 		return res, nil
 	default:
+		x.empty = res.ContentLength == 0
 		res.Body = &responseBody{ReadCloser: res.Body, x: x, from: in, link: l}
 		return res, nil
 	}

@@ -129,6 +129,7 @@ func FuzzResponse(f *testing.F) {
 		f.Add(text[:len(text)-1], uint8(6), false)
 		f.Add(text, uint8(6), true)
 	}
+	f.Add(withCRLF(chunked+"2\nlong0\n\n"), uint8(0), false)
 	f.Fuzz(func(t *testing.T, text string, step uint8, headOnly bool) {
 		if len(text) > 4000 {
 			return // longer lines meet limits of net/http's that depend on how it reads
