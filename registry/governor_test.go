@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -129,6 +130,19 @@ func TestRefusalNamesTheDirectoryAndNotTheToken(t *testing.T) {
 	if problem := fmt.Sprint(g.Standing().Problem); !strings.Contains(problem, dir) || strings.Contains(problem, "s3cret") {
 		t.Errorf("the problem is %q", problem)
 	}
+}
+
+func TestCuratorNodeStaysOutOfADubboApplicationsDirectory(t *testing.T) {
+	g := startGoverned(t)
+	g.operator.Put("/services/orders/10.0.0.9:20880",
+		`{"name":"orders","address":"10.0.0.9","port":20880,"payload":{"@class":"org.apache.dubbo.registry.zookeeper.ZookeeperInstance"}}`)
+	g.register()
+	zktest.Eventually(t, "the cause is reported", func() bool { return errors.Is(g.Standing().Problem, ErrDubboApplication) })
+	g.await("100", 1) // the one Curator node is the application's
+
+	g.operator.Put("/services/orders/10.0.0.9:20880", `{"name":"orders","address":"10.0.0.9","port":20880}`)
+	g.register()
+	g.await("100", 2)
 }
 
 func (g governed) lock(path string, acl []zk.ACL) {

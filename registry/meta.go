@@ -26,6 +26,22 @@ var (
 	}
 )
 
+// pluginKeys name code that a consumer loads if a provider's URL says so. Each
+// has the values that every Dubbo since 2.7 comes with.
+var pluginKeys = map[string][]string{
+	"loadbalance": {"random", "roundrobin", "leastactive", "consistenthash", "shortestresponse"},
+	"proxy":       {"javassist", "jdk"},
+	"client":      {"netty", "netty4"},
+	"transporter": {"netty", "netty4"},
+	"codec":       {"dubbo"},
+	"mock":        {"false"},
+	"stub":        {"false"},
+	"local":       {"false"},
+	"filter":      nil,
+	"listener":    nil,
+	"router":      nil,
+}
+
 // reservedKeys gives, for each key that --meta must not set, the cure.
 var reservedKeys = map[string]string{
 	"application": "it is the name given to --service",
@@ -54,6 +70,10 @@ func (s Service) checkMeta() error {
 		if err := m.check(); err != nil {
 			return fmt.Errorf("--meta %q %w", m, err)
 		}
+		// To a service that Dubbo does not see, "client" is a word like any other.
+		if s.params()["group"] != shieldGroup && m.choosesConsumersCode() {
+			return fmt.Errorf("--meta %q would have each Dubbo consumer load Java code by that name, and fail without it: set it on the consumers", m)
+		}
 	}
 	if s.params()["group"] == shieldGroup && (s.Protocol == Dubbo || s.Protocol == Triple) {
 		return fmt.Errorf("--meta \"group=%s\" is the group that hides a node from Dubbo consumers: choose another", shieldGroup)
@@ -67,6 +87,14 @@ func (m Param) String() string {
 		return m.Key + "=(hidden)"
 	}
 	return m.Key + "=" + m.Value
+}
+
+// setting is the key less any method or "default" in front.
+func (m Param) setting() string { return m.Key[strings.LastIndexByte(m.Key, '.')+1:] }
+
+func (m Param) choosesConsumersCode() bool {
+	builtIn, isPlugin := pluginKeys[m.setting()]
+	return isPlugin && !slices.Contains(builtIn, m.Value)
 }
 
 // check returns the end of a sentence that begins with the parameter.
@@ -90,7 +118,7 @@ func (m Param) check() error {
 
 	_, notInt := strconv.ParseInt(m.Value, 10, 32)
 	switch {
-	case notInt != nil && slices.Contains(numericKeys, key[strings.LastIndexByte(key, '.')+1:]):
+	case notInt != nil && slices.Contains(numericKeys, m.setting()):
 		return errors.New("would make Java consumers throw on each call: give a whole number, in milliseconds if it is a time")
 	case (key == "group" || key == "version") && strings.ContainsAny(m.Value, "*,:/"):
 		return fmt.Errorf("is not one %s, and consumers match it exactly: leave out * , : and /", key)

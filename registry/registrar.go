@@ -39,7 +39,7 @@ type Standing struct {
 	Nodes []string
 	// Settled says that ZooKeeper has confirmed the latest wish.
 	Settled bool
-	// Problem is what stands in the way of that, or ErrConflict.
+	// Problem is what stands in the way of that, ErrConflict or ErrDubboApplication.
 	Problem error
 	// Ruling is what operators' rules make of the wish.
 	Ruling Ruling
@@ -156,7 +156,7 @@ func (p pass) pause() time.Duration {
 	switch timeout := p.session.Timeout(); {
 	case p.err != nil, p.evicted:
 		return retryRefusal
-	case p.conflict:
+	case p.conflict, p.heldBack:
 		return timeout
 	default:
 		return 3*timeout + rand.N(3*timeout)
@@ -174,6 +174,8 @@ func (r *Registrar) report(wish *wish, p pass) {
 		next.Problem = p.err
 	case p.conflict:
 		next.Problem = ErrConflict
+	case p.heldBack:
+		next.Problem = ErrDubboApplication
 	default:
 		next.Problem = nil
 	}

@@ -26,6 +26,8 @@ type pass struct {
 	// evicted: this pass removed another session's node. conflict: it left one.
 	evicted, conflict bool
 	deleted           bool
+	// heldBack says that the Curator node is left out; see ErrDubboApplication.
+	heldBack bool
 	// routine says that only the clock asks for the next pass.
 	routine bool
 }
@@ -38,6 +40,8 @@ type shelf struct {
 	// prefix and spec describe the wanted node. The prefix is empty if none is.
 	prefix string
 	spec   session.Spec
+	// curator says that Dubbo 3 may keep an application in the directory.
+	curator bool
 }
 
 func (r *Registrar) shelves(want *Registration) []shelf {
@@ -60,7 +64,7 @@ func (r *Registrar) shelves(want *Registration) []shelf {
 	}
 	if r.roots.Curator != "" {
 		address, _ := Service{Name: r.name}.curatorNode(r.addr, time.Time{})
-		sh := shelf{dir: r.roots.CuratorDir(r.name), hasAddress: func(child string) bool {
+		sh := shelf{dir: r.roots.CuratorDir(r.name), curator: true, hasAddress: func(child string) bool {
 			return strings.HasPrefix(child, address) && len(child) == len(address)+10
 		}}
 		if wants(FormatCurator) {
@@ -105,7 +109,7 @@ func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *sessio
 
 // intact reports whether all is as the pass left it, without the cost of a listing.
 func (p pass) intact(ctx context.Context, w *session.Watcher) bool {
-	return p.err == nil && !p.evicted && !p.conflict && !slices.ContainsFunc(p.own, func(node string) bool {
+	return p.err == nil && !p.evicted && !p.conflict && !p.heldBack && !slices.ContainsFunc(p.own, func(node string) bool {
 		_, err := p.session.WatchData(ctx, node, w)
 		return err != nil
 	})
@@ -118,6 +122,14 @@ func (p *pass) stock(ctx context.Context, w *session.Watcher, sh shelf) (surplus
 	// A root that we neither write nor may read is no concern of ours.
 	if err != nil && !errors.Is(err, session.ErrNoNode) && (sh.prefix != "" || !errors.Is(err, session.ErrNoAuth)) {
 		return nil, err
+	}
+	if sh.curator && sh.prefix != "" {
+		if p.heldBack, err = holdsDubboApplication(ctx, s, sh.dir, dir.Children); err != nil {
+			return nil, err
+		}
+		if p.heldBack {
+			sh.prefix = ""
+		}
 	}
 	var kept string
 	for _, child := range dir.Children {

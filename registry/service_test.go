@@ -22,7 +22,13 @@ func withMeta(pairs ...string) func(*Service) {
 func TestValidateAcceptsWhatJavaProvidersWrite(t *testing.T) {
 	s := validService()
 	withMeta("group=eu", "version=1.0.0", "methods=get,place", "release=3.3.6", "dubbo=2.0.2", "pid=7", "timeout=3000",
-		"place.retries=0", "token=YWJj==", "prefer.serialization=hessian2,fastjson2", "owner=张三")(&s)
+		"place.retries=0", "token=YWJj==", "prefer.serialization=hessian2,fastjson2", "owner=张三", "loadbalance=leastactive")(&s)
+	if err := s.Validate(); err != nil {
+		t.Error(err)
+	}
+	s = validService()
+	s.Protocol = HTTP
+	withMeta("client=mobile")(&s)
 	if err := s.Validate(); err != nil {
 		t.Error(err)
 	}
@@ -59,6 +65,8 @@ func TestValidateNamesTheFlagAndTheValue(t *testing.T) {
 		`--meta "note=pid=7"`:               withMeta("note=pid=7"),
 		`--meta "timeout=3s"`:               withMeta("timeout=3s"),
 		`--meta "place.retries=none"`:       withMeta("place.retries=none"),
+		`--meta "loadbalance=fastest"`:      withMeta("loadbalance=fastest"),
+		`--meta "get.mock=force:return"`:    withMeta("get.mock=force:return"),
 		`--meta "group=*"`:                  withMeta("group=*"),
 		`--meta "group=zksidecar"`:          withMeta("group=zksidecar"),
 		`--meta "release=latest"`:           withMeta("release=latest"),

@@ -24,7 +24,9 @@ const byInterface = "application.register-mode=interface"
 func TestDubboConsumerCallsAProviderThatOnlyTheSidecarRegistered(t *testing.T) {
 	eachDubbo(t, func(t *testing.T, f *fleet) {
 		// The provider refuses a call without its token, which only our node can tell.
-		java, ours, caller := f.provider("java", byInterface), f.unregistered("ours", "provider.token=s3cret"), f.consumer()
+		ours := f.unregistered("ours", "provider.token=s3cret")
+		// Dubbo 3 ignores all weights whenever a provider without one comes first.
+		java, caller := f.provider("java", byInterface, "provider.weight=100"), f.consumer()
 		awaitReady(java.javaPeer, ours.javaPeer, caller.javaPeer)
 		caller.awaitAnswersFrom("java")
 
@@ -67,12 +69,12 @@ func TestDubboConsumerCallsAProviderThatOnlyTheSidecarRegistered(t *testing.T) {
 	})
 }
 
-func TestDubboConsumerSelectsOurNodeByGroupVersionAndTag(t *testing.T) {
+func TestDubboConsumerSelectsOurIPv6NodeByGroupAndVersion(t *testing.T) {
 	eachDubbo(t, func(t *testing.T, f *fleet) {
 		protocol := map[string]string{"dubbo2": "dubbo", "dubbo3": "tri"}[f.module]
 		ours, caller := f.unregistered("ours", "protocol.name="+protocol, "provider.group=eu", "provider.version=1.0.0"), f.consumer()
 		awaitReady(ours.javaPeer, caller.javaPeer)
-		f.sidecarFor(ours, "--protocol", protocol, "--meta=group=eu", "--meta=version=1.0.0", "--meta=dubbo.tag=gray")
+		f.sidecarFor(ours, "--advertise=::1", "--protocol", protocol, "--meta=group=eu", "--meta=version=1.0.0", "--meta=dubbo.tag=gray")
 
 		caller.awaitAnswersFrom("ours", "group=eu", "version=1.0.0", "tag=gray")
 		for _, reference := range []string{"group=us version=1.0.0 tag=gray", "group=eu version=2.0.0 tag=gray"} {
@@ -141,7 +143,8 @@ func TestIgnoredByDubbo3AgreesWithTheConsumer(t *testing.T) {
 	f := newFleet(t, "dubbo3")
 	java, ours, caller := f.provider("java"), f.unregistered("ours"), f.consumer()
 	awaitReady(java.javaPeer, ours.javaPeer, caller.javaPeer)
-	f.sidecarFor(ours).AwaitPhase(admin.Registered)
+	sidecar := f.sidecarFor(ours)
+	sidecar.AwaitPhase(admin.Registered)
 	s, err := f.session().Session(t.Context())
 	must(t, err)
 	ignoredFor := func() string {
@@ -153,6 +156,13 @@ func TestIgnoredByDubbo3AgreesWithTheConsumer(t *testing.T) {
 	eventuallyEqual(t, "the applications", "java", ignoredFor)
 	caller.awaitAnswersFrom("java ours", "migration.step=FORCE_INTERFACE")
 	caller.awaitAnswersFrom("java")
+	if got := sidecar.Command("doctor", "--json", "--zk", f.zk); got.Status != 1 || !strings.Contains(got.Stdout, "register-mode=interface") {
+		t.Errorf("the doctor says %+v", got)
+	}
+
+	// A Curator node among the application's would keep the consumer from seeing it go.
+	web := rig.StartService(t, "127.0.0.1")
+	rig.StartSidecar(t, f.zk, web.Flags("java", "--format=curator")...).AwaitOutput("would freeze its consumers")
 
 	java.quit()
 	eventuallyEqual(t, "the applications", "", ignoredFor)

@@ -60,11 +60,12 @@ func TestSecretsStayOutOfEverythingThatASidecarShows(t *testing.T) {
 		}
 		_, body := sidecar.Get("/billing/")
 		check("the balancer's error", body)
-		for _, line := range []string{"status", "status --json", "doctor", "doctor billing"} {
+		for _, line := range []string{"status", "status --json"} {
 			result := sidecar.Command(strings.Fields(line)...)
 			check(line, result.Stdout+result.Stderr)
 		}
-		for _, line := range []string{"services", "services --json", "instances billing", "instances billing --json", "instances orders"} {
+		doctor := "doctor --admin=" + sidecar.Admin
+		for _, line := range []string{"services", "services --json", "instances billing", "instances billing --json", "instances orders", doctor, doctor + " billing"} {
 			p := s.command(t, line, s.flags)
 			p.Wait()
 			check(line, p.Output())

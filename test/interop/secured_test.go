@@ -83,7 +83,7 @@ func withDigest(t *testing.T, server zktest.Options) secured {
 func withEnforcedDigest(t *testing.T, server zktest.Options) secured {
 	s := startSecured(t, server, nil, zk.WorldACL(zk.PermAll), "enforce.auth.enabled=true", "enforce.auth.schemes=digest")
 	s.flags = authFile(t, "blue:"+password)
-	s.turnedAway = []refusal{{nil, "--zk-auth-file"}}
+	s.turnedAway = []refusal{{nil, "admits authenticated sessions only"}}
 	return s
 }
 
@@ -152,7 +152,7 @@ func TestSecuredEnsembles(t *testing.T) {
 				t.Parallel()
 				s := secure(t, server)
 				orders := rig.StartService(t, "127.0.0.11")
-				s.checkSidecar(t, orders)
+				s.checkDoctor(t, s.checkSidecar(t, orders))
 				s.checkCommands(t)
 				s.checkNodes(t, chroot)
 				if got := fmt.Sprint(s.root.Children("/"), s.root.Children("/teams")); got != "[teams zookeeper] [blue]" {
@@ -184,6 +184,14 @@ func (s secured) checkSidecar(t *testing.T, orders *rig.Service) *rig.Sidecar {
 		}
 	}
 	return sidecar
+}
+
+// checkDoctor looks for the one finding that needs the doctor's own session.
+func (s secured) checkDoctor(t *testing.T, sidecar *rig.Sidecar) {
+	got := sidecar.Command(slices.Concat([]string{"doctor", "orders", "--json", "--zk", s.connect}, s.flags)...)
+	if !strings.Contains(got.Stdout, "No directory is near") {
+		t.Errorf("the doctor says %+v", got)
+	}
 }
 
 // command prepares a command line, with the flags in front of any "--".
