@@ -21,7 +21,7 @@ import (
 // TestProxies runs the files in examples/ as they are, beside a sidecar on its
 // default ports. Each proxy starts before the service has any instance.
 func TestProxies(t *testing.T) {
-	onOwnHost(t, func(t *testing.T) {
+	rig.OnOwnHost(t, func(t *testing.T) {
 		serveOnEveryAddress(t, 8080)
 		serveOnEveryAddress(t, 8081)
 		for name, test := range map[string]func(*testing.T, directory, *rig.Sidecar){"nginx": testNginx, "HAProxy": testHAProxy} {
@@ -37,7 +37,7 @@ const frontDoor = "http://127.0.0.1:8000/"
 
 func testNginx(t *testing.T, d directory, _ *rig.Sidecar) {
 	example, _ := filepath.Abs("../../examples/nginx/orders.conf")
-	config := tempFile(t, "nginx.conf", `
+	config := rig.TempFile(t, "nginx.conf", `
 daemon off; master_process off; user root; pid nginx.pid;
 events {}
 http {

@@ -26,7 +26,7 @@ var (
 
 // TestResolvers has the sidecar as the host's only name server.
 func TestResolvers(t *testing.T) {
-	onOwnHost(t, func(t *testing.T) {
+	rig.OnOwnHost(t, func(t *testing.T) {
 		d := newDirectory(t)
 		for i := range neighbours {
 			d.list("orders", 100, neighbours[i]+":8080")
@@ -63,7 +63,7 @@ type libc string
 
 func buildLookup(t *testing.T, compiler string) libc {
 	program := filepath.Join(t.TempDir(), "lookup")
-	output(t, compiler, "-Wall", "-Werror", "-o", program, "testdata/lookup.c")
+	rig.Output(t, compiler, "-Wall", "-Werror", "-o", program, "testdata/lookup.c")
 	return libc(program)
 }
 
@@ -71,7 +71,7 @@ func buildLookup(t *testing.T, compiler string) libc {
 func (c libc) firsts(t *testing.T, name string, lookups int) spread {
 	t.Helper()
 	counts := spread{}
-	for line := range strings.Lines(output(t, string(c), name, fmt.Sprint(lookups))) {
+	for line := range strings.Lines(rig.Output(t, string(c), name, fmt.Sprint(lookups))) {
 		counts[strings.Fields(line)[0]]++
 	}
 	return counts
@@ -80,7 +80,7 @@ func (c libc) firsts(t *testing.T, name string, lookups int) spread {
 func (c libc) want(t *testing.T, answers map[string]string) {
 	t.Helper()
 	for name, want := range answers {
-		if got := output(t, string(c), name, "1"); got != want {
+		if got := rig.Output(t, string(c), name, "1"); got != want {
 			t.Errorf("%s is %s, want %s", name, got, want)
 		}
 	}
@@ -101,7 +101,7 @@ func (c libc) test(t *testing.T) {
 			t.Errorf("lookups reached %d of 100 instances: %v", len(seen), seen)
 		}
 		// glibc asks again over TCP. Older musl cannot, and uses what did fit.
-		if addrs := strings.Fields(output(t, string(c), "all.large.zk.local", "1")); len(addrs) < 25 {
+		if addrs := strings.Fields(rig.Output(t, string(c), "all.large.zk.local", "1")); len(addrs) < 25 {
 			t.Errorf("a truncated list became %v", addrs)
 		}
 	})
@@ -114,7 +114,7 @@ func (c libc) test(t *testing.T) {
 	}
 	t.Run("names", func(t *testing.T) { c.want(t, answers) })
 	t.Run("search list", func(t *testing.T) {
-		replaceFile(t, "/etc/resolv.conf", "nameserver 127.0.0.1\nsearch ns.svc.cluster.local zk.local cluster.local\noptions ndots:5\n")
+		rig.ReplaceFile(t, "/etc/resolv.conf", "nameserver 127.0.0.1\nsearch ns.svc.cluster.local zk.local cluster.local\noptions ndots:5\n")
 		c.want(t, answers)
 		c.want(t, map[string]string{"com.example.payservice": "10.9.1.1", "shop": "127.0.0.54"})
 	})
@@ -135,7 +135,7 @@ func testDig(t *testing.T) {
 		"example.com":                           {`A\s+192\.0\.2\.7`},
 		"local SOA":                             {"status: NXDOMAIN", "ANSWER: 0,"},
 	} {
-		got := output(t, "dig", append(strings.Fields(question), "+noidnout")...)
+		got := rig.Output(t, "dig", append(strings.Fields(question), "+noidnout")...)
 		for _, pattern := range want {
 			if !regexp.MustCompile(pattern).MatchString(got) || strings.Contains(got, "malformed") || strings.Contains(got, "extra bytes") {
 				t.Errorf("dig %s lacks %q, or complains:\n%s", question, pattern, got)
@@ -147,7 +147,7 @@ func testDig(t *testing.T) {
 // testJVM holds the advice in the manual to what Java does.
 func testJVM(t *testing.T) {
 	lookups := func(setting string) spread {
-		return spreadOf(strings.Fields(output(t, "java", setting, "testdata/Lookup.java", "orders.zk.local", "1500")))
+		return spreadOf(strings.Fields(rig.Output(t, "java", setting, "testdata/Lookup.java", "orders.zk.local", "1500")))
 	}
 	lookups("-Dsun.net.inetaddr.ttl=0").wantEach(t, 0.25, 0.42, neighbours...)
 	if seen := lookups("-Dnetworkaddress.cache.ttl=0"); len(seen) != 1 {
@@ -190,7 +190,7 @@ func testUnchangedURL(t *testing.T, d directory) {
 			seen[bodies.Text()]++
 		}
 		seen.wantEach(t, 0.3, 0.7, instances...)
-		if got := output(t, "curl", "--silent", "--show-error", "--fail", url); !slices.Contains(instances, got) {
+		if got := rig.Output(t, "curl", "--silent", "--show-error", "--fail", url); !slices.Contains(instances, got) {
 			t.Errorf("curl reached %s", got)
 		}
 	}
@@ -199,7 +199,7 @@ func testUnchangedURL(t *testing.T, d directory) {
 // TestOnlyNameServer starts sidecars as resolv.conf would have them, with no
 // ZooKeeper to be reached.
 func TestOnlyNameServer(t *testing.T) {
-	onOwnHost(t, func(t *testing.T) {
+	rig.OnOwnHost(t, func(t *testing.T) {
 		startOutsideDNS(t, outsideHosts)
 		glibc, musl := buildLookup(t, "gcc"), buildLookup(t, "musl-gcc")
 		sidecar := func(t *testing.T, flags ...string) *rig.Process {
@@ -216,12 +216,12 @@ func TestOnlyNameServer(t *testing.T) {
 			})
 		}
 		t.Run("forwards to the system's other servers", func(t *testing.T) {
-			replaceFile(t, "/etc/resolv.conf", "nameserver 127.0.0.1\nnameserver 127.0.0.9\nnameserver 127.0.0.2\n")
+			rig.ReplaceFile(t, "/etc/resolv.conf", "nameserver 127.0.0.1\nnameserver 127.0.0.9\nnameserver 127.0.0.2\n")
 			sidecar(t, "--dns=127.0.0.1:53").Start()
 			zktest.Eventually(t, "the sidecar is up", func() bool {
 				return answerers("http://127.0.0.1:8055/healthz", 1).share("ok\n") == 1
 			})
-			replaceFile(t, "/etc/resolv.conf", "nameserver 127.0.0.1\n")
+			rig.ReplaceFile(t, "/etc/resolv.conf", "nameserver 127.0.0.1\n")
 			for _, c := range []libc{glibc, musl} {
 				c.want(t, map[string]string{"example.com": "192.0.2.7"})
 			}

@@ -20,9 +20,9 @@ func TestCurl(t *testing.T) {
 	direct := func(args ...string) []string {
 		return append([]string{"--disable", "--silent", "--show-error", "--noproxy", "*"}, args...)
 	}
-	curl := func(args ...string) string { return output(t, "curl", direct(args...)...) }
+	curl := func(args ...string) string { return rig.Output(t, "curl", direct(args...)...) }
 	proxied := func(args ...string) string {
-		return output(t, "env", s.withProxy(append([]string{"curl", "--disable", "--silent", "--show-error"}, args...)...)...)
+		return rig.Output(t, "env", s.withProxy(append([]string{"curl", "--disable", "--silent", "--show-error"}, args...)...)...)
 	}
 
 	const many = "/?[1-60]" // on one connection, where the way in allows
@@ -38,7 +38,7 @@ func TestCurl(t *testing.T) {
 		t.Run(name, func(t *testing.T) { s.wantSpread(t, answers) })
 	}
 
-	upload := tempFile(t, "upload", strings.Repeat("x", 3_000_000)) // over 1 MB, curl sends Expect
+	upload := rig.TempFile(t, "upload", strings.Repeat("x", 3_000_000)) // over 1 MB, curl sends Expect
 	for _, c := range [][2]string{
 		{curl("--path-as-is", byPath+"/echo/../a%2Fb//c?x=1;y=%"), "GET /echo/../a%2Fb//c?x=1;y=% 0"},
 		{curl("--data-binary", "@"+upload, byPath+"/echo"), "POST /echo 3000000"},
@@ -66,13 +66,13 @@ func TestPython(t *testing.T) {
 	t.Parallel()
 	s := openShop(t)
 	const script = "testdata/http_clients.py"
-	s.wantSpread(t, output(t, "env", s.withProxy("python3", script, "urllib", "http://orders.zk.local/")...))
-	s.wantSpread(t, output(t, "python3", script, "keep-alive", "http://"+s.upstream+"/"))
+	s.wantSpread(t, rig.Output(t, "env", s.withProxy("python3", script, "urllib", "http://orders.zk.local/")...))
+	s.wantSpread(t, rig.Output(t, "python3", script, "keep-alive", "http://"+s.upstream+"/"))
 
 	// As an instance, Python speaks HTTP/1.0.
 	files := zktest.Addr(t)
 	host, port, _ := net.SplitHostPort(files)
-	dir := strings.TrimSuffix(tempFile(t, "page", "content"), "page")
+	dir := strings.TrimSuffix(rig.TempFile(t, "page", "content"), "page")
 	rig.NewProcess(t, zktest.NeedProgram(t, "python3"), "-m", "http.server", "--bind", host, "--directory", dir, port).Start()
 	s.offer(t, "files", "http", files)
 	if seen := answerers("http://"+s.Proxy+"/files/page", 10); seen["content"] != 10 {
@@ -92,12 +92,12 @@ func TestJavaHTTP(t *testing.T) {
 		{"WebSocket", "ws://" + s.upstream + "/socket"},
 		{"WebSocket", "ws://orders.zk.local/socket"},
 	}
-	noDNS := "-Djdk.net.hosts.file=" + tempFile(t, "hosts", "127.0.0.1 localhost\n")
+	noDNS := "-Djdk.net.hosts.file=" + rig.TempFile(t, "hosts", "127.0.0.1 localhost\n")
 	args := []string{noDNS, "-Dhttp.proxyHost=" + host, "-Dhttp.proxyPort=" + port, "testdata/HttpClients.java"}
 	for _, call := range calls {
 		args = append(args, call[:]...)
 	}
-	lines := strings.Split(output(t, "java", args...), "\n")
+	lines := strings.Split(rig.Output(t, "java", args...), "\n")
 	if len(lines) != len(calls) {
 		t.Fatalf("Java printed %q", lines)
 	}

@@ -65,7 +65,7 @@ func TestHTTPSInstance(t *testing.T) {
 	server := httptest.NewTLSServer(shopHandler()) // its certificate names 127.0.0.1 and *.example.com
 	defer server.Close()
 	addr := server.Listener.Addr().String()
-	ca := tempFile(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	ca := rig.TempFile(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	s := openShop(t, "--upstream-ca", ca, "--domain", "example.com")
 	s.offer(t, "vault", "https", addr)
 
@@ -73,7 +73,7 @@ func TestHTTPSInstance(t *testing.T) {
 		t.Errorf("with TLS begun by the sidecar: %d %s", status, body)
 	}
 	// curl leaves the name to the proxy, and resolves nothing itself.
-	if body := output(t, "env", s.withProxy("curl", "--disable", "--silent", "--show-error", "--cacert", ca, "https://vault.example.com/")...); body != addr {
+	if body := rig.Output(t, "env", s.withProxy("curl", "--disable", "--silent", "--show-error", "--cacert", ca, "https://vault.example.com/")...); body != addr {
 		t.Errorf("with TLS through CONNECT: %s", body)
 	}
 }
@@ -99,7 +99,7 @@ func TestRawTCP(t *testing.T) {
 		}
 	}()
 	s.offer(t, "counter", "tcp", listener.Addr().String())
-	if got := output(t, "python3", "testdata/http_clients.py", "half-close", "tcp://"+counter); got != "1000000" {
+	if got := rig.Output(t, "python3", "testdata/http_clients.py", "half-close", "tcp://"+counter); got != "1000000" {
 		t.Errorf("after a half-close came %q", got)
 	}
 }
