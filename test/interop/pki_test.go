@@ -10,10 +10,10 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/zksidecar/zksidecar/test/rig"
 )
 
 // identity is a certificate and its key, each in a PEM file.
@@ -45,13 +45,6 @@ func issue(t *testing.T, name string, issuer *identity) *identity {
 	must(t, err)
 	certPEM := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}))
 	keyPEM := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
-	id.certFile, id.keyFile, id.storeFile = writeFile(t, "cert.pem", certPEM), writeFile(t, "key.pem", keyPEM), writeFile(t, "store.pem", keyPEM+certPEM)
+	id.certFile, id.keyFile, id.storeFile = rig.TempFile(t, "cert.pem", certPEM), rig.TempFile(t, "key.pem", keyPEM), rig.TempFile(t, "store.pem", keyPEM+certPEM)
 	return id
-}
-
-func writeFile(t *testing.T, name, content string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	must(t, os.WriteFile(path, []byte(content), 0o600))
-	return path
 }

@@ -69,7 +69,7 @@ func startSecured(t *testing.T, server zktest.Options, ca *identity, acl []zk.AC
 }
 
 func authFile(t *testing.T, credentials string) []string {
-	return []string{"--zk-auth-file", writeFile(t, "auth", credentials+"\n")}
+	return []string{"--zk-auth-file", rig.TempFile(t, "auth", credentials+"\n")}
 }
 
 func withDigest(t *testing.T, server zktest.Options) secured {
