@@ -18,6 +18,8 @@ func main() { os.Exit(execute(os.Args)) }
 func commands() []*cli.Command {
 	return []*cli.Command{
 		runCommand(),
+		completionCommand(),
+		completeCommand(),
 
 		statusCommand(),
 		doctorCommand(),
