@@ -92,6 +92,9 @@ func (s Service) checkTags() error {
 		if strings.Contains(tag, ",") {
 			return fmt.Errorf("--tag %q holds a comma, which separates tags: give --tag once for each", tag)
 		}
+		if word := strings.ToLower(tag); word == "all" || word == "leader" {
+			return fmt.Errorf("--tag %q could never be selected, since %s.%s has a meaning of its own: choose another word", tag, word, s.Name)
+		}
 		if err := checkValue(tag); err != nil {
 			return fmt.Errorf("--tag %q %w", tag, err)
 		}

@@ -46,6 +46,7 @@ func TestValidateNamesTheFlagAndTheValue(t *testing.T) {
 		`--weight 2147483647`:               func(s *Service) { s.Weight = MaxWeight },
 		`--weight 0 cannot`:                 func(s *Service) { s.Weight = 0 },
 		`--warmup 600h`:                     func(s *Service) { s.Warmup = 600 * time.Hour },
+		`--tag "Leader"`:                    func(s *Service) { s.Tags = []string{"Leader"} },
 		`--tag "a,b"`:                       func(s *Service) { s.Tags = []string{"a,b"} },
 		`--tag "a&weight=x"`:                func(s *Service) { s.Tags = []string{"a&weight=x"} },
 		`--tag "\x1b[2J"`:                   func(s *Service) { s.Tags = []string{"\x1b[2J"} },

@@ -19,6 +19,8 @@ import (
 type Config struct {
 	// File is the path of the YAML file, or empty.
 	File string
+	// FileBlank says that the file holds nothing, or only comments.
+	FileBlank bool
 
 	Session session.Options
 	Roots   registry.Roots

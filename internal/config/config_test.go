@@ -127,6 +127,18 @@ func TestCredentialsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestNewPasswordNeedsARestart(t *testing.T) {
+	path := writeFile(t, "app:old")
+	src := from(t, "", "zk-auth-file="+path)
+	before := mustLoad(t, src)
+	if err := os.WriteFile(path, []byte("app:new"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got := before.NeedRestart(mustLoad(t, src)); !slices.Equal(got, []string{"zk-auth-file"}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestEffectiveSettingsHoldNoSecret(t *testing.T) {
 	c := mustLoad(t, from(t, "", "service=a", "port=1", "meta=token=hunter2", "check=http://u:hunter2@a/", "zk-acl=digest:u:hunter2:r",
 		"zk-auth-file="+writeFile(t, "u:hunter2")))
@@ -169,6 +181,11 @@ func TestBadInputNamesTheSettingAndTheCure(t *testing.T) {
 		{"services:\n  - {port: 1}", "", "add service: NAME"},
 		{"services: [a]", "", "key: value"},
 		{"service: a\nport: [1, 2]", "", "f.yaml:2: port: this takes one value"},
+		{"zk: []", "", "f.yaml:1: zk: the list is empty"},
+		{"check-interval: ['']", "", "f.yaml:1: check-interval: the list is empty"},
+		{"state-dir: ~/state", "", "write the whole path"},
+		{"upstream: {a: '127.0.0.1:9001', b: '127.0.0.1:9001'}", "", "--upstream a and --upstream b both listen on 127.0.0.1:9001"},
+		{"", "admin=localhost:8054", "--proxy and --admin both listen"},
 		{"service: a\nport: eighty", "", "f.yaml:2: port: \"eighty\""},
 		{"hold: 1s\nhold: 2s", "", "line 2"},
 		{"advertise: {{ GetPrivateIP }}", "", "put quotes"},

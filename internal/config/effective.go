@@ -29,7 +29,8 @@ func (c *Config) WriteYAML(w io.Writer) error {
 func (c *Config) NeedRestart(next *Config) []string {
 	var names []string
 	for _, s := range Settings {
-		if s.Group != Host && !slices.Equal(c.given[s.Name].values, next.given[s.Name].values) {
+		newPassword := s.Name == "zk-auth-file" && c.Session.Auth != next.Session.Auth
+		if newPassword || (s.Group != Host && !slices.Equal(c.given[s.Name].values, next.given[s.Name].values)) {
 			names = append(names, s.Name)
 		}
 	}

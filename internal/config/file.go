@@ -114,6 +114,7 @@ func (f yamlFile) readSettings(mapping *yaml.Node, fields map[string]yaml.Node, 
 }
 
 func (f yamlFile) readValue(l layer, s *Setting, origin string, value *yaml.Node) error {
+	single := s.Form == Single || s.Form == Switch
 	if value.Kind == yaml.SequenceNode {
 		l[s.Name] = given{origin: origin} // an empty list still overrides
 	}
@@ -137,18 +138,21 @@ func (f yamlFile) readValue(l layer, s *Setting, origin string, value *yaml.Node
 	if s.Name == "zk" || s.Name == "zk-acl" {
 		texts = []string{strings.Join(texts, ",")} // one value that is itself a list
 	}
-	if len(texts) > 1 && (s.Form == Single || s.Form == Switch) {
+	if len(texts) > 1 && single {
 		return errors.New("this takes one value, not a list")
 	}
 	for _, text := range texts {
 		l.add(s, origin, f.anchor(s, strings.TrimSpace(text)))
+	}
+	if single && value.Kind == yaml.SequenceNode && l[s.Name].values == nil {
+		return errors.New("the list is empty; give a value, or remove the key")
 	}
 	return nil
 }
 
 // anchor makes a path relative to the file, not to wherever the sidecar was started.
 func (f yamlFile) anchor(s *Setting, text string) string {
-	if (s.Arg != "FILE" && s.Arg != "DIR") || text == "" || text == "system" || isOff(text) || filepath.IsAbs(text) {
+	if (s.Arg != "FILE" && s.Arg != "DIR") || text == "" || text == "system" || isOff(text) || filepath.IsAbs(text) || text[0] == '~' {
 		return text
 	}
 	return filepath.Join(filepath.Dir(string(f)), text)

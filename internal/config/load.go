@@ -45,7 +45,7 @@ func Load(src Sources) (*Config, error) {
 		}
 		c.Services = append(c.Services, service)
 	}
-	return c, cmp.Or(c.checkStrays(), c.finishDNS())
+	return c, cmp.Or(c.checkStrays(), c.checkListeners(), c.finishDNS())
 }
 
 // LoadGroups reads only the given groups, for a command that needs no others and
@@ -64,7 +64,7 @@ func load(src Sources, wanted func(Group) bool) (*Config, []entry, error) {
 	for i, e := range entries {
 		entries[i].layer = stack(below.without(identity...), e.layer, above.without(identity...))
 	}
-	c := &Config{File: src.File, given: stack(below, above)}
+	c := &Config{File: src.File, FileBlank: file == nil, given: stack(below, above)}
 	if err := c.apply(c.given, nil, wanted); err != nil {
 		return nil, nil, err
 	}
@@ -145,6 +145,24 @@ func (c *Config) checkStrays() error {
 		return c.apply(c.given, &Service{}, func(g Group) bool { return g == Host })
 	}
 	return nil
+}
+
+// checkListeners refuses an address that is given twice, which at the start would
+// look like another program's doing.
+func (c *Config) checkListeners() error {
+	owners := map[netip.AddrPort]string{}
+	claim := func(flag string, addr netip.AddrPort) error {
+		if owner := owners[addr]; owner != "" && addr.Port() != 0 {
+			return fmt.Errorf("%s and %s both listen on %s; give each its own address", owner, flag, addr)
+		}
+		owners[addr] = flag
+		return nil
+	}
+	err := cmp.Or(claim("--dns", c.DNS.Listen), claim("--proxy", c.Balancer.Listen), claim("--admin", c.Admin))
+	for _, upstream := range c.Balancer.Upstreams {
+		err = cmp.Or(err, claim("--upstream "+upstream.Service, upstream.Listen))
+	}
+	return err
 }
 
 func (c *Config) finishDNS() error {

@@ -128,7 +128,7 @@ var Settings = []Setting{
 	{Peers, Single, "hold", "DURATION", "60s", "time that missing peers get to register again after a lost session",
 		set(duration(0), func(c *Config, v time.Duration) { c.Hold = v })},
 	{Peers, Single, "state-dir", "DIR", "", "where peers and maintenance are saved, or off; without it, systemd's or XDG's state directory",
-		set(orOff(verbatim), func(c *Config, v string) { c.StateDir = v })},
+		set(orOff(parseDir), func(c *Config, v string) { c.StateDir = v })},
 
 	{DNS, Single, "dns", "ADDRESS", "127.0.0.1:8053", "DNS listener, or off",
 		set(orOff(parseListener), func(c *Config, v netip.AddrPort) { c.DNS.Listen = v })},

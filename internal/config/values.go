@@ -147,6 +147,14 @@ func parseRoot(text string) (string, error) {
 	return root, session.ValidatePath(root)
 }
 
+// parseDir keeps a directory named ~ from being made.
+func parseDir(text string) (string, error) {
+	if strings.HasPrefix(text, "~") {
+		return "", fmt.Errorf("%q starts with ~, which only a shell expands; write the whole path", text)
+	}
+	return text, nil
+}
+
 func parseUpstream(text string) (balancer.Upstream, error) {
 	name, address, _ := strings.Cut(text, "=")
 	address, tcp := strings.CutPrefix(address, "tcp://")
