@@ -132,7 +132,9 @@ func (r *Registrar) Run(ctx context.Context) {
 		wish := r.wish
 		r.mu.Unlock()
 		if s := r.client.Current(); s != nil && wish != nil {
+			before := last.own
 			last = r.reconcile(ctx, s, w, wish, last)
+			last.keepSurvivors(ctx, before)
 			if ctx.Err() != nil {
 				return
 			}
@@ -179,11 +181,9 @@ func (r *Registrar) report(wish *wish, p pass) {
 	default:
 		next.Problem = nil
 	}
-	if p.err == nil || len(p.own) > 0 {
-		next.Nodes = nil
-		for _, node := range p.own {
-			next.Nodes = append(next.Nodes, path.Dir(node)+"/…"+node[len(node)-10:])
-		}
+	next.Nodes = nil
+	for _, node := range p.own {
+		next.Nodes = append(next.Nodes, path.Dir(node)+"/…"+node[len(node)-10:])
 	}
 	if len(next.Nodes) == 0 && (len(before.Nodes) > 0 || p.deleted) {
 		next.Removed = time.Now()

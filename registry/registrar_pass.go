@@ -18,16 +18,17 @@ import (
 type pass struct {
 	session *session.Session
 	want    *Registration // the wish, after operators' rules
-	own     []string      // paths of the nodes that we keep
+	own     []string      // paths of our nodes
 	err     error
 	// swept says that this session has had its one turn at removing the nodes of
 	// others. Two live sidecars would otherwise delete each other's for ever.
 	swept bool
 	// evicted: this pass removed another session's node. conflict: it left one.
 	evicted, conflict bool
-	deleted           bool
 	// heldBack says that the Curator node is left out; see ErrDubboApplication.
 	heldBack bool
+	// deleted says that this pass removed a node, or may have.
+	deleted bool
 	// routine says that only the clock asks for the next pass.
 	routine bool
 }
@@ -100,11 +101,30 @@ func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *sessio
 	}
 	for _, node := range surplus {
 		if err := s.Delete(ctx, node, session.AnyVersion); !errors.Is(err, session.ErrNoNode) {
-			p.deleted, p.err = true, cmp.Or(p.err, err)
+			p.deleted, p.err = p.deleted || err == nil || session.Transient(err), cmp.Or(p.err, err)
 		}
 	}
 	p.swept = p.swept || p.err == nil
 	return p
+}
+
+// keepSurvivors completes own after a pass that failed part-way. Of the nodes that
+// we had before, each counts until ZooKeeper says that it has gone.
+func (p *pass) keepSurvivors(ctx context.Context, before []string) {
+	if p.err == nil {
+		return
+	}
+	for _, node := range before {
+		if slices.Contains(p.own, node) {
+			continue
+		}
+		if !session.Transient(p.err) {
+			if _, err := p.session.Stat(ctx, node); errors.Is(err, session.ErrNoNode) {
+				continue
+			}
+		}
+		p.own = append(p.own, node)
+	}
 }
 
 // intact reports whether all is as the pass left it, without the cost of a listing.

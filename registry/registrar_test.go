@@ -125,3 +125,20 @@ func TestRefusalIsReportedAndOutlived(t *testing.T) {
 	}
 	settle(t, r, orders(100, FormatDubbo))
 }
+
+func TestStandingIsTrueWhileRequestsAreRefused(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	r, o := runRegistrar(t, addr, chroot), zktest.Observe(t, addr+chroot)
+	settle(t, r, orders(100, FormatDubbo))
+	if _, err := o.Conn.SetACL(chroot+ordersDir, zk.WorldACL(zk.PermAll&^zk.PermCreate), -1); err != nil {
+		t.Fatal(err)
+	}
+	r.Want(orders(200, FormatDubbo))
+	zktest.Eventually(t, "the new node is refused", func() bool { return r.Standing().Problem != nil })
+	if nodes := r.Standing().Nodes; len(nodes) != 1 {
+		t.Errorf("the old node is still there, and the standing has %v", nodes)
+	}
+	o.Remove(ordersDir + "/" + o.Children(ordersDir)[0])
+	zktest.Eventually(t, "the standing has no node", func() bool { return len(r.Standing().Nodes) == 0 })
+}
