@@ -84,6 +84,7 @@ func (p *Peers) queue(path string, write func() error) {
 
 // Load returns what a sidecar stood by within the last hour.
 func (p *Peers) Load() (names []string, services []discovery.SavedService) {
+	var loaded []string
 	entries, err := os.ReadDir(p.dir)
 	for _, entry := range entries {
 		path := filepath.Join(p.dir, entry.Name())
@@ -106,12 +107,18 @@ func (p *Peers) Load() (names []string, services []discovery.SavedService) {
 			continue
 		}
 		if readErr == nil {
-			p.queue(path, nil)
+			loaded = append(loaded, path)
 		}
 		err = errors.Join(err, readErr)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		p.log.Warn("some saved peers cannot be used", "cause", err)
+	}
+	if names == nil {
+		return nil, nil // nobody will follow these services, so their files must age
+	}
+	for _, path := range loaded {
+		p.queue(path, nil)
 	}
 	return names, services
 }

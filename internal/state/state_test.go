@@ -123,6 +123,25 @@ func TestPeersLastAnHourAfterTheLastSidecar(t *testing.T) {
 	})
 }
 
+func TestPeersThatAreNotUsedAreNotKeptFresh(t *testing.T) {
+	dir := t.TempDir()
+	store, _ := newStore(dir)
+	save(store, orders)
+	if err := os.Remove(filepath.Join(store.dir, namesName)); err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		eachFile(t, dir, func(path string) error { return os.Chtimes(path, time.Time{}, time.Now()) })
+		store, _ = newStore(dir)
+		store.Load()
+		time.Sleep(2 * time.Hour)
+		save(store)
+		if _, services := store.Load(); len(services) > 0 {
+			t.Errorf("got %v, which nobody has followed for two hours", services)
+		}
+	})
+}
+
 func TestBadDiskGivesOneWarning(t *testing.T) {
 	for content, want := range map[string]string{"": "damaged", `{"version":1,"na`: "damaged", `{"version":2}`: "format 2"} {
 		dir := t.TempDir()
