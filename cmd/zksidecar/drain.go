@@ -28,7 +28,7 @@ func resumeCommand() *cli.Command {
 		Category: throughSidecar,
 		Usage:    "end a drain",
 		Flags:    sidecarFlags(hostServiceFlag()),
-		Action:   order(http.MethodPost, "/v1/resume", "Resumed; the service is registered once its checks pass."),
+		Action:   order(http.MethodPost, "/v1/resume", "Resumed; the service is registered once its checks pass, unless it is in maintenance."),
 	}
 }
 

@@ -20,7 +20,7 @@ func maintCommand() *cli.Command {
 			Name:   "off",
 			Usage:  "end maintenance",
 			Flags:  sidecarFlags(hostServiceFlag()),
-			Action: order(http.MethodDelete, "/v1/maintenance", "Maintenance is off; the service is registered once its checks pass."),
+			Action: order(http.MethodDelete, "/v1/maintenance", "Maintenance is off; the service is registered once its checks pass, unless it is drained."),
 		}},
 	}
 }

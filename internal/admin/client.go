@@ -17,13 +17,18 @@ type Client struct {
 	Addr netip.AddrPort
 }
 
-// Do calls a route that replies with no body.
+// Do calls a route whose reply says only that it worked.
 func (c Client) Do(ctx context.Context, method, path string, query url.Values) error {
 	resp, err := c.send(ctx, method, path, query)
 	if err != nil {
 		return err
 	}
-	return resp.Body.Close()
+	defer resp.Body.Close()
+	// Many a server says 200 to anything, and that must not pass for a drain.
+	if method != http.MethodGet && resp.StatusCode != http.StatusNoContent {
+		return fmt.Errorf("%s answered %s, and is not a sidecar; check --admin", c.Addr, resp.Status)
+	}
+	return nil
 }
 
 // Fetch calls a route and decodes its reply.

@@ -99,6 +99,7 @@ paths:
       responses:
         "204": {description: It is safe to stop the service}
         "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Error", description: The drain was ended before the delay had passed}
         "503": {$ref: "#/components/responses/Error", description: "The drain holds, but the removal is not confirmed"}
         default: {$ref: "#/components/responses/Error"}
   /v1/resume:

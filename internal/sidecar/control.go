@@ -53,7 +53,15 @@ func (s *Sidecar) Drain(ctx context.Context, name string) error {
 		}
 	}
 	s.awaitDrainDelay(ctx, removed)
-	return ctx.Err()
+	if ctx.Err() != nil {
+		return admin.Errorf(http.StatusServiceUnavailable, "the sidecar stopped before the drain delay had passed")
+	}
+	for _, h := range picked {
+		if !h.isDrained() {
+			return admin.Errorf(http.StatusConflict, "%s may get traffic again, because its drain has already been ended", h.name)
+		}
+	}
+	return nil
 }
 
 // Resume implements admin.Sidecar.

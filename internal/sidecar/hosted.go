@@ -3,6 +3,7 @@ package sidecar
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net/netip"
 	"reflect"
@@ -22,6 +23,7 @@ type hosted struct {
 	sidecar *Sidecar
 	name    string
 	log     *slog.Logger
+	life    context.Context
 	cancel  context.CancelFunc
 	// located is closed once addr and registrar are set.
 	located chan struct{}
@@ -47,6 +49,7 @@ func (s *Sidecar) newHosted(cfg config.Service) *hosted {
 		sidecar: s, name: cfg.Name, log: s.log.With("service", cfg.Name), cfg: cfg, health: healthcheck.Unknown,
 		located: make(chan struct{}), recheck: make(chan struct{}, 1),
 	}
+	h.life, h.cancel = context.WithCancel(s.life)
 	h.monitor = healthcheck.NewMonitor(cfg.Health, nil, h.log)
 	var err error
 	if h.maintenance, err = h.flag().Load(); err != nil {
@@ -59,6 +62,27 @@ func (s *Sidecar) newHosted(cfg config.Service) *hosted {
 
 func (h *hosted) flag() state.Flag {
 	return state.Flag{Dir: h.sidecar.cfg.StateDir, Service: h.name, Port: h.cfg.Port}
+}
+
+// succeed takes over the operator's orders and the last heartbeat of the same
+// service at another address. It comes before run.
+func (h *hosted) succeed(old *hosted) {
+	old.mu.Lock()
+	defer old.mu.Unlock()
+	h.drained, h.maintenance = old.drained, cmp.Or(old.maintenance, h.maintenance)
+	h.monitor = healthcheck.NewMonitor(h.cfg.Health, old.monitor, h.log)
+	h.moveFlag(old.flag())
+}
+
+// moveFlag keeps a maintenance order where a restart and `maint off` will look
+// for it after a change of port. The caller holds mu.
+func (h *hosted) moveFlag(from state.Flag) {
+	if h.maintenance == nil || from == h.flag() {
+		return
+	}
+	if err := errors.Join(h.flag().Save(h.maintenance), from.Save(nil)); err != nil {
+		h.log.Warn("the maintenance flag did not move to the new port, so a restart may end it; check --state-dir", "cause", err)
+	}
 }
 
 // address gives the address to advertise. One that is not configured is known
@@ -161,8 +185,9 @@ func (h *hosted) config() config.Service {
 // reconfigure keeps the old verdict until new checks reach theirs.
 func (h *hosted) reconfigure(cfg config.Service) {
 	h.update(func() {
-		old := h.cfg
+		old, flag := h.cfg, h.flag()
 		h.cfg = cfg
+		h.moveFlag(flag)
 		if cfg.Port != old.Port || cfg.Protocol != old.Protocol || !reflect.DeepEqual(cfg.Health, old.Health) {
 			h.checkAfresh()
 		}
@@ -171,6 +196,12 @@ func (h *hosted) reconfigure(cfg config.Service) {
 
 func (h *hosted) drain()  { h.update(func() { h.drained = true }) }
 func (h *hosted) retire() { h.update(func() { h.retired = true }) }
+
+func (h *hosted) isDrained() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.drained
+}
 
 func (h *hosted) resume() {
 	h.update(func() {

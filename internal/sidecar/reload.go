@@ -21,7 +21,10 @@ func (s *Sidecar) Reload(context.Context) (admin.Reloaded, error) {
 		s.log.Warn("not reloaded; the old settings stay", "cause", err)
 		return admin.Reloaded{}, err
 	}
-	added, dropped := s.adopt(next.Services)
+	added, dropped, ok := s.adopt(next.Services)
+	if !ok {
+		return admin.Reloaded{}, admin.Errorf(http.StatusServiceUnavailable, "not reloaded, because the sidecar is stopping")
+	}
 	for _, h := range dropped {
 		s.drop(h, added)
 	}
@@ -41,6 +44,9 @@ func (s *Sidecar) readSettings() (next *config.Config, err error) {
 	switch {
 	case err != nil:
 		return nil, admin.Errorf(http.StatusUnprocessableEntity, "%v", err)
+	case next.FileBlank:
+		// So is one that is being written, and a pipe at its second reading.
+		return nil, admin.Errorf(http.StatusUnprocessableEntity, "%s is empty; to remove its last service, write services: []", next.File)
 	case next.Roots != s.cfg.Roots:
 		// The services have been checked against roots that are not in use.
 		return nil, admin.Errorf(http.StatusUnprocessableEntity, "dubbo-root and curator-root cannot be reloaded; restart the sidecar")
@@ -49,12 +55,13 @@ func (s *Sidecar) readSettings() (next *config.Config, err error) {
 }
 
 // adopt reconfigures the host services that stay and starts the new ones. Those
-// that are no longer wanted keep running until they are dropped.
-func (s *Sidecar) adopt(wanted []config.Service) (added, dropped []*hosted) {
+// that are no longer wanted keep running until they are dropped. A sidecar that
+// is stopping adopts nothing.
+func (s *Sidecar) adopt(wanted []config.Service) (added, dropped []*hosted, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopping {
-		return nil, nil
+		return nil, nil, false
 	}
 	dropped = slices.Clone(s.hosted)
 	for _, cfg := range wanted {
@@ -63,14 +70,21 @@ func (s *Sidecar) adopt(wanted []config.Service) (added, dropped []*hosted) {
 			dropped = slices.Delete(dropped, i, i+1)
 			continue
 		}
-		h := s.newHosted(cfg)
-		var ctx context.Context
-		ctx, h.cancel = context.WithCancel(s.life)
-		s.running.Go(func() { h.run(ctx) })
-		added = append(added, h)
+		for old := range s.leaving {
+			if old.isFor(cfg) {
+				old.cancel() // or it would go on to remove the new node
+			}
+		}
+		added = append(added, s.newHosted(cfg))
+	}
+	for _, h := range added {
+		if i := slices.IndexFunc(dropped, func(old *hosted) bool { return old.name == h.name }); i >= 0 {
+			h.succeed(dropped[i])
+		}
+		s.running.Go(func() { h.run(h.life) })
 	}
 	s.hosted = slices.Concat(s.hosted, added)
-	return added, dropped
+	return added, dropped, true
 }
 
 // isFor reports whether cfg describes the same node: the same name and address.
@@ -97,10 +111,21 @@ func (s *Sidecar) drop(h *hosted, added []*hosted) {
 	}
 	h.retire()
 	s.settleWithin(h, timeout)
-	h.cancel()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.hosted = slices.DeleteFunc(slices.Clone(s.hosted), func(other *hosted) bool { return other == h })
+	s.leaving[h] = true
+	s.running.Go(func() { s.seeOut(h) })
+}
+
+// seeOut keeps a dropped service's registrar until the removal is confirmed. A node
+// that was left would last as long as the session, with no check behind it.
+func (s *Sidecar) seeOut(h *hosted) {
+	_, _ = h.settle(h.life) // fails only if the sidecar stops or the service is back
+	h.cancel()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.leaving, h)
 }
 
 func (s *Sidecar) settleWithin(h *hosted, limit time.Duration) {

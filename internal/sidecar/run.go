@@ -8,16 +8,26 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/zksidecar/zksidecar/internal/process"
 )
+
+// signalEcho is how soon after a request to stop another signal is the same
+// request. timeout(1) signals its command and then its whole group, and a script
+// may pass on a Ctrl-C that we got too.
+const signalEcho = 250 * time.Millisecond
 
 // Run serves, after Listen, until a signal or the end of the supervised command.
 // It returns the command's exit status, or 0 if there is no command.
 func (s *Sidecar) Run() (status int, err error) {
 	signals := make(chan os.Signal, 8)
 	// SIGPIPE is caught so that a log reader's death is not ours.
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGPIPE)
+	// Under nohup the command must inherit an ignored SIGHUP, and catching it would end that.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	if len(s.opts.Command) > 0 {
 		signal.Notify(signals, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
 	}
@@ -33,6 +43,7 @@ func (s *Sidecar) Run() (status int, err error) {
 		}
 		exited = child.Done()
 	}
+	signal.Notify(signals, syscall.SIGHUP)
 	notifySystemd("READY=1")
 
 	asked := make(chan syscall.Signal, 1)
@@ -105,7 +116,8 @@ func (s *Sidecar) startCommand() (*process.Child, error) {
 
 // handleSignals reports the first request to stop, and calls hurry at the next.
 func (s *Sidecar) handleSignals(signals <-chan os.Signal, child *process.Child, asked chan<- syscall.Signal, hurry func()) {
-	for stopping := false; ; {
+	var askedAt time.Time
+	for {
 		var sig syscall.Signal
 		select {
 		case <-s.life.Done():
@@ -115,13 +127,13 @@ func (s *Sidecar) handleSignals(signals <-chan os.Signal, child *process.Child, 
 		}
 		// SIGQUIT is how nginx and php-fpm are asked to stop gracefully.
 		switch stops := sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGQUIT; {
-		case stops && stopping:
+		case stops && askedAt.IsZero():
+			askedAt = time.Now()
+			asked <- sig
+		case stops && time.Since(askedAt) > signalEcho:
 			s.log.Warn("second signal: stopping at once")
 			hurry()
-		case stops:
-			stopping = true
-			asked <- sig
-		case sig == syscall.SIGPIPE:
+		case stops, sig == syscall.SIGPIPE:
 		case child != nil:
 			child.Signal(sig)
 		default:

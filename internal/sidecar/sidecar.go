@@ -58,6 +58,7 @@ type Sidecar struct {
 	reloading sync.Mutex // one reload at a time
 	mu        sync.Mutex // guards the rest
 	hosted    []*hosted
+	leaving   map[*hosted]bool // dropped by a reload, and perhaps still listed
 	stopping  bool
 }
 
@@ -69,7 +70,7 @@ func New(opts Options, log *slog.Logger) (*Sidecar, error) {
 	}
 	journal := &admin.Journal{}
 	log = journal.Tee(log)
-	s := &Sidecar{opts: opts, cfg: cfg, log: log, journal: journal, started: time.Now(), catalog: discovery.NewCatalog()}
+	s := &Sidecar{opts: opts, cfg: cfg, log: log, journal: journal, started: time.Now(), catalog: discovery.NewCatalog(), leaving: map[*hosted]bool{}}
 	if err := s.chooseNameServers(); err != nil {
 		return nil, err
 	}

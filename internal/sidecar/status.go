@@ -115,6 +115,8 @@ func (h *hosted) status(zk admin.Session) admin.HostService {
 		status.Summary = fmt.Sprintf("%s is getting traffic at %s.", h.name, h.addr)
 	case listed && zk.State != session.Connected && status.Phase != admin.Unconfirmed:
 		status.Summary = fmt.Sprintf("%s may still be getting traffic, although %s: %s.", h.name, cause, away(zk))
+	case listed && status.Problem != "" && status.Phase != admin.Unconfirmed && status.Phase != admin.Disabled:
+		status.Summary = fmt.Sprintf("%s may still be getting traffic, although %s: %s.", h.name, cause, status.Problem)
 	case listed && status.Phase == admin.Unconfirmed:
 		status.Summary = fmt.Sprintf("%s gets traffic only from peers that already know it: %s.", h.name, cause)
 	default:

@@ -41,6 +41,7 @@ func TestCommands(t *testing.T) {
 		{"status --admin " + taken.Admin, 0, "This sidecar registers no service"},
 		{"status --admin " + zktest.Addr(t), 1, "no sidecar listens"},
 		{"drain --admin " + taken.Admin, 1, "without --service"},
+		{"drain --admin " + rig.StartService(t, "127.0.0.1").Addr, 1, "is not a sidecar"},
 		{"reload --admin " + taken.Admin, 1, "without --config"},
 		{"maint sideways", 2, `no command "sideways"`},
 		{"stats --json", 2, `no command "stats"`},

@@ -72,8 +72,30 @@ func TestStubbornCommandIsKilled(t *testing.T) {
 	s := supervise(t, zk, "trap '' TERM", "--drain-delay=1h", "--stop-timeout=1h")
 	s.Signal(syscall.SIGTERM)
 	s.AwaitOutput("deregistered")
-	if status := s.Stop(); status != killed {
+	zktest.Eventually(t, "a further signal ends it", func() bool {
+		s.Signal(syscall.SIGTERM)
+		return !s.Running()
+	})
+	if status := s.Wait(); status != killed {
 		t.Errorf("after a second signal: status %d", status)
+	}
+}
+
+// So timeout(1) and scripts that pass on a Ctrl-C ask for a stop.
+func TestTwoSignalsAtOnceAreOneRequest(t *testing.T) {
+	s := supervise(t, registry(t), "trap 'exit 7' TERM INT")
+	s.Signal(syscall.SIGINT)
+	if status := s.Stop(); status != 7 {
+		t.Errorf("exit status %d", status)
+	}
+}
+
+func TestCommandOutlivesAHangupUnderNohup(t *testing.T) {
+	s := rig.NewSidecar(t, registry(t), "--", "sh", "-c", "kill -HUP $$; exit 7")
+	s.Args = append([]string{"nohup"}, s.Args...)
+	s.Process.Start()
+	if status := s.Wait(); status != 7 {
+		t.Errorf("exit status %d", status)
 	}
 }
 
@@ -116,6 +138,17 @@ func TestDrainEndsWhenTheServiceGoesDownAndUp(t *testing.T) {
 	s.AwaitOutput("check fails")
 	service.Start()
 	s.AwaitPhase(admin.Registered)
+}
+
+func TestDrainThatIsEndedEarlyFails(t *testing.T) {
+	_, s := startInstance(t, registry(t), "127.0.0.1", "--drain-delay=5s")
+	drain := rig.NewProcess(t, rig.Binary(t), "drain", "--admin", s.Admin)
+	drain.Start()
+	s.AwaitPhase(admin.Drained)
+	rig.Fetch(t, http.MethodPost, "http://"+s.Admin+"/v1/resume")
+	if status := drain.Wait(); status != 1 || !strings.Contains(drain.Output(), "may get traffic again") {
+		t.Errorf("exit status %d", status)
+	}
 }
 
 func TestMaintenanceSurvivesARestart(t *testing.T) {

@@ -1,0 +1,85 @@
+package e2e
+
+import (
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/rig"
+)
+
+// startFromFile starts a sidecar on a file's text. reload replaces that text.
+func startFromFile(t *testing.T, connect, text string, flags ...string) (s *rig.Sidecar, reload func(text string) rig.Result) {
+	t.Helper()
+	file := rig.TempFile(t, "sidecar.yaml", text)
+	s = rig.StartSidecar(t, connect, append(flags, "--config", file, "--check-interval=100ms", "--drain-delay=0s")...)
+	return s, func(text string) rig.Result {
+		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return s.Command("reload")
+	}
+}
+
+const alwaysUp = "service: orders\ncheck: exec:true\n"
+
+func TestReloadRefusesAnEmptyFile(t *testing.T) {
+	s, reload := startFromFile(t, registry(t), alwaysUp+"port: 80")
+	if result := reload(""); result.Status != 2 || len(s.Status().Services) != 1 {
+		t.Errorf("%+v", result)
+	}
+	if result := reload("services: []"); result.Status != 0 || len(s.Status().Services) != 0 {
+		t.Errorf("%+v", result)
+	}
+}
+
+func TestOrdersFollowAServiceThatMoves(t *testing.T) {
+	s, reload := startFromFile(t, registry(t), alwaysUp+"port: 80")
+	s.Command("drain")
+	reload(alwaysUp + "port: 81")
+	s.AwaitPhase(admin.Drained)
+
+	s.Command("maint", "on")
+	for _, move := range []string{"port: 82", "port: 83\nadvertise-port: 82"} {
+		reload(alwaysUp + move)
+		s.Kill()
+		s.Start()
+		s.AwaitPhase(admin.InMaintenance)
+	}
+	s.Command("maint", "off")
+	reload(alwaysUp + "port: 81")
+	s.AwaitInstances("orders", "127.0.0.1:81")
+}
+
+func TestHeartbeatFollowsAServiceThatMoves(t *testing.T) {
+	const beating = "service: orders\ncheck: ttl:1h\n"
+	s, reload := startFromFile(t, registry(t), beating+"port: 80")
+	rig.Fetch(t, http.MethodPost, "http://"+s.Admin+"/v1/heartbeat")
+	reload(beating + "port: 81")
+	s.AwaitInstances("orders", "127.0.0.1:81")
+}
+
+func TestRemovalIsTriedUntilZooKeeperTakesIt(t *testing.T) {
+	connect := registry(t)
+	o := zktest.Observe(t, connect)
+	permit := func(perms int32) {
+		if _, err := o.Conn.SetACL(o.Chroot+providers, zk.WorldACL(perms), -1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s, reload := startFromFile(t, connect, alwaysUp+"port: 80", "--session-timeout=4s")
+	s.AwaitPhase(admin.Registered)
+	permit(zk.PermAll &^ zk.PermDelete)
+	s.Command("maint", "on")
+	zktest.Eventually(t, "status says that the node is still there", func() bool {
+		return strings.Contains(s.Status().Headline, "may still be getting traffic")
+	})
+	reload("services: []")
+	permit(zk.PermAll)
+	s.AwaitInstances("orders")
+}
