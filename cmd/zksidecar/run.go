@@ -33,7 +33,9 @@ func run(c *cli.Context) error {
 	if err != nil {
 		return exitWith(statusUsage, err)
 	}
-	s, err := sidecar.New(sidecar.Options{Config: cfg, Sources: src, Command: command, Version: c.App.Version}, newLogger(cfg))
+	log := newLogger(cfg)
+	slog.SetDefault(log) // net/http reports a misbehaving instance to the default logger
+	s, err := sidecar.New(sidecar.Options{Config: cfg, Sources: src, Command: command, Version: c.App.Version}, log)
 	if err != nil {
 		return exitWith(statusUsage, err)
 	}
