@@ -65,7 +65,7 @@ func refuseLookup(name string, err error) *refusal {
 	case errors.Is(err, discovery.ErrNoMatch):
 		return refuse(noInstances, "no instance matches the selectors in %q", name)
 	default:
-		return refuse(registryUnavailable, "ZooKeeper cannot be reached, and %q has not been read from it", name)
+		return refuse(registryUnavailable, "ZooKeeper cannot be reached or refuses access, and %q has not been read from it", name)
 	}
 }
 

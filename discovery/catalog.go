@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -20,7 +21,8 @@ import (
 // listing. No other lookup waits at all.
 const FirstLookupWait = 2 * time.Second
 
-// The ways in which a lookup fails. They are returned bare.
+// The ways in which a lookup fails. They are returned bare, except that
+// ErrUnavailable comes with the cause if ZooKeeper refuses one service.
 var (
 	// ErrUnknown: no service has the name.
 	ErrUnknown = errors.New("no such service")
@@ -78,6 +80,9 @@ func (c *Catalog) Peek(name string) (*Selection, error) {
 		if snap == nil {
 			c.want(svc)
 			return nil, c.notYet()
+		}
+		if snap.Blind {
+			return nil, fmt.Errorf("%w: %s", ErrUnavailable, snap.Problem)
 		}
 		if chosen := snap.selection(selectors); chosen != nil {
 			return chosen, nil

@@ -26,6 +26,7 @@ type follower struct {
 	staleSince time.Time
 	unreadable int
 	problem    string
+	refused    bool // problem concerns a directory of instances
 
 	created   time.Time
 	published *Listing
@@ -132,6 +133,7 @@ func (f *follower) refresh(ctx context.Context, w *session.Watcher, routine bool
 		f.log.Warn("cannot read the service", "cause", err)
 	}
 	f.source, f.known, f.unreadable, f.problem = s, true, unreadable, describe(err)
+	f.refused = f.nodes.refused()
 	if f.nodes.outdated() {
 		f.markStale()
 	} else {

@@ -142,6 +142,11 @@ func (n *nodes) outdated() bool {
 	return (!n.providerDir.current && len(n.providers) > 0) || (!n.curatorDir.current && len(n.curator) > 0)
 }
 
+// refused reports whether a directory of instances could not be read.
+func (n *nodes) refused() bool {
+	return (n.providerDir.path != "" && !n.providerDir.current) || (n.curatorDir.path != "" && !n.curatorDir.current)
+}
+
 // takeRewound reports whether a listing has gone back in time since the last call.
 func (n *nodes) takeRewound() bool {
 	rewound := n.providerDir.rewound || n.curatorDir.rewound

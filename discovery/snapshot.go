@@ -32,6 +32,9 @@ type Listing struct {
 	Ghosts int
 	// Problem says why part of the service could not be read, if that is so.
 	Problem string
+	// Blind says that no instance is known only because of Problem. Lookups then
+	// fail, since an empty list would be taken for the truth.
+	Blind bool
 }
 
 // Stale reports whether ZooKeeper may know better than this listing.

@@ -141,6 +141,24 @@ func TestForbiddenRegistryIsUnavailableAndNotEmpty(t *testing.T) {
 	}
 }
 
+func TestForbiddenServiceIsUnavailableAndNotEmpty(t *testing.T) {
+	x := prepare(t)
+	x.Put(provider("127.0.0.1", "weight=1"), "")
+	permit := func(perms int32) {
+		if _, err := x.Conn.SetACL(x.Chroot+"/dubbo/orders/providers", zk.WorldACL(perms), -1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	permit(zk.PermAdmin)
+	x.start("orders")
+	zktest.Eventually(t, "it has been tried", func() bool { return len(x.catalog.Snapshots()) == 1 })
+	if _, err := x.catalog.Peek("orders"); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "--zk-auth-file") {
+		t.Errorf("got %v", err)
+	}
+	permit(zk.PermAll)
+	x.await("orders", "1")
+}
+
 func TestWeightRisesDuringWarmup(t *testing.T) {
 	x := prepare(t)
 	x.start()

@@ -50,7 +50,7 @@ func (f *follower) publish(ctx context.Context) view {
 	}
 	f.published = &v.Listing
 	f.catalog.Publish(f.name, v.Listing)
-	if f.opts.Store != nil && !v.Stale() {
+	if f.opts.Store != nil && !v.Stale() && !v.Blind {
 		f.opts.Store.SavePeers(f.name, v.peers)
 	}
 	return v
@@ -65,6 +65,7 @@ func (f *follower) look(ctx context.Context, now time.Time) view {
 		}
 	}
 	size := len(f.roster.listed) + len(f.roster.held)
+	v.Blind = f.refused && size == 0
 	v.Endpoints, v.peers = make([]Endpoint, 0, size), make([]Peer, 0, size)
 	doubted := map[netip.AddrPort]bool{}
 	add := func(in registry.Instance, held bool) {

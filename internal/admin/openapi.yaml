@@ -308,7 +308,7 @@ components:
   responses:
     Error: {description: A failure, content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
     NotFound: {description: Nothing has the name, content: *error}
-    Unavailable: {description: "ZooKeeper is away, and the answer is not known", content: *error}
+    Unavailable: {description: "ZooKeeper is away or refuses access, and the answer is not known", content: *error}
     UnknownOutcome: {description: The write may or may not have been applied, content: *error}
     Lease: {description: The lock is held, content: {application/json: {schema: {$ref: "#/components/schemas/Lease"}}}}
     Count: {description: The value, content: {application/json: {schema: {$ref: "#/components/schemas/Count"}}}}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/session"
 )
 
 // maxDials bounds the instances that are tried, which are then a random sample.
@@ -112,6 +113,8 @@ func (e *exam) lookup(ctx context.Context, zk *link, name string) (service admin
 func (e *exam) nameCure(ctx context.Context, zk *link, name string, err error) string {
 	refusal, _ := errors.AsType[*admin.Error](err)
 	switch {
+	case strings.Contains(err.Error(), session.ErrNoAuth.Error()):
+		return aclCure
 	case errors.Is(err, discovery.ErrUnavailable), refusal != nil && refusal.Status != http.StatusNotFound:
 		return "Mend the way to ZooKeeper. With --watch, a service is read at the start and so outlasts an outage."
 	case strings.HasSuffix(err.Error(), discovery.ErrNoMatch.Error()):
