@@ -125,7 +125,9 @@ func (s *Server) Run(ctx context.Context) error {
 	if server.Shutdown(grace) != nil {
 		server.Close()
 	}
-	<-served
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }
 
