@@ -126,12 +126,17 @@ func (e *exam) sidecarIsHere() bool {
 // plainName is Name without its domain.
 func (e *exam) plainName() string { return admin.PlainName(e.Name, e.Domains) }
 
+// domain is that of Name, or empty.
+func (e *exam) domain() string {
+	return strings.ToLower(strings.Trim(e.Name[len(e.plainName()):], "."))
+}
+
 // forDNS is the level of a fault that only callers through DNS would meet.
 func (e *exam) forDNS() Level {
-	if e.plainName() != e.Name {
-		return Problem
+	if e.domain() == "" || e.isBalancer(proxyFor(e.domain())) {
+		return Note
 	}
-	return Note
+	return Problem
 }
 
 func sentence(text string) string { return strings.ToUpper(text[:1]) + text[1:] + "." }

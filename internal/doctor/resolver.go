@@ -40,8 +40,8 @@ func (e *exam) resolver(ctx context.Context, asked *admin.Service) {
 	e.ok("dns", "The sidecar's DNS answers at %s.", listener)
 
 	domains := e.Domains
-	if e.forDNS() == Problem {
-		domains = []string{strings.ToLower(strings.Trim(e.Name[len(e.plainName()):], "."))}
+	if e.domain() != "" {
+		domains = []string{e.domain()}
 	}
 	failing := slices.DeleteFunc(slices.Clone(domains), func(domain string) bool {
 		return slices.Contains(systemLookup(ctx, probeName+domain), probeAddr)
@@ -83,12 +83,23 @@ func (e *exam) shadowed(ctx context.Context, asked *admin.Service) {
 
 // httpProxy finds a proxy that would take the names, and know nothing of them.
 func (e *exam) httpProxy(domain string) {
-	proxy, err := httpproxy.FromEnvironment().ProxyFunc()(&url.URL{Scheme: "http", Host: "service." + domain})
-	if err != nil || proxy == nil || proxy.Port() == fmt.Sprint(e.status.Listeners.Proxy.Port()) {
+	proxy := proxyFor(domain)
+	if proxy == nil || e.isBalancer(proxy) {
 		return
 	}
 	e.add(e.forDNS(), "http-proxy", fmt.Sprintf("http_proxy sends requests for names under %s to %s, which is not the sidecar.", domain, proxy.Host),
 		fmt.Sprintf("Add .%s to no_proxy in the program's environment.", domain))
+}
+
+// proxyFor is the proxy that the environment gives for a domain's names, or nil.
+func proxyFor(domain string) *url.URL {
+	proxy, _ := httpproxy.FromEnvironment().ProxyFunc()(&url.URL{Scheme: "http", Host: "service." + domain}) // nil on an error
+	return proxy
+}
+
+// isBalancer goes by the port, since a host has many spellings.
+func (e *exam) isBalancer(proxy *url.URL) bool {
+	return proxy != nil && e.status != nil && proxy.Port() == fmt.Sprint(e.status.Listeners.Proxy.Port())
 }
 
 func askDirectly(ctx context.Context, listener netip.AddrPort, name string) error {

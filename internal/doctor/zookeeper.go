@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 )
 
 const aclCure = "Give the sidecar credentials that the node's ACL admits, with --zk-auth-file. `zksidecar node acl PATH` shows the ACL."
+
+var errSilence = errors.New("no server has answered")
 
 // link is the doctor's own connection to ZooKeeper, and its view of the registry.
 type link struct {
@@ -83,10 +86,7 @@ func (e *exam) connect(ctx context.Context) (zk *link, disconnect func(), err er
 	waiting, cancel := context.WithTimeout(ctx, e.Session.Timeout)
 	defer cancel()
 	if zk.session, err = zk.client.Session(waiting); err != nil {
-		if problem := zk.client.Status().Problem; problem != nil {
-			err = problem
-		}
-		return nil, disconnect, err
+		return nil, disconnect, cmp.Or(zk.client.Status().Problem, errSilence)
 	}
 	running.Go(func() { zk.tracker.Run(life) })
 	return zk, disconnect, nil
@@ -94,7 +94,7 @@ func (e *exam) connect(ctx context.Context) (zk *link, disconnect func(), err er
 
 // unreachable goes by the cause's words, which is all that a sidecar passes on.
 func (e *exam) unreachable(ensemble, cause string) {
-	cure := "Check --zk, and that no firewall stands between this host and ZooKeeper's client port."
+	cure := "Check that --zk names ZooKeeper's client port, usually 2181, and that no firewall stands in the way."
 	for _, known := range []struct{ words, cure string }{
 		{"refused the connection", "Start ZooKeeper, or correct --zk. The client port is usually 2181."},
 		{"hung up", "Send `srvr` to that port: a server without a quorum says so. Otherwise ZooKeeper's log gives the reason."},
@@ -108,10 +108,7 @@ func (e *exam) unreachable(ensemble, cause string) {
 			break
 		}
 	}
-	if cause == "" {
-		cause = "no server has answered yet"
-	}
-	e.add(Problem, "zookeeper", fmt.Sprintf("There is no session with ZooKeeper at %s: %s.", ensemble, cause), cure)
+	e.add(Problem, "zookeeper", fmt.Sprintf("There is no session with ZooKeeper at %s: %s.", ensemble, cmp.Or(cause, errSilence.Error())), cure)
 }
 
 // lookup is Catalog.Lookup with more patience than a query has.

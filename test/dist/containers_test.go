@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -33,7 +34,8 @@ func buildImages(t *testing.T) map[string]*image {
 	var stage *image
 	var root string
 	list := func(text string) (words []string) {
-		if err := json.Unmarshal([]byte(text[strings.Index(text, "["):]), &words); err != nil {
+		_, items, _ := strings.Cut(text, "[")
+		if err := json.Unmarshal([]byte("["+items), &words); err != nil {
 			t.Fatal(err)
 		}
 		return words
@@ -226,7 +228,7 @@ func serveClusterDNS(t *testing.T) {
 		}
 		_ = w.WriteMsg(reply)
 	})}
-	served := make(chan error)
-	go func() { served <- server.ActivateAndServe() }()
-	t.Cleanup(func() { conn.Close(); <-served })
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.ActivateAndServe() }) // ends with the error of a closed socket
+	t.Cleanup(func() { conn.Close(); serving.Wait() })
 }

@@ -68,6 +68,8 @@ func doctorResolver(t *testing.T, connect string) {
 		if printed := usual.Command("doctor", name).Stdout; !strings.Contains(printed, "\nPROBLEM  Programs on") || !strings.HasSuffix(printed, "\nFound 1 problem.\n") {
 			t.Errorf("it prints:\n%s", printed)
 		}
+		t.Setenv("http_proxy", "http://"+usual.Proxy)
+		wantFindings(t, usual, name, "note resolver: leads to 127.0.0.2")
 	})
 
 	sidecar := rig.StartSidecar(t, connect, "--dns=127.0.0.1:53", "--dns-forward=127.0.0.2")
@@ -155,6 +157,7 @@ func doctorZooKeeper(t *testing.T, connect string) {
 	addr, chroot, _ := strings.Cut(connect, "/")
 	relay, service := zktest.NewRelay(t, addr), rig.StartService(t, ownAddress)
 	sidecar := startWithoutDNS(t, relay.Addr+"/"+chroot, admin.Registered, service.Flags("orders")...)
+	wantFindings(t, absent, "--session-timeout=1s --zk "+service.Addr, "problem sidecar: ", "problem zookeeper: client port")
 	relay.Refuse()
 	zktest.Eventually(t, "it has tried again", func() bool { return strings.Contains(sidecar.Status().Session.Problem, "hung up") })
 	wantFindings(t, sidecar, "", "problem zookeeper: Send `srvr`", "problem registration: ZooKeeper is unreachable")
@@ -167,6 +170,11 @@ func doctorZooKeeper(t *testing.T, connect string) {
 	refused := startWithoutDNS(t, connect, admin.Unconfirmed, service.Flags("closed")...)
 	zktest.Eventually(t, "it is refused", func() bool { return refused.Status().Services[0].Problem != "" })
 	wantFindings(t, refused, "", "problem registration: --zk-auth-file")
+
+	if _, err := observer.Conn.Create(observer.Chroot+"/services", nil, 0, zk.DigestACL(zk.PermAll, "owner", "password")); err != nil {
+		t.Fatal(err)
+	}
+	wantFindings(t, absent, "--zk "+connect, "problem sidecar: ", "problem zookeeper: The list of services cannot be read")
 }
 
 func doctorNames(t *testing.T, connect string) {
@@ -186,8 +194,14 @@ func doctorNames(t *testing.T, connect string) {
 		wantFindings(t, rig.NewSidecar(t, connect), name+" --zk "+connect, "problem sidecar: ", "problem service: "+want)
 	}
 	wantFindings(t, sidecar, "orders.zk.local", "problem dns: is off")
-	sidecar.Command("maint", "on")
+	sidecar.Command("maint", "on", "--reason=\x1b[2J")
 	wantFindings(t, sidecar, "", "note registration: maint off")
+	if printed := sidecar.Command("doctor").Stdout; !strings.Contains(printed, `(\x1b[2J)`) {
+		t.Errorf("it prints %q", printed)
+	}
+	putProvider(observer, "Twin", "http://"+service.Addr+"/Twin")
+	putProvider(observer, "twin", "http://"+service.Addr+"/twin")
+	wantFindings(t, rig.NewSidecar(t, connect), "twin --zk "+connect, "problem sidecar: ", "problem service: share the DNS name twin")
 }
 
 func doctorJava(t *testing.T, connect string) {
