@@ -3,13 +3,18 @@ GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 GORELEASER_VERSION := 2.11.2
 GORELEASER := .tools/goreleaser-$(GORELEASER_VERSION)/bin/goreleaser
 VALIDATORS := .tools/validators
-SUITES := faults,clients,interop,bench,dist
+SUITES := faults,clients,interop,operate,bench,dist
+SUITE = go test -count=1 -timeout $(TIMEOUT) -tags $@ ./test/$@
+TIMEOUT ?= 30m
+NAMESPACES := ip=iproute2 unshare=util-linux
+MICROMAMBA := $(shell command -v micromamba)
+PEERS := .tools/peers
 
 # Under make, a test whose dependency is missing fails instead of skipping.
 export ZKTEST_STRICT := 1
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build demo test lint faults clients interop bench dist dist-test zookeeper
+.PHONY: build demo test lint faults clients interop operate bench dist dist-test zookeeper
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/zksidecar ./examples/orders ./examples/demo
@@ -26,17 +31,25 @@ lint: $(GOLANGCI_LINT)
 	go vet -tags $(SUITES) ./...
 	GOOS=darwin go vet ./...
 
+# `make faults ARGS='-run Converge -mix 1h -seed 7' TIMEOUT=2h` makes a long random run.
 faults: zookeeper
-	go test -count=1 -tags faults ./test/faults/... $(ARGS)
+	$(SUITE) -parallel 3 $(ARGS)
 
 clients: zookeeper
-	go test -count=1 -tags clients ./test/clients/... $(ARGS)
+	@scripts/need $(NAMESPACES) gcc musl-gcc=musl-tools dig=dnsutils curl python3 nginx haproxy javac=default-jdk-headless
+	$(SUITE) $(ARGS)
 
 interop: zookeeper
-	go test -count=1 -tags interop ./test/interop/... $(ARGS)
+	@scripts/need $(NAMESPACES) javac=default-jdk-headless mvn=maven
+	$(SUITE) $(ARGS)
 
-bench: zookeeper
-	go test -count=1 -v -timeout 1h -tags bench ./test/bench/... $(ARGS)
+operate: zookeeper
+	@scripts/need $(NAMESPACES) chromium promtool=prometheus
+	$(SUITE) $(ARGS)
+
+bench: zookeeper $(if $(MICROMAMBA),$(PEERS))
+	@scripts/need knotd=knot dnsmasq=dnsmasq-base dnsperf wrk nginx haproxy
+	$(SUITE) -v $(ARGS)
 
 # Static binaries, archives, .deb packages and checksums, in dist/.
 dist: VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)
@@ -45,7 +58,7 @@ dist: $(GORELEASER)
 
 # Installs those packages, and checks the deployment files in examples/.
 dist-test: dist zookeeper $(VALIDATORS)/installed
-	@scripts/need zsh fish systemd-analyze=systemd ip=iproute2
+	@scripts/need $(NAMESPACES) zsh fish systemd-analyze=systemd
 	PATH="$$PATH:$(abspath $(VALIDATORS))/bin" go test -count=1 -tags dist ./test/dist/... $(ARGS)
 
 zookeeper:
@@ -56,11 +69,14 @@ $(GOLANGCI_LINT):
 
 # conda-forge's build takes seconds to fetch, where compiling takes minutes.
 $(GORELEASER):
-ifneq ($(shell command -v micromamba),)
+ifneq ($(MICROMAMBA),)
 	micromamba create -q -y -p $(abspath $(@D)/..) -c conda-forge goreleaser=$(GORELEASER_VERSION)
 else
 	GOBIN=$(abspath $(@D)) go install github.com/goreleaser/goreleaser/v2@v$(GORELEASER_VERSION)
 endif
+
+$(PEERS):
+	micromamba create -q -y -p $(abspath $@) -c conda-forge consul coredns caddy traefik
 
 $(VALIDATORS)/installed: scripts/validators
 	scripts/validators $(abspath $(@D))

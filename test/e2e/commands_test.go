@@ -13,7 +13,7 @@ import (
 )
 
 func TestCommands(t *testing.T) {
-	zk := registry(t)
+	zk := rig.Parallel(t)
 	o, taken := zktest.Observe(t, zk), rig.StartSidecar(t, zk)
 	o.Put(providers+"/http%3A%2F%2F127.0.0.1%3A80%2Forders%3Fweight%3D7%26tags%3Dblue", "")
 	o.Put(providers+"/junk", "")

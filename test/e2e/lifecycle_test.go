@@ -31,7 +31,7 @@ func supervise(t *testing.T, zk, script string, flags ...string) *rig.Sidecar {
 }
 
 func TestStopOrder(t *testing.T) {
-	zk := registry(t)
+	zk := rig.Parallel(t)
 	release := filepath.Join(t.TempDir(), "release")
 	s := supervise(t, zk, fmt.Sprintf(`trap 'echo told; until [ -e %s ]; do sleep 0.05; done; exit 7' TERM`, release), "--drain-delay=1s")
 	peer := rig.StartService(t, "127.0.0.1")
@@ -64,7 +64,7 @@ func TestStopOrder(t *testing.T) {
 }
 
 func TestStubbornCommandIsKilled(t *testing.T) {
-	zk := registry(t)
+	zk := rig.Parallel(t)
 	const killed = 128 + int(syscall.SIGKILL)
 	if status := supervise(t, zk, "trap '' TERM", "--stop-timeout=200ms").Stop(); status != killed {
 		t.Errorf("after the stop timeout: status %d", status)
@@ -83,7 +83,7 @@ func TestStubbornCommandIsKilled(t *testing.T) {
 
 // So timeout(1) and scripts that pass on a Ctrl-C ask for a stop.
 func TestTwoSignalsAtOnceAreOneRequest(t *testing.T) {
-	s := supervise(t, registry(t), "trap 'exit 7' TERM INT")
+	s := supervise(t, rig.Parallel(t), "trap 'exit 7' TERM INT")
 	s.Signal(syscall.SIGINT)
 	if status := s.Stop(); status != 7 {
 		t.Errorf("exit status %d", status)
@@ -91,7 +91,7 @@ func TestTwoSignalsAtOnceAreOneRequest(t *testing.T) {
 }
 
 func TestCommandOutlivesAHangupUnderNohup(t *testing.T) {
-	s := rig.NewSidecar(t, registry(t), "--", "sh", "-c", "kill -HUP $$; exit 7")
+	s := rig.NewSidecar(t, rig.Parallel(t), "--", "sh", "-c", "kill -HUP $$; exit 7")
 	s.Args = append([]string{"nohup"}, s.Args...)
 	s.Process.Start()
 	if status := s.Wait(); status != 7 {
@@ -100,7 +100,7 @@ func TestCommandOutlivesAHangupUnderNohup(t *testing.T) {
 }
 
 func TestSignalsAndExitPassThrough(t *testing.T) {
-	zk := registry(t)
+	zk := rig.Parallel(t)
 	s := supervise(t, zk, "trap 'echo got HUP' HUP; trap 'exit 3' USR1", "--drain-delay=1h")
 	s.Signal(syscall.SIGHUP)
 	s.AwaitOutput("got HUP")
@@ -111,7 +111,7 @@ func TestSignalsAndExitPassThrough(t *testing.T) {
 }
 
 func TestAsPID1(t *testing.T) {
-	zk := registry(t)
+	zk := rig.Parallel(t)
 	unshare := []string{"unshare", "--user", "--map-root-user", "--pid", "--kill-child", "--mount-proc"}
 	if err := exec.Command(unshare[0], append(unshare[1:], "true")...).Run(); err != nil {
 		t.Skip("this system gives no PID namespace: ", err)
@@ -128,8 +128,8 @@ func TestAsPID1(t *testing.T) {
 }
 
 func TestDrainEndsWhenTheServiceGoesDownAndUp(t *testing.T) {
-	zk := registry(t)
-	service, s := startInstance(t, zk, "127.0.0.1")
+	zk := rig.Parallel(t)
+	service, s := rig.StartOrders(t, zk, "127.0.0.1")
 	if result := s.Command("drain"); result.Status != 0 || len(zktest.Observe(t, zk).Children(providers)) > 0 {
 		t.Fatalf("%+v", result)
 	}
@@ -141,7 +141,7 @@ func TestDrainEndsWhenTheServiceGoesDownAndUp(t *testing.T) {
 }
 
 func TestDrainThatIsEndedEarlyFails(t *testing.T) {
-	_, s := startInstance(t, registry(t), "127.0.0.1", "--drain-delay=5s")
+	_, s := rig.StartOrders(t, rig.Parallel(t), "127.0.0.1", "--drain-delay=5s")
 	drain := rig.NewProcess(t, rig.Binary(t), "drain", "--admin", s.Admin)
 	drain.Start()
 	s.AwaitPhase(admin.Drained)
@@ -152,8 +152,8 @@ func TestDrainThatIsEndedEarlyFails(t *testing.T) {
 }
 
 func TestMaintenanceSurvivesARestart(t *testing.T) {
-	zk := registry(t)
-	service, s := startInstance(t, zk, "127.0.0.1")
+	zk := rig.Parallel(t)
+	service, s := rig.StartOrders(t, zk, "127.0.0.1")
 	s.Command("maint", "on", "--reason", "new disk")
 	s.Kill()
 	s.Start()
@@ -167,7 +167,7 @@ func TestMaintenanceSurvivesARestart(t *testing.T) {
 }
 
 func TestUnwritableStateStopsOnlyMaintenance(t *testing.T) {
-	service, s := startInstance(t, registry(t), "127.0.0.1", "--state-dir", filepath.Join(os.DevNull, "state"))
+	service, s := rig.StartOrders(t, rig.Parallel(t), "127.0.0.1", "--state-dir", filepath.Join(os.DevNull, "state"))
 	s.AwaitInstances("orders", service.Addr)
 	if result := s.Command("maint", "on"); result.Status != 1 || !strings.Contains(result.Stderr, "--state-dir") {
 		t.Errorf("%+v", result)
@@ -179,7 +179,7 @@ func TestUnwritableStateStopsOnlyMaintenance(t *testing.T) {
 }
 
 func TestHeartbeatRegisters(t *testing.T) {
-	s := rig.StartSidecar(t, registry(t), append(rig.Fast, "--service=cron", "--port=80", "--check=ttl:2s")...)
+	s := rig.StartSidecar(t, rig.Parallel(t), append(rig.Fast, "--service=cron", "--port=80", "--check=ttl:2s")...)
 	s.AwaitPhase(admin.Unhealthy)
 	zktest.Eventually(t, "it is registered", func() bool {
 		rig.Fetch(t, http.MethodPost, "http://"+s.Admin+"/v1/heartbeat")
@@ -189,7 +189,7 @@ func TestHeartbeatRegisters(t *testing.T) {
 }
 
 func TestReloadLeavesNoGap(t *testing.T) {
-	zk := registry(t)
+	zk := rig.Parallel(t)
 	first, second := rig.StartService(t, "127.0.0.1"), rig.StartService(t, "127.0.0.1")
 	file := filepath.Join(t.TempDir(), "sidecar.yaml")
 	write := func(orders *rig.Service, rest string) {

@@ -16,45 +16,19 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/internal/admin"
 	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-// registry gives a parallel test a connect string of its own.
-func registry(t *testing.T) string {
-	t.Parallel()
-	addr, chroot := zktest.Shared(t)
-	return addr + chroot
-}
-
-// startInstance starts a service and its sidecar, and waits for the registration.
-func startInstance(t *testing.T, zk, ip string, flags ...string) (*rig.Service, *rig.Sidecar) {
-	t.Helper()
-	service := rig.StartService(t, ip)
-	sidecar := rig.StartSidecar(t, zk, service.Flags("orders", slices.Concat(rig.Fast, flags)...)...)
-	sidecar.AwaitPhase(admin.Registered)
-	return service, sidecar
-}
-
-func query(t *testing.T, s *rig.Sidecar, network, name string, qtype uint16) *dns.Msg {
-	t.Helper()
-	reply, err := s.Query(network, name, qtype)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return reply
-}
-
 func TestMainJob(t *testing.T) {
-	zk := registry(t)
+	zk := rig.Parallel(t)
 	var services []*rig.Service
 	var sidecars []*rig.Sidecar
 	var addrs []string
 	for i, weight := range []string{"100", "100", "200"} {
-		service, sidecar := startInstance(t, zk, rig.Loopback(11+i), "--weight", weight, "--session-timeout=3s")
+		service, sidecar := rig.StartOrders(t, zk, rig.Loopback(11+i), "--weight", weight, "--session-timeout=3s")
 		services, sidecars, addrs = append(services, service), append(sidecars, sidecar), append(addrs, service.Addr)
 	}
 	consumer := rig.StartSidecar(t, zk)
@@ -79,13 +53,13 @@ func TestMainJob(t *testing.T) {
 	})
 	if runtime.GOOS == "linux" { // elsewhere the instances share one address
 		checkShares("DNS", func() string {
-			first := query(t, consumer, "udp", "orders.zk.local", dns.TypeA).Answer[0].(*dns.A).A.String()
+			first := consumer.Ask("udp", "orders.zk.local", dns.TypeA).Answer[0].(*dns.A).A.String()
 			return addrs[slices.IndexFunc(addrs, func(a string) bool { return strings.HasPrefix(a, first+":") })]
 		})
 	}
-	for i, record := range query(t, consumer, "tcp", "orders.zk.local", dns.TypeSRV).Answer {
+	for i, record := range consumer.Ask("tcp", "orders.zk.local", dns.TypeSRV).Answer {
 		srv := record.(*dns.SRV)
-		ip := query(t, consumer, "udp", srv.Target, dns.TypeA).Answer[0].(*dns.A).A
+		ip := consumer.Ask("udp", srv.Target, dns.TypeA).Answer[0].(*dns.A).A
 		if addr := net.JoinHostPort(ip.String(), strconv.Itoa(int(srv.Port))); !slices.Contains(addrs, addr) {
 			t.Errorf("SRV record %d leads to %s", i, addr)
 		}
@@ -119,7 +93,7 @@ func TestMainJob(t *testing.T) {
 }
 
 func TestDNSTellsUnknownFromEmptyFromUnavailable(t *testing.T) {
-	zk := registry(t)
+	zk := rig.Parallel(t)
 	zktest.Observe(t, zk).Put("/dubbo/idle/providers", "")
 	connected, cutOff := rig.StartSidecar(t, zk), rig.StartSidecar(t, zktest.Addr(t))
 	for _, c := range []struct {
@@ -131,7 +105,7 @@ func TestDNSTellsUnknownFromEmptyFromUnavailable(t *testing.T) {
 		{connected, "idle", dns.RcodeSuccess, http.StatusServiceUnavailable},
 		{cutOff, "idle", dns.RcodeServerFailure, http.StatusServiceUnavailable},
 	} {
-		if reply := query(t, c.sidecar, "udp", c.name+".zk.local", dns.TypeA); reply.Rcode != c.rcode || len(reply.Answer) > 0 {
+		if reply := c.sidecar.Ask("udp", c.name+".zk.local", dns.TypeA); reply.Rcode != c.rcode || len(reply.Answer) > 0 {
 			t.Errorf("%s: %v", c.name, reply)
 		}
 		if status, body := c.sidecar.Get("/" + c.name + "/"); status != c.http {

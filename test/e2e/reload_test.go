@@ -29,7 +29,7 @@ func startFromFile(t *testing.T, connect, text string, flags ...string) (s *rig.
 const alwaysUp = "service: orders\ncheck: exec:true\n"
 
 func TestReloadRefusesAnEmptyFile(t *testing.T) {
-	s, reload := startFromFile(t, registry(t), alwaysUp+"port: 80")
+	s, reload := startFromFile(t, rig.Parallel(t), alwaysUp+"port: 80")
 	if result := reload(""); result.Status != 2 || len(s.Status().Services) != 1 {
 		t.Errorf("%+v", result)
 	}
@@ -39,7 +39,7 @@ func TestReloadRefusesAnEmptyFile(t *testing.T) {
 }
 
 func TestOrdersFollowAServiceThatMoves(t *testing.T) {
-	s, reload := startFromFile(t, registry(t), alwaysUp+"port: 80")
+	s, reload := startFromFile(t, rig.Parallel(t), alwaysUp+"port: 80")
 	s.Command("drain")
 	reload(alwaysUp + "port: 81")
 	s.AwaitPhase(admin.Drained)
@@ -58,14 +58,14 @@ func TestOrdersFollowAServiceThatMoves(t *testing.T) {
 
 func TestHeartbeatFollowsAServiceThatMoves(t *testing.T) {
 	const beating = "service: orders\ncheck: ttl:1h\n"
-	s, reload := startFromFile(t, registry(t), beating+"port: 80")
+	s, reload := startFromFile(t, rig.Parallel(t), beating+"port: 80")
 	rig.Fetch(t, http.MethodPost, "http://"+s.Admin+"/v1/heartbeat")
 	reload(beating + "port: 81")
 	s.AwaitInstances("orders", "127.0.0.1:81")
 }
 
 func TestRemovalIsTriedUntilZooKeeperTakesIt(t *testing.T) {
-	connect := registry(t)
+	connect := rig.Parallel(t)
 	o := zktest.Observe(t, connect)
 	permit := func(perms int32) {
 		if _, err := o.Conn.SetACL(o.Chroot+providers, zk.WorldACL(perms), -1); err != nil {

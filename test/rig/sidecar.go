@@ -116,6 +116,16 @@ func (s *Sidecar) Query(network, name string, qtype uint16) (*dns.Msg, error) {
 	return reply, err
 }
 
+// Ask is Query, and fails the test if there is no reply.
+func (s *Sidecar) Ask(network, name string, qtype uint16) *dns.Msg {
+	s.t.Helper()
+	reply, err := s.Query(network, name, qtype)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return reply
+}
+
 // Get requests a path, such as "/orders/items", through the balancer.
 func (s *Sidecar) Get(path string) (status int, body string) {
 	s.t.Helper()

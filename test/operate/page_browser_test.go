@@ -1,4 +1,6 @@
-package e2e
+//go:build operate
+
+package operate
 
 import (
 	"bufio"

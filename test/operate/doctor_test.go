@@ -1,4 +1,6 @@
-package e2e
+//go:build operate
+
+package operate
 
 import (
 	"encoding/json"
@@ -60,7 +62,7 @@ func TestDoctor(t *testing.T) {
 
 func doctorResolver(t *testing.T, connect string) {
 	const name = "orders.zk.local"
-	service, usual := startInstance(t, connect, ownAddress)
+	service, usual := rig.StartOrders(t, connect, ownAddress)
 	t.Run("no DNS for programs", func(t *testing.T) {
 		rig.ReplaceFile(t, "/etc/resolv.conf", "nameserver 127.0.0.2\n")
 		wantFindings(t, usual, "orders", "note resolver: leads to 127.0.0.2")
@@ -101,7 +103,7 @@ func doctorResolver(t *testing.T, connect string) {
 		wantFindings(t, sidecar, name)
 	})
 
-	second, _ := startInstance(t, connect, ownAddress)
+	second, _ := rig.StartOrders(t, connect, ownAddress)
 	sidecar.AwaitInstances("orders", service.Addr, second.Addr)
 	wantFindings(t, sidecar, name, "problem ports: on different ports")
 	wantFindings(t, sidecar, "", "note ports: on different ports")

@@ -1,4 +1,6 @@
-package e2e
+//go:build operate
+
+package operate
 
 import (
 	"fmt"
@@ -28,7 +30,7 @@ func TestPageFollowsTheSidecar(t *testing.T) {
 	steady, canary, dead := rig.StartService(t, rig.Loopback(21)), rig.StartService(t, rig.Loopback(22)), zktest.Addr(t)
 	putProvider(zk, "billing", "http://"+steady.Addr+"/billing?weight=300")
 	putProvider(zk, "billing", "http://"+canary.Addr+"/billing?weight=100&tags=canary&version=2.1.0")
-	service, sidecar := startInstance(t, relay.Addr+chroot, rig.Loopback(11), "--watch=*", "--access-log")
+	service, sidecar := rig.StartOrders(t, relay.Addr+chroot, rig.Loopback(11), "--watch=*", "--access-log")
 	for range 40 {
 		sidecar.Get("/billing/")
 	}
@@ -87,14 +89,14 @@ func TestPageFollowsTheSidecar(t *testing.T) {
 }
 
 func TestPageAndStatusKeepRegistryTextAsText(t *testing.T) {
-	connect := registry(t)
+	connect := rig.Parallel(t)
 	const markup = `"><img src=x onerror=alert(1)><script>alert(2)</script>`
 	const controls = "\x1b]0;title\a\u009b2J\u202egnp"
 	zk, long := zktest.Observe(t, connect), strings.Repeat("w", 400)
 	for name, text := range map[string]string{`<img src=x onerror="alert(3)">`: markup, "controls": controls, "long": long} {
 		putProvider(zk, name, fmt.Sprintf("http://%s/x?tags=%s&version=%[2]s&group=%[2]s", zktest.Addr(t), text))
 	}
-	_, sidecar := startInstance(t, connect, rig.Loopback(11), "--watch=*")
+	_, sidecar := rig.StartOrders(t, connect, rig.Loopback(11), "--watch=*")
 	rig.Fetch(t, http.MethodPut, "http://"+sidecar.Admin+"/v1/maintenance?reason="+url.QueryEscape(markup+controls+long))
 	zktest.Eventually(t, "all are followed", func() bool { return len(sidecar.Status().Followed) == 4 })
 
@@ -123,8 +125,8 @@ func TestPageAndStatusKeepRegistryTextAsText(t *testing.T) {
 }
 
 func TestStatusNamesAnOperatorsRule(t *testing.T) {
-	connect := registry(t)
-	service, sidecar := startInstance(t, connect, rig.Loopback(11))
+	connect := rig.Parallel(t)
+	service, sidecar := rig.StartOrders(t, connect, rig.Loopback(11))
 	zktest.Observe(t, connect).Put("/dubbo/orders/configurators/"+url.QueryEscape("override://"+service.Addr+"/orders?category=configurators&disabled=true&group=zksidecar"), "")
 	sidecar.AwaitPhase(admin.Disabled)
 	if got := sidecar.Status().Headline; got != "orders is not getting traffic: it is disabled by the rule at /dubbo/orders/configurators." {

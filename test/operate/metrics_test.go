@@ -1,4 +1,6 @@
-package e2e
+//go:build operate
+
+package operate
 
 import (
 	"encoding/json"
@@ -43,7 +45,7 @@ func TestMetricsFollowTheSidecar(t *testing.T) {
 	addr, chroot := zktest.Shared(t)
 	relay := zktest.NewRelay(t, addr)
 	// The check is given twice, which must not fail the scrape.
-	service, sidecar := startInstance(t, relay.Addr+chroot, rig.Loopback(11), "--check=/health")
+	service, sidecar := rig.StartOrders(t, relay.Addr+chroot, rig.Loopback(11), "--check=/health")
 	sidecar.AwaitInstances("orders", service.Addr)
 	host := func(name, label string) string {
 		return fmt.Sprintf(`%s{address=%q,%sservice="orders"}`, name, service.Addr, label)
@@ -58,7 +60,7 @@ func TestMetricsFollowTheSidecar(t *testing.T) {
 	const check, many = `check="/health",`, 1e12
 
 	sidecar.Get("/orders/")
-	query(t, sidecar, "udp", "orders.zk.local", dns.TypeA)
+	sidecar.Ask("udp", "orders.zk.local", dns.TypeA)
 	for _, series := range []string{
 		host("service_phase", `phase="registered",`), host("registered_nodes", ""), host("check_passing", check),
 		"zookeeper_connected", "zookeeper_sessions_total", `instances{service="orders"}`,
@@ -74,7 +76,7 @@ func TestMetricsFollowTheSidecar(t *testing.T) {
 		name := fmt.Sprintf("madeup%d", i)
 		for _, name := range []string{name, name + ".orders"} {
 			sidecar.Get("/" + name + "/")
-			query(t, sidecar, "udp", name+".zk.local", uint16(100+i))
+			sidecar.Ask("udp", name+".zk.local", uint16(100+i))
 			sidecar.Instances(name)
 		}
 	}
@@ -102,7 +104,7 @@ func TestMetricsFollowTheSidecar(t *testing.T) {
 }
 
 func TestAlertRulesAndTheManualFitTheMetrics(t *testing.T) {
-	service, sidecar := startInstance(t, registry(t), rig.Loopback(11), "--dns-forward", zktest.Addr(t))
+	service, sidecar := rig.StartOrders(t, rig.Parallel(t), rig.Loopback(11), "--dns-forward", zktest.Addr(t))
 	sidecar.AwaitInstances("orders", service.Addr)
 	sidecar.Get("/orders/")
 	metrics := scrapeText(t, sidecar)
@@ -140,8 +142,8 @@ func contentOf(t *testing.T, path string) string {
 }
 
 func TestAccessLog(t *testing.T) {
-	zk := registry(t)
-	service, quiet := startInstance(t, zk, rig.Loopback(11))
+	zk := rig.Parallel(t)
+	service, quiet := rig.StartOrders(t, zk, rig.Loopback(11))
 	logging := rig.StartSidecar(t, zk, "--access-log", "--log-format=json", "--log-level=warn")
 	for _, sidecar := range []*rig.Sidecar{quiet, logging} {
 		sidecar.AwaitInstances("orders", service.Addr)
