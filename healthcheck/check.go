@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -73,7 +74,7 @@ func parseURL(text string) (Check, error) {
 	}
 	if port := u.Port(); port != "" {
 		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
-			return Check{}, fmt.Errorf("%q has a bad port; use a number from 1 to 65535", u.Redacted())
+			return Check{}, fmt.Errorf("%q has a bad port; use a number from 1 to 65535", redacted(u))
 		}
 	}
 	switch {
@@ -88,11 +89,11 @@ func parseURL(text string) (Check, error) {
 	}
 }
 
-// String is the check as it was written, less any password.
+// String is the check as it was written, less any password or token in its URL.
 func (c Check) String() string {
 	switch {
 	case c.url != "":
-		return c.parsedURL().Redacted()
+		return redacted(c.parsedURL())
 	case c.kind == anyReply:
 		return "OPTIONS *"
 	case c.kind == tcpConnect:
@@ -110,3 +111,7 @@ func (c Check) parsedURL() *url.URL {
 	u, _ := url.Parse(c.url) // Parse has accepted it
 	return u
 }
+
+var secretParam = regexp.MustCompile(`(?i)([?&][^=&]*(?:token|passw|secret|key)[^=&]*=)[^&]*`)
+
+func redacted(u *url.URL) string { return secretParam.ReplaceAllString(u.Redacted(), "${1}xxxxx") }

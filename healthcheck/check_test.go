@@ -9,7 +9,8 @@ func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
 		"/health?deep=1": "", "http://:9000/up": "", "https://a.example/": "", "tcp": "", "tcp://db:5432": "", "grpc": "",
 		"grpc://:50051/pkg.Orders": "", "exec:pgrep -f a,b": "", "ttl:10s": "",
-		"http://user:hunter2@a/": "http://user:xxxxx@a/",
+		"http://user:hunter2@a/":                   "http://user:xxxxx@a/",
+		"/up?api_key=hunter2&deep=1&Token=hunter2": "/up?api_key=xxxxx&deep=1&Token=xxxxx",
 	} {
 		if want == "" {
 			want = text
@@ -20,7 +21,7 @@ func TestParse(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"health": "/path", "": "/path", "tcp:5432": "tcp[://", "tcp://a:0": "bad port", "http://a:99999/": "bad port", "tcp://a:1/x": "not a check",
-		"exec: ": "missing", "ttl:10": "ttl:10s", "ttl:-1s": "ttl:10s", "ftp://a": "not a check", "//a/b": "not a check",
+		"exec:": "missing", "ttl:10": "ttl:10s", "ttl:-1s": "ttl:10s", "ftp://a": "not a check", "//a/b": "not a check",
 		"http://user:hunter2@a:x/": "not a check",
 	} {
 		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

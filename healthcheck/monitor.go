@@ -149,9 +149,9 @@ func (m *Monitor) record(i int, result Result) {
 	}
 	m.results[i] = result
 	m.mu.Unlock()
-	switch {
-	case result.Health == before:
-	case result.Health == Passing:
+	switch result.Health {
+	case before:
+	case Passing:
 		m.log.Info("check passes", "check", result.Check)
 	default:
 		m.log.Warn("check fails", "check", result.Check, "output", result.Output)

@@ -28,7 +28,7 @@ func ParseEnsemble(text string) (Ensemble, error) {
 	if strings.Contains(text, "@") {
 		return Ensemble{}, errors.New("credentials do not belong in a connect string; put user:password in a file and give --zk-auth-file")
 	}
-	var backup string
+	var backups []string
 	if scheme, rest, ok := strings.Cut(text, "://"); ok {
 		if scheme != "zookeeper" {
 			return Ensemble{}, fmt.Errorf("%q is not a ZooKeeper scheme; write host:port,host:port or zookeeper://host:port", scheme)
@@ -38,7 +38,7 @@ func ParseEnsemble(text string) (Ensemble, error) {
 		for param := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' }) {
 			switch key, value, _ := strings.Cut(param, "="); key {
 			case "backup":
-				backup += "," + value
+				backups = append(backups, value)
 			case "group":
 				return Ensemble{}, errors.New("group= is Dubbo's name for the root; remove it and give --dubbo-root")
 			case "username", "password":
@@ -58,7 +58,7 @@ func ParseEnsemble(text string) (Ensemble, error) {
 			return Ensemble{}, fmt.Errorf("chroot: %w", err)
 		}
 	}
-	for server := range strings.SplitSeq(servers+backup, ",") {
+	for server := range strings.SplitSeq(servers+","+strings.Join(backups, ","), ",") {
 		if server = strings.TrimSpace(server); server == "" {
 			continue
 		}

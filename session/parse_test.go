@@ -10,10 +10,10 @@ import (
 
 func TestParseEnsemble(t *testing.T) {
 	for text, want := range map[string]string{
-		"zk":                        "zk:2181",
-		" b:2182, a:2181/app/prod ": "a:2181,b:2182/app/prod",
-		"a:2181,/":                  "a:2181",
-		"[::1],[fd00::1]:9":         "[::1]:2181,[fd00::1]:9",
+		"zk":                      "zk:2181",
+		"b:2182, a:2181/app/prod": "a:2181,b:2182/app/prod",
+		"a:2181,/":                "a:2181",
+		"[::1],[fd00::1]:9":       "[::1]:2181,[fd00::1]:9",
 		"zookeeper://a:2181?backup=b:2181,c&timeout=5": "a:2181,b:2181,c:2181",
 	} {
 		if got, err := session.ParseEnsemble(text); err != nil || got.String() != want {

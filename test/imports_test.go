@@ -55,7 +55,7 @@ func TestImportsPointDown(t *testing.T) {
 			switch to := layerOf(pkg); {
 			case imported == "github.com/go-zookeeper/zk" && imports[0] != "session":
 				t.Errorf("%s imports the ZooKeeper library, which only session may", imports[0])
-			case ours && to != from && (to < from || !(slices.Contains(allowed, "*") || slices.Contains(allowed, pkg))):
+			case ours && to != from && (to < from || !slices.Contains(allowed, "*") && !slices.Contains(allowed, pkg)):
 				t.Errorf("%s must not import %s", imports[0], pkg)
 			}
 		}

@@ -10,6 +10,4 @@ import (
 	"github.com/zksidecar/zksidecar/test/rig"
 )
 
-const providers = "/dubbo/orders/providers"
-
 func TestMain(m *testing.M) { rig.Main(m) }
