@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -10,6 +11,10 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/fastpath"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 )
+
+// watchAfter is how long a request runs before anything looks out for a client that
+// has left or an instance that is overdue. So a quick one costs a single timer.
+const watchAfter = 100 * time.Millisecond
 
 // fastConn is a client's connection for as long as its requests are plain.
 type fastConn struct {
@@ -32,7 +37,10 @@ type fastConn struct {
 func (p *port) serveFast(running context.Context, conn *socket.Conn) {
 	ctx, gone := context.WithCancel(running)
 	defer gone()
-	f := &fastConn{port: p, conn: conn, client: fastpath.NewClient(conn, gone), ctx: ctx, gone: gone}
+	f := &fastConn{port: p, conn: conn, ctx: ctx, gone: gone}
+	opts := &p.b.opts
+	after := min(watchAfter, opts.ConnectTimeout, cmp.Or(opts.ResponseTimeout, watchAfter))
+	f.client = fastpath.NewClient(conn, fastpath.Watch{After: after, Slow: f.watchdog.wake, Gone: gone})
 	f.ip = addrPort(conn.RemoteAddr()).Addr().String()
 	f.watchdog.abort = func(error) { f.dropUpstream() }
 	defer f.client.Release()
@@ -56,7 +64,7 @@ var errLastRequest = errors.New("the connection takes no further request")
 
 func (f *fastConn) serve() error {
 	for {
-		_ = f.conn.SetReadDeadline(time.Now().Add(clientIdleTimeout)) // if it is closed, Next says so
+		f.client.Expect(clientIdleTimeout)
 		if err := f.port.b.closing.Err(); err != nil {
 			return err
 		}
@@ -69,6 +77,7 @@ func (f *fastConn) serve() error {
 			return err
 		}
 		f.client.Done()
+		f.watchdog.setAwake(false)
 		if err != nil {
 			return err
 		}

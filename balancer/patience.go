@@ -47,7 +47,8 @@ func (c *call) patience(conn *socket.Conn, waited time.Duration) (time.Duration,
 	}
 }
 
-// watchdog ends a try when the call's patience does. It serves one try at a time.
+// watchdog ends a try when the call's patience does. It serves one try at a time, and
+// runs no timer unless it is awake.
 type watchdog struct {
 	// abort is called on another goroutine, and must make the try return.
 	abort func(cause error)
@@ -55,6 +56,7 @@ type watchdog struct {
 	upload *upload
 
 	mu      sync.Mutex
+	awake   bool
 	timer   *time.Timer
 	call    *call // nil unless armed
 	conn    *socket.Conn
@@ -66,10 +68,8 @@ func (w *watchdog) arm(c *call, conn *socket.Conn, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.call, w.conn, w.since, w.verdict = c, conn, now, nil
-	if first, _ := c.patience(conn, 0); w.timer == nil {
-		w.timer = time.AfterFunc(first, w.check)
-	} else {
-		w.timer.Reset(first)
+	if w.awake {
+		w.judge(0)
 	}
 }
 
@@ -77,25 +77,46 @@ func (w *watchdog) arm(c *call, conn *socket.Conn, now time.Time) {
 func (w *watchdog) disarm() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.timer.Stop()
+	if w.awake && w.timer != nil {
+		w.timer.Stop()
+	}
 	w.call, w.conn = nil, nil
 	return w.verdict
+}
+
+func (w *watchdog) wake() {
+	w.setAwake(true)
+	w.check()
+}
+
+func (w *watchdog) setAwake(awake bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.awake = awake
 }
 
 func (w *watchdog) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.call == nil || w.verdict != nil {
+	if !w.awake || w.call == nil || w.verdict != nil {
 		return
 	}
 	waited := time.Since(w.since)
 	if w.upload != nil {
 		waited = min(waited, w.upload.idle())
 	}
+	w.judge(waited)
+}
+
+// judge aborts the try, or sets the time of the next check.
+func (w *watchdog) judge(waited time.Duration) {
 	var more time.Duration
-	if more, w.verdict = w.call.patience(w.conn, waited); w.verdict != nil {
+	switch more, w.verdict = w.call.patience(w.conn, waited); {
+	case w.verdict != nil:
 		w.abort(w.verdict)
-	} else {
+	case w.timer == nil:
+		w.timer = time.AfterFunc(more, w.check)
+	default:
 		w.timer.Reset(more)
 	}
 }

@@ -46,7 +46,7 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 		out.Body = body
 	}
 
-	dog := watchdog{abort: cancel, upload: &x.upload}
+	dog := watchdog{abort: cancel, upload: &x.upload, awake: true}
 	dog.arm(&x.call, l.Conn, time.Now())
 	res, err := l.client.RoundTrip(out)
 	if overdue := dog.disarm(); overdue != nil {

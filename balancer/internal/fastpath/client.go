@@ -24,6 +24,8 @@ const gatherTime = 250 * time.Millisecond
 type Client struct {
 	conn    *socket.Conn
 	lookout lookout
+	// deadlineSet is when Expect set the read deadline, or zero if it has changed since.
+	deadlineSet time.Time
 	// work is nil between requests, so that an idle client costs little.
 	*work
 }
@@ -45,14 +47,22 @@ type work struct {
 
 var spareWork = sync.Pool{New: func() any { return new(work) }}
 
-// NewClient wraps a connection. If the client leaves in the middle of a request,
-// gone is called on another goroutine.
-func NewClient(conn *socket.Conn, gone func()) *Client {
-	return &Client{conn: conn, lookout: lookout{conn: conn, gone: gone}}
+// NewClient wraps a connection.
+func NewClient(conn *socket.Conn, watch Watch) *Client {
+	return &Client{conn: conn, lookout: lookout{Watch: watch, conn: conn}}
 }
 
-// Next waits for a request, until the connection's read deadline. It may change
-// that deadline. The caller ends each request that it gets with Done.
+// Expect sets the read deadline for the next request, to within a second. A busy
+// connection thus seldom pays for moving a timer.
+func (c *Client) Expect(within time.Duration) {
+	if c.deadlineSet.IsZero() || time.Since(c.deadlineSet) > time.Second {
+		c.deadlineSet = time.Now()
+		_ = c.conn.SetReadDeadline(c.deadlineSet.Add(within)) // if it is closed, Next says so
+	}
+}
+
+// Next waits for a request, until the connection's read deadline. The caller ends
+// each request that it gets with Done or Decline.
 func (c *Client) Next() (*Request, error) {
 	for c.work == nil {
 		in, n, err := c.conn.Await(socket.BufferSize)
@@ -76,6 +86,7 @@ func (c *Client) gather() (err error) {
 			return err
 		}
 		if first {
+			c.deadlineSet = time.Time{}
 			_ = c.conn.SetReadDeadline(time.Now().Add(gatherTime)) // if it is closed, the read says so
 			c.unread = c.in[:copy(c.in[:], c.unread)]
 		}
@@ -112,9 +123,11 @@ func (c *Client) Ask(instance *socket.Conn, edits Edits) (sent, answering bool, 
 // that the connection ends with it.
 func (c *Client) Relay(closing bool) Result { return c.response.relay(closing) }
 
-// Done ends the current request. The read deadline must be set again before Next.
+// Done ends the current request. Expect must come before the next.
 func (c *Client) Done() {
-	c.lookout.stop()
+	if c.lookout.stop() {
+		c.deadlineSet = time.Time{}
+	}
 	if c.replies != nil {
 		c.out.Release()
 		c.replies.Release()

@@ -1,6 +1,7 @@
 package fastpath
 
 import (
+	"encoding/binary"
 	"errors"
 	"strings"
 	"unsafe"
@@ -51,6 +52,15 @@ func (set *charset) holds(s string) bool { return set.span(s) == len(s) }
 
 // isText reports whether s has no control character but tabs.
 func isText(s string) bool {
+	// Skip eight bytes at a time while none is below a space, or is DEL. A byte that
+	// is gets its top bit from the subtraction, where it had none before.
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	for ; len(s) >= 8; s = s[8:] {
+		word := binary.LittleEndian.Uint64([]byte(s[:8]))
+		if ((word-' '*ones)|((word^0x7f*ones)-ones))&^word&tops != 0 {
+			break
+		}
+	}
 	for i := range len(s) {
 		if b := s[i]; b < ' ' && b != '\t' || b == 0x7f {
 			return false

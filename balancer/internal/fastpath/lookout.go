@@ -9,14 +9,20 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 )
 
-// lookoutAfter is how long a request runs before we look out for the client's
-// leaving. Most are over by then, and are spared a goroutine.
-const lookoutAfter = 100 * time.Millisecond
+// Watch says what to do about a request that takes a while. Most are over before
+// that, and are spared a goroutine. The functions are called on another one.
+type Watch struct {
+	After time.Duration
+	// Slow is called once the request has run for After.
+	Slow func()
+	// Gone is called if the client leaves from then on.
+	Gone func()
+}
 
-// lookout notices a client that leaves while its request is being served.
+// lookout keeps the Watch on one connection.
 type lookout struct {
+	Watch
 	conn *socket.Conn
-	gone func()
 
 	timer    *time.Timer
 	stopping atomic.Bool
@@ -26,25 +32,27 @@ type lookout struct {
 func (l *lookout) start() {
 	if l.timer == nil {
 		l.ended = make(chan struct{}, 1)
-		l.timer = time.AfterFunc(lookoutAfter, l.watch)
+		l.timer = time.AfterFunc(l.After, l.watch)
 		return
 	}
-	l.timer.Reset(lookoutAfter)
+	l.timer.Reset(l.After)
 }
 
-// stop may leave the connection with an expired read deadline.
-func (l *lookout) stop() {
+// stop reports whether the watch had begun, which leaves the read deadline expired.
+func (l *lookout) stop() bool {
 	if l.timer.Stop() {
-		return
+		return false
 	}
 	l.stopping.Store(true)
 	_ = l.conn.SetReadDeadline(time.Unix(1, 0)) // if it is closed, the watch has ended
 	<-l.ended
 	l.stopping.Store(false)
+	return true
 }
 
 func (l *lookout) watch() {
 	defer func() { l.ended <- struct{}{} }()
+	l.Slow()
 	for {
 		// Any deadline but stop's was meant for the wait between requests.
 		if _ = l.conn.SetReadDeadline(time.Time{}); l.stopping.Load() {
@@ -55,7 +63,7 @@ func (l *lookout) watch() {
 			continue
 		}
 		if state == socket.Closed {
-			l.gone()
+			l.Gone()
 		}
 		return // a client that has sent its next request is still there
 	}

@@ -61,6 +61,20 @@ func TestWhichRequestsArePlain(t *testing.T) {
 	}
 }
 
+func TestEveryByteInEveryPlaceOfAValue(t *testing.T) {
+	for _, filler := range []string{" ", "\t", "~", "\x80", "\xff"} {
+		for b := range 256 {
+			for place := range 20 {
+				value := []byte(strings.Repeat(filler, 20))
+				value[place] = byte(b)
+				if got := isText(string(value)); got != httpguts.ValidHeaderFieldValue(string(value)) {
+					t.Fatalf("isText(%q) = %v", value, got)
+				}
+			}
+		}
+	}
+}
+
 // libraryRequest is net/http's reading of the request at the start of some bytes.
 type libraryRequest struct {
 	Method, Host, Target, Body string
