@@ -45,6 +45,9 @@ func order(method, path, success string) cli.ActionFunc {
 				query.Set(name, c.String(name))
 			}
 		}
+		if err := awaitSidecar(c.Context, client); err != nil {
+			return err
+		}
 		if err := client.Do(c.Context, method, path, query); err != nil {
 			return err
 		}

@@ -18,6 +18,9 @@ func reloadCommand() *cli.Command {
 		Usage:    "apply the services, weights and checks of the sidecar's --config file again",
 		Flags:    sidecarFlags(),
 		Action: sidecarAction(func(c *cli.Context, client admin.Client) error {
+			if err := awaitSidecar(c.Context, client); err != nil {
+				return err
+			}
 			reloaded, err := admin.Fetch[admin.Reloaded](c.Context, client, http.MethodPost, "/v1/reload")
 			if refusal, ok := errors.AsType[*admin.Error](err); ok && refusal.Status == http.StatusUnprocessableEntity {
 				return usageErrorf("%w (the old settings stay)", err)

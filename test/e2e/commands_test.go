@@ -97,3 +97,11 @@ func TestDemo(t *testing.T) {
 		}
 	}
 }
+
+func TestDrainGivesUpOnAFrozenSidecar(t *testing.T) {
+	s := rig.StartSidecar(t, rig.Parallel(t))
+	s.Signal(syscall.SIGSTOP)
+	if got := s.Command("drain"); got.Status != 1 || !strings.Contains(got.Stderr, "did not answer") {
+		t.Errorf("%+v", got)
+	}
+}

@@ -128,7 +128,14 @@ type usage struct{ goroutines, descriptors, liveBytes int }
 func (w *world) usage(hosts []*host) []usage {
 	least := make([]usage, len(hosts))
 	w.load.without(func() {
+		// Pools are as large as the latest burst, so they are emptied first.
 		rig.Client.CloseIdleConnections()
+		for _, order := range []string{"drain", "resume"} {
+			for _, in := range w.instances {
+				w.command(in.host, order)
+			}
+		}
+		w.settled()
 		for round := range 20 {
 			for i, h := range hosts {
 				now := w.usageOf(h)

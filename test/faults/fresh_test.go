@@ -22,6 +22,7 @@ import (
 // TestFresh is not parallel, because its bounds are the tightest.
 func TestFresh(t *testing.T) {
 	w := newWorld(t, scaledTimers)
+	w.slack = 300 * time.Millisecond // only for the test's own polling
 	w.changesArriveWithin50ms()
 	w.flappingWritesNothing()
 	w.deadServiceLeaves()

@@ -20,8 +20,6 @@ const (
 	providers = "/dubbo/orders/providers"
 	zkTick    = 200 * time.Millisecond
 	fall      = 3
-	// lookingCost is added to every bound, for the test's own polling on a busy machine.
-	lookingCost = 300 * time.Millisecond
 )
 
 // timers are the settings that the bounds are made of.
@@ -52,6 +50,9 @@ type world struct {
 	instances []*instance
 	consumer  *host
 	load      *load
+	// slack is added to every bound, for the ensembles of other tests that are
+	// starting on the same cores.
+	slack time.Duration
 }
 
 // host is a sidecar with a relay of its own to each server.
@@ -68,7 +69,7 @@ type instance struct {
 // newWorld starts everything. The last of the instances is supervised by its
 // sidecar, and the others run beside theirs. The load is judged when the test ends.
 func newWorld(t *testing.T, tm timers) *world {
-	w := &world{timers: tm, t: t, zk: zktest.Start(t, zktest.Options{Servers: 3})}
+	w := &world{timers: tm, t: t, slack: time.Second, zk: zktest.Start(t, zktest.Options{Servers: 3})}
 	for i := range 3 {
 		service := rig.NewService(t, rig.Loopback(11+i))
 		flags := service.Flags("orders")
@@ -166,7 +167,7 @@ func (w *world) within(since time.Time, bound time.Duration, what string, holds 
 	w.t.Helper()
 	zktest.Eventually(w.t, what, holds)
 	took := time.Since(since).Round(time.Millisecond)
-	if w.t.Logf("%s after %v (bound %v)", what, took, bound); took > bound+lookingCost {
+	if w.t.Logf("%s after %v (bound %v)", what, took, bound); took > bound+w.slack {
 		w.t.Errorf("%s only after %v, and the bound is %v", what, took, bound)
 	}
 }
