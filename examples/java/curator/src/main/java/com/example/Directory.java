@@ -7,6 +7,7 @@ import org.apache.curator.retry.RetryForever;
 import org.apache.curator.x.discovery.ServiceDiscovery;
 import org.apache.curator.x.discovery.ServiceDiscoveryBuilder;
 import org.apache.curator.x.discovery.ServiceInstance;
+import org.apache.curator.x.discovery.details.JsonInstanceSerializer;
 
 /**
  * Plain Curator service discovery, on the ensemble in the first argument. Each line of standard
@@ -21,7 +22,12 @@ public final class Directory {
   public static void main(String[] args) throws Exception {
     try (CuratorFramework client = CuratorFrameworkFactory.newClient(args[0], new RetryForever(100));
         ServiceDiscovery<String> discovery =
-            ServiceDiscoveryBuilder.builder(String.class).client(client).basePath("/services").build()) {
+            ServiceDiscoveryBuilder.builder(String.class)
+                .client(client)
+                .basePath("/services")
+                // The default serializer leaves "enabled" out, for the sake of old readers.
+                .serializer(new JsonInstanceSerializer<>(String.class, false))
+                .build()) {
       client.start();
       client.blockUntilConnected();
       discovery.start();
@@ -40,7 +46,7 @@ public final class Directory {
           .sorted()
           .toList();
       case "register" -> {
-        discovery.registerService(
+        ServiceInstance<String> instance =
             ServiceInstance.<String>builder()
                 .name(words[1])
                 .id(words[2] + ":" + words[3])
@@ -48,7 +54,12 @@ public final class Directory {
                 .port(Integer.parseInt(words[3]))
                 .enabled(Boolean.parseBoolean(words[4]))
                 .payload("a payload of the application's own")
-                .build());
+                .build();
+        if (discovery.queryForInstance(instance.getName(), instance.getId()) == null) {
+          discovery.registerService(instance);
+        } else {
+          discovery.updateService(instance);
+        }
         yield "registered";
       }
       default -> throw new IllegalArgumentException("unknown request: " + words[0]);
