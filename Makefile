@@ -58,7 +58,7 @@ dist: $(GORELEASER)
 
 # Installs those packages, and checks the deployment files in examples/.
 dist-test: dist zookeeper $(VALIDATORS)/installed
-	@scripts/need $(NAMESPACES) zsh fish systemd-analyze=systemd
+	@scripts/need $(NAMESPACES) curl dig=dnsutils zsh fish systemd-analyze=systemd
 	PATH="$$PATH:$(abspath $(VALIDATORS))/bin" go test -count=1 -tags dist ./test/dist/... $(ARGS)
 
 zookeeper:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -52,7 +53,7 @@ func statusRows(status admin.Status) (rows [][]string) {
 	for _, service := range status.Services {
 		row("Service", "%s, %s, %s on port %d, weight %d", service.Name, service.Phase, service.Protocol, service.Port, service.Weight)
 		for _, check := range service.Checks {
-			row("  check", "%s is %s: %s", check.Check, check.Health, check.Output)
+			row("  check", "%s is %s: %s", check.Check, check.Health, cmp.Or(check.Output, "no output"))
 		}
 		for _, node := range service.Nodes {
 			row("  node", "%s for %s", node, service.Address)
