@@ -23,6 +23,7 @@ type Conn struct {
 	in, out       transfer
 	receive, send func(fd uintptr) bool
 	borrowed      *Buffer // taken by receive for Await
+	streak        int     // reads since the last that had to wait
 }
 
 type transfer struct {
@@ -100,7 +101,7 @@ func (c *Conn) finishRead() (int, error) {
 // poller has news. News from before the first call is lost, so Ask looks first.
 func (c *Conn) tryReceive(fd uintptr) bool {
 	if question := c.in.question; question != nil {
-		c.in.question, c.in.err = nil, ErrNotQuiet
+		c.in.question, c.in.err, c.streak = nil, ErrNotQuiet, 0
 		if stateOf(fd) == Quiet {
 			_, c.in.err = c.Write(question)
 		}
@@ -112,13 +113,30 @@ func (c *Conn) tryReceive(fd uintptr) bool {
 		into = c.borrowed[:c.in.limit]
 	}
 	var errno syscall.Errno
-	if c.in.n, errno = recv(fd, into, 0); errno != syscall.EAGAIN {
+	if c.in.n, errno = recv(fd, into, 0); !c.mustWait(errno) {
 		c.in.err = c.failure("read", errno)
 		return true
 	}
 	if c.borrowed != nil {
 		c.borrowed.Release()
 		c.borrowed = nil
+	}
+	return false
+}
+
+// floodReads is how many reads in a row, with no wait between, are a flood.
+const floodReads = 16
+
+// mustWait reports whether a read found nothing yet. A reader whose peer is always
+// ahead never waits, and then only the runtime's monitor thread would poll the
+// process's other sockets. So a flood wakes that thread.
+func (c *Conn) mustWait(errno syscall.Errno) bool {
+	if errno == syscall.EAGAIN {
+		c.streak = 0
+		return true
+	}
+	if c.streak++; c.streak%floodReads == 0 {
+		wakeMonitor()
 	}
 	return false
 }

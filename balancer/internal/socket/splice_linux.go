@@ -61,7 +61,7 @@ func moveBulk(dst, src *Conn, limit int) (int, error) {
 		if held, errno = splice(int(fd), p.w, limit); errno != 0 || held == 0 {
 			p.spare()
 		}
-		return errno != syscall.EAGAIN
+		return !src.mustWait(errno)
 	})
 	switch {
 	case err != nil:

@@ -21,6 +21,9 @@ func send(fd uintptr, p []byte) (int, syscall.Errno) {
 	return int(n), errno
 }
 
+// wakeMonitor makes a call that the scheduler is told of. Any would do.
+func wakeMonitor() { _, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0) }
+
 // Unheard reports whether data has had to be sent again, and the peer's host has
 // acknowledged nothing for d. A peer that is only slow, to read or to answer, does
 // not count: its kernel still acknowledges.

@@ -20,6 +20,9 @@ func send(fd uintptr, p []byte) (int, syscall.Errno) {
 	return n, errno
 }
 
+// wakeMonitor has nothing to do here, where the scheduler is told of every call.
+func wakeMonitor() {}
+
 // Unheard is always false here: only Linux says when the peer last acknowledged.
 func (c *Conn) Unheard(time.Duration) bool { return false }
 
