@@ -52,6 +52,7 @@ func moveBulk(dst, src *Conn, limit int) (int, error) {
 		p      pipe
 		noPipe error
 		held   int
+		stuck  bool
 		errno  syscall.Errno
 	)
 	err := src.raw.Read(func(fd uintptr) bool {
@@ -61,13 +62,20 @@ func moveBulk(dst, src *Conn, limit int) (int, error) {
 		if held, errno = splice(int(fd), p.w, limit); errno != 0 || held == 0 {
 			p.spare()
 		}
+		if errno == syscall.EAGAIN || errno == 0 && held == 0 {
+			// At a byte of urgent data, splice claims that nothing follows. A read knows.
+			var one [1]byte
+			var n int
+			n, errno = recv(fd, one[:], syscall.MSG_PEEK)
+			held, stuck = 0, n > 0
+		}
 		return !src.mustWait(errno)
 	})
 	switch {
 	case err != nil:
 		return 0, err
-	case noPipe != nil:
-		return moveBuffered(dst, src, limit) // out of descriptors
+	case stuck, noPipe != nil: // the latter when descriptors have run out
+		return moveBuffered(dst, src, limit)
 	case errno != 0:
 		return 0, src.failure("read", errno)
 	case held == 0:
