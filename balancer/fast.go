@@ -119,6 +119,7 @@ func (f *fastConn) exchange(req *fastpath.Request) error {
 		err = f.relay(last, &result)
 	}
 	if err == nil && last {
+		f.conn.Discard()
 		return errLastRequest
 	}
 	return err

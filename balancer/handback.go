@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"bytes"
 	"net/http"
 	"strings"
 )
@@ -38,7 +39,8 @@ func (x *exchange) handBack() {
 	if chunked {
 		_, _ = c.Write([]byte("0\r\n\r\n")) // the next read finds a client that has gone
 	}
-	if len(c.unread) > 0 {
+	// Some clients follow a body with an empty line.
+	if c.unread = bytes.TrimPrefix(c.unread, []byte("\r\n")); len(c.unread) > 0 {
 		c.port.handOver(c.ctx, c.Conn, c.unread) // it has sent its next request already
 		return
 	}

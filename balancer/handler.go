@@ -110,9 +110,16 @@ func (b *Balancer) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		b.proxy.ServeHTTP(x, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
 		if first && x.mayHandBack() {
 			x.handBack()
+		} else if x.endsConnection() {
+			x.conn.Discard()
 		}
 	}
 	returned = true
+}
+
+// endsConnection reports whether nothing more is to be read from an HTTP/1 client.
+func (x *exchange) endsConnection() bool {
+	return x.request.ProtoMajor == 1 && x.upload.complete.Load() && (x.request.Close || x.Header().Get("Connection") == "close")
 }
 
 func (x *exchange) find() (refused *refusal) {

@@ -171,6 +171,15 @@ func (c *Conn) Reset() {
 	c.Close()
 }
 
+// Discard drops up to a buffer of what has arrived, without waiting. To close over
+// unread bytes resets the connection, and the peer loses what is yet to be sent. It
+// may run beside a Read.
+func (c *Conn) Discard() {
+	buf := NewBuffer()
+	defer buf.Release()
+	_ = c.raw.Control(func(fd uintptr) { _, _ = recv(fd, buf[:], 0) }) // fails only if it is closed
+}
+
 // State is what a read would find.
 type State int
 

@@ -1,0 +1,36 @@
+package balancer_test
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+)
+
+// Some clients follow a body with an empty line, which RFC 9112 asks servers to skip.
+func TestEmptyLineAfterAnUpload(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, r *rig) {
+		r.publish("orders", serve(t, func(w http.ResponseWriter, req *http.Request) { _, _ = io.Copy(w, req.Body) }).Endpoint)
+		const upload = "POST /orders HTTP/1.1\nHost: localhost\nTransfer-Encoding: chunked\n\n2\nhi\n0\n\n\n"
+		client := r.dial()
+		for _, together := range []int{1, 2} {
+			client.send(strings.Repeat(upload, together))
+			for range together {
+				client.reply().is(t, http.StatusOK, "hi")
+			}
+		}
+	})
+}
+
+// To close a connection over unread bytes resets it, and loses what is not yet sent.
+func TestLastResponseSurvivesUnreadBytes(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, r *rig) {
+		body := strings.Repeat("x", 8<<20)
+		r.publish("orders", serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }).Endpoint)
+		client := r.dial()
+		must(t, client.SetReadBuffer(128<<10))
+		res := client.send("POST /orders HTTP/1.1\nHost: localhost\nConnection: close\nContent-Length: 2\n\nhi").head() //nolint:bodyclose // replyOf does
+		client.send("\n")
+		replyOf(res, nil).is(t, http.StatusOK, body)
+	})
+}
