@@ -13,6 +13,7 @@ builds:
     main: ./cmd/zksidecar
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
+    tags: [urfave_cli_no_docs] # leaves out a Markdown renderer that nothing calls
     ldflags: ["-s -w -X main.version={{ .Version }}"]
   # Each platform compiles everything anew, so `make dist CROSS=no` leaves these out.
   - <<: *build

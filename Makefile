@@ -17,7 +17,7 @@ export PATH := $(PATH):/usr/sbin:/sbin
 .PHONY: build demo test lint faults clients interop operate bench dist dist-test zookeeper
 
 build:
-	CGO_ENABLED=0 go build -o bin/ ./cmd/zksidecar ./examples/orders ./examples/demo
+	CGO_ENABLED=0 go build -tags urfave_cli_no_docs -o bin/ ./cmd/zksidecar ./examples/orders ./examples/demo
 
 # `make demo ARGS=-exit` ends by itself.
 demo: zookeeper build

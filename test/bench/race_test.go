@@ -19,7 +19,7 @@ import (
 func TestMain(m *testing.M) { rig.Main(m) }
 
 var (
-	rounds   = flag.Int("rounds", 3, "turns that each server gets; the median is reported")
+	rounds   = flag.Int("rounds", 7, "turns that each server gets; the median is reported")
 	turnTime = flag.Duration("turn", 2*time.Second, "length of a turn")
 )
 

@@ -47,7 +47,7 @@ func Build(t testing.TB, pkg string) string {
 	}
 	binary := filepath.Join(built.dir, path.Base(pkg))
 	// Without -race: the ZooKeeper library has a race of its own across reconnects.
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", binary, module+"/"+pkg)
+	build := exec.Command("go", "build", "-tags=urfave_cli_no_docs", "-ldflags=-s -w", "-o", binary, module+"/"+pkg)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as it is shipped
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("building %s: %v\n%s", pkg, err, output)
