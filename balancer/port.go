@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+	"github.com/zksidecar/zksidecar/discovery"
 )
 
 // acceptPause is the wait after a failed accept, which nearly always means that
@@ -33,7 +34,7 @@ func (b *Balancer) openPort(u Upstream) (*port, error) {
 	if err != nil {
 		return nil, err
 	}
-	service, _ := b.cutDomain(u.Service)
+	service, _ := discovery.CutDomain(u.Service, b.opts.Domains)
 	return &port{b: b, listener: listener.(*net.TCPListener), service: service, tcp: u.TCP, loopback: u.Listen.Addr().IsLoopback()}, nil
 }
 

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/zksidecar/zksidecar/discovery"
 )
 
 // route is where a request is going.
@@ -18,7 +20,7 @@ type route struct {
 // memory of the arguments.
 func (p *port) route(host, target string, proxied bool) (route, *refusal) {
 	hostname := hostnameOf(host)
-	name, ours := p.b.cutDomain(hostname)
+	name, ours := discovery.CutDomain(hostname, p.b.opts.Domains)
 	switch {
 	case proxied && !ours:
 		return route{}, refuse(forbidden, "this proxy reaches only names under %s, and %q is not one", p.b.domainList(), hostname)
@@ -43,7 +45,7 @@ func (p *port) routeByPath(target string) (route, *refusal) {
 	if !rooted || name == "" || err != nil {
 		return route{}, refuse(unknownService, "name a service in the path, as in /orders/items, or in the Host, under %s", p.b.domainList())
 	}
-	name, _ = p.b.cutDomain(name)
+	name, _ = discovery.CutDomain(name, p.b.opts.Domains)
 	return route{name: name, prefix: target[:1+len(segment)]}, nil
 }
 
@@ -54,18 +56,6 @@ func (r route) strip(target string) string {
 		return "/" + rest
 	}
 	return rest
-}
-
-// cutDomain removes the longest of our domains from the end of a name.
-func (b *Balancer) cutDomain(full string) (name string, found bool) {
-	name = full
-	for _, domain := range b.opts.Domains {
-		front, ok := strings.CutSuffix(full, domain)
-		if ok && strings.HasSuffix(front, ".") && len(front) <= len(name) {
-			name, found = front[:len(front)-1], true
-		}
-	}
-	return name, found
 }
 
 func (b *Balancer) domainList() string { return strings.Join(b.opts.Domains, " or ") }

@@ -136,3 +136,15 @@ func FuzzPeek(f *testing.F) {
 		}
 	})
 }
+
+func TestPlainNameCutsTheLongestDomainOnce(t *testing.T) {
+	domains := []string{"zk.local", "eu.zk.local", "zk.internal"}
+	for name, want := range map[string]string{
+		"orders": "orders", "Orders.ZK.local.": "Orders", "orders.eu.zk.local": "orders",
+		"orders.zk.internal.zk.local": "orders.zk.internal", "orders.myzk.local": "orders.myzk.local", "zk.local": "zk.local",
+	} {
+		if got := PlainName(name, domains); got != want {
+			t.Errorf("%s: got %s, want %s", name, got, want)
+		}
+	}
+}

@@ -27,6 +27,27 @@ func foldLabel(value string) string {
 	return strings.ReplaceAll(Fold(value), ".", "-")
 }
 
+// CutDomain takes off a name the longest of the domains that it ends in, in any
+// letter case, and reports whether there was one.
+func CutDomain(full string, domains []string) (name string, found bool) {
+	name = full
+	for _, domain := range domains {
+		dot := len(full) - len(domain) - 1
+		if 0 <= dot && dot < len(name) && full[dot] == '.' && strings.EqualFold(full[dot+1:], domain) {
+			name, found = full[:dot], true
+		}
+	}
+	return name, found
+}
+
+// PlainName is a name as a person wrote it, less any domain and its final dot.
+func PlainName(name string, domains []string) string {
+	if plain, found := CutDomain(strings.TrimSuffix(name, "."), domains); found {
+		return plain
+	}
+	return name
+}
+
 // Collision is a set of registry names that fold to one DNS name. They are
 // never merged. The first gets the DNS name, and the others can be reached only
 // where letter case and punctuation survive, as in the local API.

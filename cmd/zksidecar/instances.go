@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/admin"
 )
 
@@ -28,7 +29,7 @@ func instancesCommand() *cli.Command {
 }
 
 func listInstances(ctx context.Context, c *cli.Context, view registryView, args []string) error {
-	chosen, err := view.lookup(ctx, admin.PlainName(args[0], usualDomains))
+	chosen, err := view.lookup(ctx, discovery.PlainName(args[0], usualDomains))
 	if err != nil {
 		return fmt.Errorf("%s: %w", args[0], err)
 	}

@@ -28,7 +28,7 @@ func watchCommand() *cli.Command {
 }
 
 func watchService(ctx context.Context, c *cli.Context, view registryView, args []string) error {
-	name := admin.PlainName(args[0], usualDomains)
+	name := discovery.PlainName(args[0], usualDomains)
 	var shown *admin.Service
 	for {
 		changed := view.catalog.Changed()

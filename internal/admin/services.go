@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/zksidecar/zksidecar/discovery"
@@ -89,17 +88,6 @@ func newInstance(e discovery.Endpoint) Instance {
 // AddrPort joins the address and the port.
 func (in Instance) AddrPort() netip.AddrPort { return netip.AddrPortFrom(in.Address, in.Port) }
 
-// PlainName takes the domain off a name, if it has one of them.
-func PlainName(name string, domains []string) string {
-	for _, domain := range domains {
-		rooted := strings.TrimSuffix(name, ".")
-		if cut := len(rooted) - len(domain) - 1; cut > 0 && strings.EqualFold(rooted[cut:], "."+domain) {
-			return rooted[:cut]
-		}
-	}
-	return name
-}
-
 func (s *Server) services(w http.ResponseWriter, r *http.Request) error {
 	// No service has this name. Asking for it waits for the first list of names.
 	if _, err := s.opts.Catalog.Lookup(r.Context(), ""); errors.Is(err, discovery.ErrUnavailable) {
@@ -110,7 +98,7 @@ func (s *Server) services(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) lookup(r *http.Request) (*discovery.Selection, error) {
-	name := PlainName(r.PathValue("name"), s.opts.Domains)
+	name := discovery.PlainName(r.PathValue("name"), s.opts.Domains)
 	chosen, err := s.opts.Catalog.Lookup(r.Context(), name)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)

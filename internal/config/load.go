@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/registry"
@@ -182,16 +181,5 @@ func (c *Config) finishDNS() error {
 	case len(c.DNS.ToProxy) > 0 && (!c.DNS.Listen.IsValid() || !c.Balancer.Listen.IsValid()):
 		return fmt.Errorf("%s needs both --dns and --proxy; turn them on", c.given["dns-to-proxy"].origin)
 	}
-	c.Watch, c.DNS.ToProxy = c.plainNames(c.Watch), c.plainNames(c.DNS.ToProxy)
 	return nil
-}
-
-// plainNames lets a service be written with its domain, as callers write it.
-func (c *Config) plainNames(names []string) []string {
-	for i := range names {
-		for _, domain := range c.DNS.Domains {
-			names[i] = strings.TrimSuffix(names[i], "."+domain)
-		}
-	}
-	return names
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/admin"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
@@ -124,7 +125,7 @@ func (e *exam) sidecarIsHere() bool {
 }
 
 // plainName is Name without its domain.
-func (e *exam) plainName() string { return admin.PlainName(e.Name, e.Domains) }
+func (e *exam) plainName() string { return discovery.PlainName(e.Name, e.Domains) }
 
 // domain is that of Name, or empty.
 func (e *exam) domain() string {

@@ -80,7 +80,13 @@ func New(opts Options, log *slog.Logger) (*Sidecar, error) {
 
 	tracking := discovery.Options{Roots: cfg.Roots, Watch: cfg.Watch, Hold: cfg.Hold, Resolver: s.resolver}
 	for _, upstream := range cfg.Balancer.Upstreams {
-		tracking.Watch = append(tracking.Watch, admin.PlainName(upstream.Service, cfg.DNS.Domains))
+		tracking.Watch = append(tracking.Watch, upstream.Service)
+	}
+	// A service may be written with its domain, as callers write it.
+	for _, names := range [][]string{tracking.Watch, cfg.DNS.ToProxy} {
+		for i, name := range names {
+			names[i] = discovery.PlainName(name, cfg.DNS.Domains)
+		}
 	}
 	if cfg.StateDir != "" {
 		registry := fmt.Sprintf("%s dubbo=%s curator=%s", cfg.Session.Ensemble, cfg.Roots.Dubbo, cfg.Roots.Curator)
