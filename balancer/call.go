@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -15,6 +16,8 @@ import (
 const (
 	// maxRetries is how often a request is sent again after some of it went out.
 	maxRetries = 2
+	// maxTurnedAway is how often a request is sent again after an instance declined it.
+	maxTurnedAway = 5
 	// maxPasses is how often a request may come through this process. Services that
 	// copy incoming headers to their own calls bring it back a second time in earnest.
 	maxPasses = 3
@@ -35,6 +38,7 @@ type call struct {
 	tryBegan   time.Time
 	tries      int
 	retries    int
+	turnedAway int
 	tried      map[*instance]bool // nil until a try fails
 }
 
@@ -45,9 +49,11 @@ func isReplayable(method string, hasBody bool) bool {
 // failure is a try that brought no response.
 type failure struct {
 	err       error
-	sent      bool // some of the request went out
+	sent      bool // some of the request went out, and cannot be taken back
 	answering bool // some of a response came back
 	reused    bool // the connection had carried a request before
+	// turnedAway says that the instance declined the request, and has not acted on it.
+	turnedAway bool
 }
 
 // admit is lookup for an HTTP request, whose Via header may show it to be in a loop.
@@ -129,6 +135,9 @@ func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 		c.b.fleet.closeIdle(now)
 		return nil
 	}
+	if failed.turnedAway {
+		return c.afterTurnedAway(now, failed)
+	}
 	// A pooled connection that breaks may only have been closed for being idle. The
 	// pool is dropped either way, so the next try on a new one shows which it was.
 	raced := failed.reused && !failed.answering && !isOverdue(failed.err)
@@ -142,6 +151,7 @@ func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 		return nil
 	}
 	again := raced && !c.tried[c.instance]
+	c.shun()
 	next := c.redraw(now)
 	if next == nil && again {
 		next = c.instance
@@ -156,13 +166,29 @@ func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 	return next
 }
 
-// redraw picks an instance that has not failed this call, from the newest snapshot
-// that suits it: a timeout is long enough for the registry to move on.
-func (c *call) redraw(now time.Time) *instance {
+// afterTurnedAway blames nobody, since that is how a sound server retires an HTTP/2
+// connection. If it happens again, other instances come first.
+func (c *call) afterTurnedAway(now time.Time, failed *failure) *instance {
+	if c.turnedAway++; failed.sent || c.turnedAway > maxTurnedAway {
+		return nil
+	}
+	if c.turnedAway > 1 {
+		c.shun()
+	}
+	return cmp.Or(c.redraw(now), c.instance)
+}
+
+// shun leaves the instance of the latest try out of this call's further draws.
+func (c *call) shun() {
 	if c.tried == nil {
 		c.tried = map[*instance]bool{}
 	}
 	c.tried[c.instance] = true
+}
+
+// redraw picks an instance that has not failed this call, from the newest snapshot
+// that suits it: a timeout is long enough for the registry to move on.
+func (c *call) redraw(now time.Time) *instance {
 	if chosen, err := c.b.catalog.Peek(c.name); err == nil {
 		if fresh := c.among(chosen); fresh.service == c.service() && slices.Equal(fresh.protocols, c.candidates.protocols) {
 			c.candidates = fresh

@@ -38,6 +38,7 @@ type link struct {
 	*socket.Conn
 	client *http.ClientConn
 	http2  bool
+	closed <-chan struct{}
 }
 
 func (l *link) Close() error {
@@ -78,6 +79,13 @@ func (c *call) dialLink(ctx context.Context, offerH2 bool) (*link, error) {
 		conn.Close()
 		return nil, err
 	}
+	open, end := context.WithCancel(context.Background())
+	l.closed = open.Done()
+	l.client.SetStateHook(func(client *http.ClientConn) {
+		if client.Err() != nil {
+			end()
+		}
+	})
 	return l, nil
 }
 

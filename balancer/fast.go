@@ -52,6 +52,9 @@ func (p *port) serveFast(running context.Context, conn *socket.Conn) {
 	stopWaking := context.AfterFunc(p.b.closing, func() { _ = conn.SetReadDeadline(time.Now()) })
 	err := f.serve()
 	stopWaking()
+	if errors.Is(err, errLastRequest) && conn.Peek() == socket.HasData {
+		conn.Linger()
+	}
 	if stopCutting() && errors.Is(err, fastpath.ErrUnusual) {
 		_ = conn.SetReadDeadline(time.Time{}) // net/http will find it if it is closed
 		p.handOver(running, conn, f.client.Unread())
@@ -119,7 +122,6 @@ func (f *fastConn) exchange(req *fastpath.Request) error {
 		err = f.relay(last, &result)
 	}
 	if err == nil && last {
-		f.conn.Discard()
 		return errLastRequest
 	}
 	return err

@@ -85,14 +85,17 @@ func (b *Balancer) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{ResponseWriter: w, request: r, conn: connOf(r)}
 	x.call = call{b: b, began: time.Now(), tunnel: r.Method == http.MethodConnect, replayable: isReplayable(r.Method, r.ContentLength != 0)}
 	x.outcome = outcome{client: x.conn.RemoteAddr(), method: r.Method, host: r.Host, target: originForm(r)}
-	x.upload.body = r.Body
+	x.upload.request = r
 	x.upload.complete.Store(r.ContentLength == 0)
 
 	first, returned := !x.conn.used.Swap(true), false
 	defer func() {
-		if !returned && !r.ProtoAtLeast(1, 1) {
-			x.conn.Reset() // a plain close is how HTTP/1.0 ends a whole response
+		// A plain close is how HTTP/1.0 ends a whole response, and net/http would put
+		// it off until the client had sent its body.
+		if !returned && (!r.ProtoAtLeast(1, 1) || x.midBody()) {
+			x.conn.Reset()
 		}
+		x.conn.midBody.Store(x.midBody())
 		if x.stopCutting != nil {
 			x.stopCutting()
 		}
@@ -110,17 +113,13 @@ func (b *Balancer) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		b.proxy.ServeHTTP(x, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)))
 		if first && x.mayHandBack() {
 			x.handBack()
-		} else if x.endsConnection() {
-			x.conn.Discard()
 		}
 	}
 	returned = true
 }
 
-// endsConnection reports whether nothing more is to be read from an HTTP/1 client.
-func (x *exchange) endsConnection() bool {
-	return x.request.ProtoMajor == 1 && x.upload.complete.Load() && (x.request.Close || x.Header().Get("Connection") == "close")
-}
+// midBody reports whether an HTTP/1 client has more of its request to send.
+func (x *exchange) midBody() bool { return x.request.ProtoMajor == 1 && !x.upload.complete.Load() }
 
 func (x *exchange) find() (refused *refusal) {
 	r, ctx := x.request, x.request.Context()
@@ -154,7 +153,7 @@ func (x *exchange) WriteHeader(status int) {
 			}
 		}
 		// After these, what the client sends next may not be the start of a request.
-		unframed := x.request.ProtoMajor == 1 && (x.tunnel || !x.upload.complete.Load())
+		unframed := x.midBody() || x.tunnel && x.request.ProtoMajor == 1
 		if unframed || x.b.draining.Load() {
 			header.Set("Connection", "close")
 		}

@@ -66,6 +66,7 @@ type handedConn struct {
 	used    atomic.Bool // a request has reached the handler
 	serving atomic.Bool // a request's head has been read, and its response is not done
 	midHead atomic.Bool // part of a request's head has been read
+	midBody atomic.Bool // the last request was answered before its body had ended
 }
 
 type handedConnKey struct{}
@@ -113,8 +114,12 @@ func (c *handedConn) reclaim(w http.ResponseWriter) (*bufio.ReadWriter, error) {
 
 func (c *handedConn) Close() error {
 	defer c.release()
-	if c.ctx.Err() != nil && c.serving.Load() {
+	switch {
+	case !c.serving.Load():
+	case c.ctx.Err() != nil:
 		c.Reset() // or a response that ends with its connection would look whole
+	case c.midBody.Load() || c.Peek() == socket.HasData:
+		c.Linger()
 	}
 	return c.Conn.Close()
 }

@@ -14,7 +14,6 @@ import (
 func rewrite(pr *httputil.ProxyRequest) {
 	in, out, x := pr.In, pr.Out, exchangeOf(pr.In)
 	out.URL = verbatimURL(x.route.strip(x.outcome.target))
-	out.Trailer = in.Trailer // filled when the body ends, which a copy would miss
 
 	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 		if values := in.Header[name]; values != nil && !httpguts.HeaderValuesContainsToken(in.Header["Connection"], name) {

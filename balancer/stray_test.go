@@ -30,7 +30,26 @@ func TestLastResponseSurvivesUnreadBytes(t *testing.T) {
 		client := r.dial()
 		must(t, client.SetReadBuffer(128<<10))
 		res := client.send("POST /orders HTTP/1.1\nHost: localhost\nConnection: close\nContent-Length: 2\n\nhi").head() //nolint:bodyclose // replyOf does
-		client.send("\n")
+		client.send(strings.Repeat("\n", 20_000))
 		replyOf(res, nil).is(t, http.StatusOK, body)
+	})
+}
+
+// Python's and Java's clients read nothing until they have sent everything.
+func TestEarlyResponseReachesAClientThatSendsFirst(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, r *rig) {
+		r.publish("orders", serveRaw(t, func(w *wire) {
+			if _, err := http.ReadRequest(w.in); err == nil {
+				_, _ = w.send("HTTP/1.1 413 Too Large\nContent-Length: 2\n\nno").rest()
+			}
+		}))
+		upload := func(target string) reply {
+			client := r.dial().send("PUT " + target + " HTTP/1.1\nHost: localhost\nContent-Length: 50000000\n\n")
+			_, err := io.Copy(client, noise(50_000_000))
+			must(t, err)
+			return client.reply()
+		}
+		upload("/orders").is(t, 413, "no")
+		upload("/nope").isRefusal(t, 404, "unknown-service", "nope")
 	})
 }

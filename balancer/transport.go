@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -42,8 +43,7 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 	out := addressTo(req.WithContext(ctx), in, l)
 	var body *tryBody
 	if req.Body != nil {
-		body = &tryBody{upload: &x.upload}
-		out.Body = body
+		body = x.upload.lend(out, l)
 	}
 
 	dog := watchdog{abort: cancel, upload: &x.upload, awake: true}
@@ -61,6 +61,9 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 		context.AfterFunc(ctx, func() { l.Close() }) // ReverseProxy leaves it open if it refuses the switch
 		return res, nil
 	default:
+		if body != nil {
+			body.answered.Store(true)
+		}
 		x.empty = res.ContentLength == 0
 		res.Body = &responseBody{ReadCloser: res.Body, x: x, from: in, link: l}
 		return res, nil
@@ -73,7 +76,28 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 	if x.upload.broken.Load() {
 		err = refuse(badRequest, "the request's body is malformed or cut short")
 	}
-	return nil, &failure{err: err, sent: sent.Load() || body != nil && !body.withdraw(), answering: begun.Load(), reused: reused}
+	failed := &failure{err: err, answering: begun.Load(), reused: reused, turnedAway: !begun.Load() && isTurnedAway(err)}
+	failed.sent = body != nil && !body.withdraw() || sent.Load() && !failed.turnedAway
+	return nil, failed
+}
+
+// streamError has the fields of net/http's own, which converts itself to any such type.
+type streamError struct {
+	StreamID, Code uint32
+	Cause          error
+}
+
+func (streamError) Error() string { return "stream error" }
+
+// isTurnedAway reports whether an HTTP/2 instance has vouched that it did not act on
+// a request (RFC 9113, section 8.7). net/http exports no value for a GOAWAY that came
+// before the request, or crossed with it.
+func isTurnedAway(err error) bool {
+	const refusedStream = 7
+	if reset, ok := errors.AsType[streamError](err); ok {
+		return reset.Code == refusedStream
+	}
+	return err.Error() == "http2: client conn not usable" || strings.HasSuffix(err.Error(), "graceful shutdown GOAWAY")
 }
 
 // link returns a connection to the current instance that is ready for req.

@@ -1,43 +1,90 @@
 package balancer
 
 import (
+	"errors"
 	"io"
+	"maps"
 	"math"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 )
 
-// upload is a request's body on its way through net/http.
-type upload struct {
-	body io.Reader
+// maxKept is how much of a body is kept for the next try, in case an HTTP/2
+// instance turns the request away.
+const maxKept = 256 << 10
 
-	reading  atomic.Bool // we are waiting for the client
+var errTryOver = errors.New("the connection closed before the request's body had ended")
+
+// upload is a request's body on its way through net/http. It is lent to one try at
+// a time.
+//
+// net/http reports neither a failure nor the end of a response while it is reading
+// the body, and a streaming client may send no more until it has heard. So the
+// client is read on another goroutine, and a try can stop waiting for it.
+type upload struct {
+	request *http.Request
+
+	waiting  atomic.Bool // for the client
 	lastRead atomic.Pointer[time.Time]
 	complete atomic.Bool
 	broken   atomic.Bool
+
+	mu       sync.Mutex // held for the length of a Read
+	arriving chan piece // nil unless the client is being read
+	unread   piece
 }
 
-func (u *upload) Read(p []byte) (int, error) {
-	if u.complete.Load() {
-		return 0, io.EOF // net/http may have closed the body by now
+// piece is the outcome of one read from the client.
+type piece struct {
+	data []byte
+	buf  *socket.Buffer // to be released once data is used up
+	err  error
+}
+
+func (u *upload) fetch(to chan<- piece) {
+	buf := socket.NewBuffer()
+	n, err := u.request.Body.Read(buf[:])
+	u.complete.Store(err == io.EOF)
+	u.broken.Store(err != nil && err != io.EOF)
+	to <- piece{buf[:n], buf, err}
+}
+
+// take fills p from what the client has sent, and waits if there is nothing.
+func (u *upload) take(p []byte, t *tryBody) (int, error) {
+	defer func() { u.lastRead.Store(new(time.Now())) }()
+	for len(u.unread.data) == 0 && u.unread.err == nil {
+		if u.arriving == nil {
+			u.arriving = make(chan piece, 1)
+			go u.fetch(u.arriving)
+		}
+		select {
+		case u.unread = <-u.arriving:
+			u.arriving = nil
+		case <-t.closed:
+			return 0, errTryOver
+		case <-t.link.closed:
+			return 0, errTryOver
+		}
 	}
-	u.reading.Store(true)
-	n, err := u.body.Read(p)
-	u.lastRead.Store(new(time.Now()))
-	u.reading.Store(false)
-	if err == io.EOF {
-		u.complete.Store(true)
-	} else if err != nil {
-		u.broken.Store(true)
+	n := copy(p, u.unread.data)
+	if u.unread.data = u.unread.data[n:]; len(u.unread.data) > 0 {
+		return n, nil
 	}
-	return n, err
+	if u.unread.buf != nil {
+		u.unread.buf.Release()
+		u.unread.buf = nil
+	}
+	return n, u.unread.err
 }
 
 // idle is how long the instance has gone without asking for more of the body. While
 // we wait for the client, it has not.
 func (u *upload) idle() time.Duration {
-	if u.reading.Load() {
+	if u.waiting.Load() {
 		return 0
 	}
 	if last := u.lastRead.Load(); last != nil {
@@ -46,27 +93,66 @@ func (u *upload) idle() time.Duration {
 	return math.MaxInt64
 }
 
-// tryBody lends the upload to one try. net/http may still read a body after a
-// failure, and must not take bytes from under the next try.
+// tryBody is the upload as one try sees it.
 type tryBody struct {
 	upload *upload
-	state  atomic.Int32
+	link   *link
+	// trailer is the try's own, and is filled when the body ends.
+	trailer  http.Header
+	answered atomic.Bool // so there will be no other try
+	closed   chan struct{}
+	closing  sync.Once
+
+	// These are guarded by upload.mu.
+	kept  []byte // all that the try has read, unless spent
+	spent bool
 }
 
-const (
-	bodyUntouched int32 = iota
-	bodyTouched
-	bodyWithdrawn
-)
-
-func (b *tryBody) Read(p []byte) (int, error) {
-	if b.state.CompareAndSwap(bodyUntouched, bodyTouched); b.state.Load() == bodyWithdrawn {
-		return 0, http.ErrBodyReadAfterClose
+// lend makes the upload the body of out, which is to go over l.
+func (u *upload) lend(out *http.Request, l *link) *tryBody {
+	t := &tryBody{upload: u, link: l, trailer: out.Trailer.Clone(), closed: make(chan struct{})}
+	out.Body, out.Trailer = t, t.trailer
+	if t.trailer != nil && !l.http2 {
+		out.TransferEncoding = []string{"chunked"} // no other framing has room for one
 	}
-	return b.upload.Read(p)
+	return t
 }
 
-// withdraw takes the upload back, and reports whether it is still whole.
-func (b *tryBody) withdraw() bool { return b.state.CompareAndSwap(bodyUntouched, bodyWithdrawn) }
+func (t *tryBody) Read(p []byte) (int, error) {
+	u := t.upload
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	select {
+	case <-t.closed:
+		return 0, errTryOver
+	default:
+	}
+	u.waiting.Store(true)
+	n, err := u.take(p, t)
+	u.waiting.Store(false)
+	if t.link.http2 && !t.spent && !t.answered.Load() && len(t.kept)+n <= maxKept {
+		t.kept = append(t.kept, p[:n]...)
+	} else if n > 0 {
+		t.kept, t.spent = nil, true
+	}
+	if errors.Is(err, io.EOF) && t.trailer != nil {
+		maps.Copy(t.trailer, u.request.Trailer)
+	}
+	return n, err
+}
 
-func (b *tryBody) Close() error { return nil }
+// Close ends a Read that is waiting. What the client sends stays for the next try.
+func (t *tryBody) Close() error {
+	t.closing.Do(func() { close(t.closed) })
+	return nil
+}
+
+// withdraw takes the upload back, and reports whether it is whole again.
+func (t *tryBody) withdraw() bool {
+	t.Close()
+	u := t.upload
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.unread.data = append(t.kept, u.unread.data...)
+	return !t.spent
+}

@@ -35,17 +35,23 @@ func TestProxies(t *testing.T) {
 
 const frontDoor = "http://127.0.0.1:8000/"
 
-func testNginx(t *testing.T, d directory, _ *rig.Sidecar) {
-	example, _ := filepath.Abs("../../examples/nginx/orders.conf")
+// startNginx runs nginx on the inside of an http block, and returns its directory.
+func startNginx(t *testing.T, block string) string {
 	config := rig.TempFile(t, "nginx.conf", `
 daemon off; master_process off; user root; pid nginx.pid;
 events {}
 http {
     access_log off;
     client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
-    include `+example+`;
+    `+block+`
 }`)
 	rig.NewProcess(t, zktest.NeedProgram(t, "nginx"), "-p", filepath.Dir(config), "-c", config, "-e", "stderr").Start()
+	return filepath.Dir(config)
+}
+
+func testNginx(t *testing.T, d directory, _ *rig.Sidecar) {
+	example, _ := filepath.Abs("../../examples/nginx/orders.conf")
+	startNginx(t, "include "+example+";")
 	awaitAnswerers(t, frontDoor, "502 Bad Gateway")
 
 	few, many := numbered("127.1.0.%d:8080", 1, 3), numbered("127.1.1.%d:8080", 1, 40) // too many for UDP

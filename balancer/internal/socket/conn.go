@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"syscall"
+	"time"
 )
 
 // Conn is a TCP connection. One goroutine may read while another writes, but
@@ -171,13 +172,23 @@ func (c *Conn) Reset() {
 	c.Close()
 }
 
-// Discard drops up to a buffer of what has arrived, without waiting. To close over
-// unread bytes resets the connection, and the peer loses what is yet to be sent. It
-// may run beside a Read.
-func (c *Conn) Discard() {
+// Linger gives up after this much silence, or this much time in all.
+const (
+	lingerSilence = 2 * time.Second
+	lingerLimit   = 30 * time.Second
+)
+
+// Linger ends our side, and drops what the peer sends until it ends its own. To close
+// over unread bytes resets the connection, and the peer loses what it has yet to
+// read. It may run beside a Read.
+func (c *Conn) Linger() {
 	buf := NewBuffer()
 	defer buf.Release()
-	_ = c.raw.Control(func(fd uintptr) { _, _ = recv(fd, buf[:], 0) }) // fails only if it is closed
+	err := c.CloseWrite()
+	for began := time.Now(); err == nil && time.Since(began) < lingerLimit; {
+		_ = c.SetReadDeadline(time.Now().Add(lingerSilence)) // if it is closed, the read says so
+		_, err = c.tcp.Read(buf[:])
+	}
 }
 
 // State is what a read would find.
