@@ -3,6 +3,7 @@ package dnsserver
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -39,10 +40,10 @@ type forwarder struct {
 	turnedAway atomic.Uint64
 }
 
-// flightKey is all that decides an upstream's answer. EDNS options are left out,
-// because a hop may vary them without end.
+// flightKey is all that decides an upstream's answer. EDNS options other than the
+// subnet are left out, because a hop may vary them without end.
 type flightKey struct {
-	name                 string
+	name, subnet         string
 	qtype, qclass, flags uint16
 	edns                 edns
 	tcp                  bool
@@ -66,7 +67,7 @@ func newForwarder(upstreams upstreams) *forwarder {
 
 // forward returns an upstream's response to q. It keeps q.name.
 func (f *forwarder) forward(ctx context.Context, q *query, from caller) ([]byte, error) {
-	key := flightKey{q.name, q.qtype, q.qclass, q.flags, q.edns, from.tcp}
+	key := flightKey{q.name, q.subnet, q.qtype, q.qclass, q.flags, q.edns, from.tcp}
 	flight, first, err := f.board(key)
 	if err != nil {
 		return nil, err
@@ -131,7 +132,8 @@ func refit(response []byte, q *query, limit int) ([]byte, error) {
 	}
 	msg.Id, msg.Question = request.Id, request.Question
 	if opt := msg.IsEdns0(); opt != nil {
-		opt.Option = nil // a cookie is one caller's own
+		// A cookie, for one, is a caller's own.
+		opt.Option = slices.DeleteFunc(opt.Option, func(o dns.EDNS0) bool { return !isSubnet(o) })
 	}
 	msg.Truncate(limit)
 	msg.Compress = true

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -168,6 +169,32 @@ func TestCallersOfOneQuestionShareItsAnswer(t *testing.T) {
 			}
 			if options := m.IsEdns0().Option; len(options) > 0 && options[0].String() != fmt.Sprintf("%016d", i) {
 				t.Errorf("caller %d got the cookie %v", i, options[0])
+			}
+		}
+	})
+}
+
+func TestEachSubnetGetsItsOwnAnswer(t *testing.T) {
+	onPaths(t, allPaths, func(t *testing.T, p path) {
+		release := make(chan struct{})
+		f := p.forwarding(t, startUpstream(t, func(w dns.ResponseWriter, request *dns.Msg) {
+			<-release
+			answerWith(request.IsEdns0().Option[0].(*dns.EDNS0_SUBNET).Address.String())(w, request)
+		}).addr)
+
+		subnets := []string{"192.0.2.0", "198.51.100.0", "198.51.100.0"}
+		var conns []*dns.Conn
+		for i, subnet := range subnets {
+			request := question("example.com.", dns.TypeA).SetEdns0(1232, false)
+			request.IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_SUBNET{Code: dns.EDNS0SUBNET, Family: 1, SourceNetmask: 24, Address: net.ParseIP(subnet)}}
+			conns = append(conns, f.dial())
+			must(t, conns[i].WriteMsg(request))
+		}
+		eventually(t, "all wait", func() bool { return f.forUpstream.occupants.Load() == int64(len(subnets)) })
+		close(release)
+		for i, conn := range conns {
+			if m, _ := receive(t, conn); verdict(m) != subnets[i] || len(m.IsEdns0().Option) != 1 {
+				t.Errorf("caller %d got %v", i, m)
 			}
 		}
 	})

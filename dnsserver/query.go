@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/miekg/dns"
@@ -47,6 +48,8 @@ type query struct {
 	odd           bool
 	qtype, qclass uint16
 	edns          edns
+	// subnet is the client for whom the caller asks (RFC 7871), if it names one.
+	subnet string
 	// spare is room in which to rewrite name without an allocation. It may be nil.
 	spare []byte
 }
@@ -108,9 +111,14 @@ func unpackQuery(packet []byte) (q *query, rcode int) {
 			return q, dns.RcodeFormatError
 		}
 		q.edns = edns{present: true, version: opt.Version(), dnssecOK: opt.Do(), size: opt.UDPSize()}
+		if i := slices.IndexFunc(opt.Option, isSubnet); i >= 0 {
+			q.subnet = opt.Option[i].String()
+		}
 	}
 	return q, dns.RcodeSuccess
 }
+
+func isSubnet(option dns.EDNS0) bool { return option.Option() == dns.EDNS0SUBNET }
 
 // caller says where a query came from, and how.
 type caller struct {
