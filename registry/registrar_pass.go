@@ -91,13 +91,18 @@ func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *sessio
 		return p
 	}
 	// Everything is created before anything is deleted, so a change leaves no gap.
-	var surplus []string
+	var surplus, unreplaced []string
 	for _, sh := range r.shelves(p.want) {
 		extra, err := p.stock(ctx, w, sh)
-		surplus, p.err = append(surplus, extra...), cmp.Or(p.err, err)
+		p.err = cmp.Or(p.err, err)
+		if sh.prefix != "" {
+			surplus = append(surplus, extra...)
+		} else {
+			unreplaced = append(unreplaced, extra...)
+		}
 	}
-	if p.err != nil && wish.registration != nil {
-		return p
+	if p.err == nil || p.want == nil {
+		surplus = append(surplus, unreplaced...)
 	}
 	for _, node := range surplus {
 		if err := s.Delete(ctx, node, session.AnyVersion); !errors.Is(err, session.ErrNoNode) {

@@ -142,3 +142,20 @@ func TestStandingIsTrueWhileRequestsAreRefused(t *testing.T) {
 	o.Remove(ordersDir + "/" + o.Children(ordersDir)[0])
 	zktest.Eventually(t, "the standing has no node", func() bool { return len(r.Standing().Nodes) == 0 })
 }
+
+func TestOneRootRefusingLeavesOneNodeInEach(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	r, o := runRegistrar(t, addr, chroot), zktest.Observe(t, addr+chroot)
+	settle(t, r, orders(100, FormatDubbo, FormatCurator))
+	if _, err := o.Conn.SetACL(chroot+"/services/orders", zk.WorldACL(zk.PermAll&^zk.PermCreate), -1); err != nil {
+		t.Fatal(err)
+	}
+	changed := orders(200, FormatDubbo, FormatCurator)
+	changed.Started = changed.Started.Add(time.Second)
+	r.Want(changed)
+	zktest.Eventually(t, "the Curator node is refused", func() bool { return r.Standing().Problem != nil })
+	if d, c := o.Children(ordersDir), o.Children("/services/orders"); len(d) != 1 || !strings.Contains(d[0], "weight%3D200") || len(c) != 1 {
+		t.Errorf("got %v and %v", d, c)
+	}
+}
