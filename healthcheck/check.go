@@ -89,7 +89,8 @@ func parseURL(text string) (Check, error) {
 	}
 }
 
-// String is the check as it was written, less any password or token in its URL.
+// String is the check as it was written, less any password or token in its URL, and
+// less a command's arguments.
 func (c Check) String() string {
 	switch {
 	case c.url != "":
@@ -101,7 +102,7 @@ func (c Check) String() string {
 	case c.kind == grpcHealth:
 		return "grpc"
 	case c.kind == command:
-		return "exec:" + c.command
+		return "exec:" + programOf(c.command)
 	default:
 		return "ttl:" + c.ttl.String()
 	}
@@ -115,3 +116,18 @@ func (c Check) parsedURL() *url.URL {
 var secretParam = regexp.MustCompile(`(?i)([?&][^=&]*(?:token|passw|secret|key)[^=&]*=)[^&]*`)
 
 func redacted(u *url.URL) string { return secretParam.ReplaceAllString(u.Redacted(), "${1}xxxxx") }
+
+var plainProgram = regexp.MustCompile(`^[\w./+-]+$`)
+
+// programOf hides all of a command but its program, because a password can be any
+// word, as in `PGPASSWORD=x psql` and `redis-cli -a x ping`.
+func programOf(command string) string {
+	switch words := strings.Fields(command); {
+	case !plainProgram.MatchString(words[0]):
+		return "xxxxx"
+	case len(words) > 1:
+		return words[0] + " xxxxx"
+	default:
+		return words[0]
+	}
+}

@@ -8,7 +8,9 @@ import (
 func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
 		"/health?deep=1": "", "http://:9000/up": "", "https://a.example/": "", "tcp": "", "tcp://db:5432": "", "grpc": "",
-		"grpc://:50051/pkg.Orders": "", "exec:pgrep -f a,b": "", "ttl:10s": "",
+		"grpc://:50051/pkg.Orders": "", "exec:/opt/is-up.sh": "", "ttl:10s": "",
+		"exec:redis-cli -a hunter2 ping":           "exec:redis-cli xxxxx",
+		"exec:PGPASSWORD=hunter2 psql":             "exec:xxxxx",
 		"http://user:hunter2@a/":                   "http://user:xxxxx@a/",
 		"/up?api_key=hunter2&deep=1&Token=hunter2": "/up?api_key=xxxxx&deep=1&Token=xxxxx",
 	} {

@@ -21,6 +21,7 @@ type Options struct {
 
 // Result is the state of one check.
 type Result struct {
+	// Check is unique in its service: the second of two that read alike ends in " #2".
 	Check  string `json:"check"`
 	Health Health `json:"health"`
 	// Passed, Output and At describe the latest probe.
@@ -45,8 +46,13 @@ type Monitor struct {
 // previous passes on the last heartbeat; otherwise previous is nil.
 func NewMonitor(opts Options, previous *Monitor, log *slog.Logger) *Monitor {
 	m := &Monitor{opts: opts, log: log}
+	alike := map[string]int{}
 	for _, check := range opts.Checks {
-		m.results = append(m.results, Result{Check: check.String(), Health: Unknown})
+		name := check.String()
+		if alike[name]++; alike[name] > 1 {
+			name = fmt.Sprintf("%s #%d", name, alike[name])
+		}
+		m.results = append(m.results, Result{Check: name, Health: Unknown})
 	}
 	if previous != nil {
 		previous.mu.Lock()
@@ -126,7 +132,7 @@ func (m *Monitor) watch(ctx context.Context, i int, target Target, turned chan<-
 		if err != nil {
 			output = err.Error()
 		}
-		m.record(i, Result{Check: check.String(), Health: v.health, Passed: err == nil, Output: output, At: time.Now()})
+		m.record(i, Result{Health: v.health, Passed: err == nil, Output: output, At: time.Now()})
 		if v.health != before {
 			select {
 			case turned <- struct{}{}:
@@ -144,6 +150,7 @@ func (m *Monitor) watch(ctx context.Context, i int, target Target, turned chan<-
 func (m *Monitor) record(i int, result Result) {
 	m.mu.Lock()
 	before := m.results[i].Health
+	result.Check = m.results[i].Check
 	if result.Failures = m.results[i].Failures; !result.Passed {
 		result.Failures++
 	}

@@ -49,3 +49,11 @@ func TestEveryCheckMustPassAndHeartbeatsRunOut(t *testing.T) {
 		after(time.Second, Failing)
 	})
 }
+
+func TestChecksThatReadAlikeAreNumbered(t *testing.T) {
+	checks := []Check{{kind: command, command: "test -e a"}, {kind: command, command: "test -e b"}}
+	got := NewMonitor(Options{Checks: checks}, nil, nil).Results()
+	if got[0].Check != "exec:test xxxxx" || got[1].Check != "exec:test xxxxx #2" {
+		t.Errorf("got %+v", got)
+	}
+}

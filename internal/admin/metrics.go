@@ -119,8 +119,8 @@ func (s scrape) counter(desc *prometheus.Desc, value float64, labels ...string) 
 	s.send(desc, prometheus.CounterValue, value, labels)
 }
 
-// send mends a label that is not UTF-8 and drops a repeated series, as of a check
-// that was given twice. Either would fail the whole scrape.
+// send mends a label that is not UTF-8 and drops a repeated series, as of two
+// services that have no address yet. Either would fail the whole scrape.
 func (s scrape) send(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels []string) {
 	for i, label := range labels {
 		labels[i] = strings.ToValidUTF8(label, "\uFFFD")

@@ -33,7 +33,7 @@ func TestSecretsStayOutOfEverythingThatASidecarShows(t *testing.T) {
 	orders := rig.StartService(t, "127.0.0.11")
 	settings := slices.Concat(s.flags, rig.Fast, orders.Flags("orders",
 		"--format=both", "--meta=token="+secret+"-own", "--zk-acl=digest:"+acl[0].ID+":cdrwa",
-		"--check=http://probe:"+secret+"-check@"+orders.Addr+"/health", "--watch=*", "--log-level=debug", "--access-log"))
+		"--check=http://probe:"+secret+"-check@"+orders.Addr+"/health", "--check=exec:true -p"+secret, "--watch=*", "--log-level=debug", "--access-log"))
 	sidecar := rig.StartSidecar(t, s.connect, settings...)
 	sidecar.AwaitPhase(admin.Registered)
 	sidecar.AwaitInstances("billing", "127.0.0.21:1", "127.0.0.22:1")
