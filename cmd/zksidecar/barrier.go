@@ -66,7 +66,7 @@ func waitAtBarrier(ctx context.Context, c *cli.Context, conn *connection, path s
 func enterBarrier(c *cli.Context, w *wrapper) error {
 	barrier := coordination.DoubleBarrier{Path: w.path, Members: c.Int("members")}
 	var member *coordination.Member
-	err := w.Await(c.Context, func(ctx context.Context) (err error) {
+	err := w.awaitInTime(c.Context, func(ctx context.Context) (err error) {
 		member, err = barrier.Enter(ctx, w.client, w.deadline)
 		return err
 	})

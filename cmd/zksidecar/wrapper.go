@@ -71,12 +71,14 @@ func findCommand(name string) error {
 	return nil
 }
 
+// timeToReach is how long ZooKeeper has to answer. Even --timeout 0 needs some time.
+func timeToReach(deadline time.Time) time.Duration { return max(time.Until(deadline), 5*time.Second) }
+
 // connectBy is connect that does not go on for long after a deadline.
 func connectBy(ctx context.Context, c *cli.Context, deadline time.Time) (*connection, error) {
-	const leastTime = 5 * time.Second // --timeout 0 still has to reach ZooKeeper
 	if !deadline.IsZero() {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, max(time.Until(deadline), leastTime))
+		ctx, cancel = context.WithTimeout(ctx, timeToReach(deadline))
 		defer cancel()
 	}
 	return connect(ctx, c)
@@ -88,10 +90,24 @@ func (w *wrapper) newCommand(env ...string) *exec.Cmd {
 	return cmd
 }
 
+// awaitInTime is Await for a wait that ends at the deadline by removing its node. If
+// ZooKeeper does not answer that, the node is left to go with the session.
+func (w *wrapper) awaitInTime(ctx context.Context, wait func(context.Context) error) error {
+	if w.deadline.IsZero() {
+		return w.Await(ctx, wait)
+	}
+	giveUp := time.AfterFunc(timeToReach(w.deadline)+courtesyTime, w.close)
+	err := w.Await(ctx, wait)
+	if !giveUp.Stop() {
+		return coordination.ErrTimeout
+	}
+	return err
+}
+
 // acquire waits for the first place in a queue.
 func (w *wrapper) acquire(c *cli.Context, recipe coordination.Recipe) (*coordination.Hold, error) {
 	var hold *coordination.Hold
-	if err := w.Await(c.Context, func(ctx context.Context) (err error) {
+	if err := w.awaitInTime(c.Context, func(ctx context.Context) (err error) {
 		hold, err = coordination.Queue{Recipe: recipe, Path: w.path}.Acquire(ctx, w.client, holderID(c), w.deadline)
 		return err
 	}); err != nil {
