@@ -1,6 +1,8 @@
 package coordination_test
 
 import (
+	"context"
+	"fmt"
 	"log/slog"
 	"testing"
 	"time"
@@ -12,7 +14,7 @@ import (
 
 func (p party) leases(t *testing.T) *coordination.Leases {
 	leases := coordination.NewLeases(p.client, slog.New(slog.NewTextHandler(t.Output(), nil)))
-	t.Cleanup(func() { leases.Close(t.Context()) })
+	t.Cleanup(func() { leases.Close(context.Background()) })
 	return leases
 }
 
@@ -68,4 +70,16 @@ func TestClosingSendsWaitersAway(t *testing.T) {
 	leases.Close(t.Context())
 	wantErr(t, receive(t, refused), coordination.ErrStopping)
 	w.awaitChildren(mutex.Path, 1)
+}
+
+func TestLeasesAreBounded(t *testing.T) {
+	w := newWorld(t)
+	leases, ctx := w.party().leases(t), t.Context()
+	var last coordination.Grant
+	for i := range coordination.MaxLeases {
+		last = must(leases.Acquire(ctx, fmt.Sprint("/locks/", i), "", time.Hour, forever))
+	}
+	wantErr(t, second(leases.Acquire(ctx, "/locks/more", "", time.Hour, forever)), coordination.ErrTooManyLeases)
+	wantErr(t, leases.Release(ctx, fmt.Sprint("/locks/", coordination.MaxLeases-1), last.ID), nil)
+	zktest.Eventually(t, "there is room for one", func() bool { return second(leases.Acquire(ctx, "/locks/more", "", time.Hour, forever)) == nil })
 }

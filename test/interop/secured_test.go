@@ -267,11 +267,14 @@ func (s secured) checkRefusals(t *testing.T, orders *rig.Service) {
 		}
 	}
 
-	// A sidecar stays up, and says the same in its status and its log.
+	// A sidecar stays up, and says the same in its status, in its log and to the doctor.
 	for _, r := range slices.Concat(s.denied, s.turnedAway) {
 		sidecar := rig.StartSidecar(t, s.connect, slices.Concat(orders.Flags("stock"), rig.Fast, r.flags)...)
 		zktest.Eventually(t, "the status has "+r.cause, func() bool { return strings.Contains(sidecar.Status().Headline, r.cause) })
 		sidecar.AwaitOutput(r.cause)
+		if got := sidecar.Command("doctor", "--json", "--session-timeout=1s"); got.Status != 1 || !strings.Contains(got.Stdout, r.cause) {
+			t.Errorf("the doctor does not say %q: %+v", r.cause, got)
+		}
 		sidecar.Kill()
 	}
 	if got := s.root.Children(chroot + roots.Providers("stock")); len(got) > 0 {

@@ -147,6 +147,12 @@ address add 172.17.0.2/16 dev far0
 	rig.Cover(t, "/run", strings.TrimSuffix(rig.TempFile(t, ".containerenv", ""), ".containerenv"))
 	wantFindings(t, advertising("172.17.0.2"), "", "problem bridge: its container's address")
 	wantFindings(t, advertising(ownAddress), "")
+
+	twice := rig.StartService(t, ownAddress).Flags("twice")
+	startWithoutDNS(t, connect, admin.Registered, twice...)
+	second := startWithoutDNS(t, connect, admin.Registered, twice...)
+	zktest.Eventually(t, "the conflict is seen", func() bool { return second.Status().Services[0].Problem != "" })
+	wantFindings(t, second, "", "problem registration: Another sidecar also registers twice")
 }
 
 func doctorZooKeeper(t *testing.T, connect string) {
