@@ -20,9 +20,9 @@ type pass struct {
 	want    *Registration // the wish, after operators' rules
 	own     []string      // paths of our nodes
 	err     error
-	// swept says that this session has had its one turn at removing the nodes of
-	// others. Two live sidecars would otherwise delete each other's for ever.
-	swept bool
+	// swept holds the directories in which this session has had its one turn at removing
+	// the nodes of others. Two live sidecars would otherwise delete each other's for ever.
+	swept map[string]bool
 	// evicted: this pass removed another session's node. conflict: it left one.
 	evicted, conflict bool
 	// heldBack says that the Curator node is left out; see ErrDubboApplication.
@@ -43,6 +43,8 @@ type shelf struct {
 	spec   session.Spec
 	// curator says that Dubbo 3 may keep an application in the directory.
 	curator bool
+	// surplus holds the paths of the nodes that a pass is to delete.
+	surplus []string
 }
 
 func (r *Registrar) shelves(want *Registration) []shelf {
@@ -78,7 +80,10 @@ func (r *Registrar) shelves(want *Registration) []shelf {
 }
 
 func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *session.Watcher, wish *wish, last pass) pass {
-	p := pass{session: s, swept: last.swept && last.session == s}
+	p := pass{session: s, swept: last.swept}
+	if last.session != s {
+		p.swept = map[string]bool{}
+	}
 	if p.want, p.err = r.governor.govern(ctx, s, w, wish.registration); p.err != nil {
 		return p
 	}
@@ -91,26 +96,34 @@ func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *sessio
 		return p
 	}
 	// Everything is created before anything is deleted, so a change leaves no gap.
-	var surplus, unreplaced []string
+	var stocked []shelf
 	for _, sh := range r.shelves(p.want) {
-		extra, err := p.stock(ctx, w, sh)
+		var err error
+		if sh.surplus, err = p.stock(ctx, w, sh); err == nil {
+			stocked = append(stocked, sh)
+		}
 		p.err = cmp.Or(p.err, err)
-		if sh.prefix != "" {
-			surplus = append(surplus, extra...)
-		} else {
-			unreplaced = append(unreplaced, extra...)
+	}
+	mayEmpty := p.err == nil || p.want == nil
+	for _, sh := range stocked {
+		if sh.prefix != "" || mayEmpty {
+			p.clear(ctx, sh)
 		}
 	}
-	if p.err == nil || p.want == nil {
-		surplus = append(surplus, unreplaced...)
-	}
-	for _, node := range surplus {
-		if err := s.Delete(ctx, node, session.AnyVersion); !errors.Is(err, session.ErrNoNode) {
-			p.deleted, p.err = p.deleted || err == nil || session.Transient(err), cmp.Or(p.err, err)
-		}
-	}
-	p.swept = p.swept || p.err == nil
 	return p
+}
+
+// clear deletes a shelf's surplus.
+func (p *pass) clear(ctx context.Context, sh shelf) {
+	var failure error
+	for _, node := range sh.surplus {
+		if err := p.session.Delete(ctx, node, session.AnyVersion); !errors.Is(err, session.ErrNoNode) {
+			p.deleted, failure = p.deleted || err == nil || session.Transient(err), cmp.Or(failure, err)
+		}
+	}
+	if p.err = cmp.Or(p.err, failure); failure == nil {
+		p.swept[sh.dir] = true
+	}
 }
 
 // keepSurvivors completes own after a pass that failed part-way. Of the nodes that
@@ -167,7 +180,7 @@ func (p *pass) stock(ctx context.Context, w *session.Watcher, sh shelf) (surplus
 		case errors.Is(err, session.ErrNoNode):
 		case err != nil:
 			return nil, err
-		case node.EphemeralOwner != s.ID() && p.swept:
+		case node.EphemeralOwner != s.ID() && p.swept[sh.dir]:
 			p.conflict = true
 		case node.EphemeralOwner != s.ID():
 			p.evicted, surplus = true, append(surplus, path)

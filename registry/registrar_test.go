@@ -159,3 +159,22 @@ func TestOneRootRefusingLeavesOneNodeInEach(t *testing.T) {
 		t.Errorf("got %v and %v", d, c)
 	}
 }
+
+func TestTwoSidecarsDoNotFightWhileOneRootRefuses(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	o := zktest.Observe(t, addr+chroot)
+	if _, err := o.Conn.Create(chroot+"/services", nil, 0, zk.WorldACL(zk.PermRead)); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		r := runRegistrar(t, addr, chroot)
+		r.Want(orders(100, FormatDubbo, FormatCurator))
+		zktest.Eventually(t, "the Curator node is refused", func() bool { return r.Standing().Problem != nil })
+	}
+	zktest.Eventually(t, "the first is back", func() bool { return len(o.Children(ordersDir)) == 2 })
+	time.Sleep(retryRefusal + 200*time.Millisecond)
+	if _, dir, _ := o.Conn.Exists(chroot + ordersDir); dir.Cversion != 4 {
+		t.Errorf("want three creates and one delete: %+v", dir)
+	}
+}
