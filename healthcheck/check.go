@@ -69,8 +69,7 @@ func Parse(text string) (Check, error) {
 func parseURL(text string) (Check, error) {
 	u, err := url.Parse(text)
 	if err != nil || u.Opaque != "" {
-		// The text is not quoted, since it may hold a password.
-		return Check{}, errors.New("this is not a check; " + forms)
+		return Check{}, notACheck(text)
 	}
 	if port := u.Port(); port != "" {
 		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
@@ -85,8 +84,17 @@ func parseURL(text string) (Check, error) {
 	case u.Scheme == "tcp" && strings.Trim(u.Path, "/") == "":
 		return Check{kind: tcpConnect, url: text}, nil
 	default:
-		return Check{}, fmt.Errorf("%q is not a check; %s", u.Redacted(), forms)
+		return Check{}, notACheck(text)
 	}
+}
+
+// notACheck quotes only the start of the text, since the rest may hold a password.
+func notACheck(text string) error {
+	start := plainStart.FindString(text)
+	if start != text {
+		start += "..."
+	}
+	return fmt.Errorf("%q is not a check; %s", start, forms)
 }
 
 // String is the check as it was written, less any password or token in its URL, and
@@ -117,13 +125,13 @@ var secretParam = regexp.MustCompile(`(?i)([?&][^=&]*(?:token|passw|secret|key)[
 
 func redacted(u *url.URL) string { return secretParam.ReplaceAllString(u.Redacted(), "${1}xxxxx") }
 
-var plainProgram = regexp.MustCompile(`^[\w./+-]+$`)
+var plainStart = regexp.MustCompile(`^[\w./+-]*`)
 
 // programOf hides all of a command but its program, because a password can be any
 // word, as in `PGPASSWORD=x psql` and `redis-cli -a x ping`.
 func programOf(command string) string {
 	switch words := strings.Fields(command); {
-	case !plainProgram.MatchString(words[0]):
+	case plainStart.FindString(words[0]) != words[0]:
 		return "xxxxx"
 	case len(words) > 1:
 		return words[0] + " xxxxx"

@@ -24,7 +24,7 @@ func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
 		"health": "/path", "": "/path", "tcp:5432": "tcp[://", "tcp://a:0": "bad port", "http://a:99999/": "bad port", "tcp://a:1/x": "not a check",
 		"exec:": "missing", "ttl:10": "ttl:10s", "ttl:-1s": "ttl:10s", "ftp://a": "not a check", "//a/b": "not a check",
-		"http://user:hunter2@a:x/": "not a check",
+		"http://user:hunter2@a:x/": "not a check", "redis-cli -a hunter2 ping": `"redis-cli..." is not`, "health?token=hunter2": "not a check",
 	} {
 		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v, want mention of %q", text, err, want)
