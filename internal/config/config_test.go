@@ -156,6 +156,7 @@ func TestBadInputNamesTheSettingAndTheCure(t *testing.T) {
 		{"", "check=/health", "--check is given for no service"},
 		{"", "service=a/b port=1", `--service "a/b" is not a name`},
 		{"", "service=a port=1 check=health", "--check: \"health\" is not a check; write /path"},
+		{"watch: *", "", `write "*" in quotes`},
 		{"", "advertise={{Nope}}", "--advertise: the template is wrong"},
 		{"", "service=a port=1 rise=0", "--rise:"},
 		{"", "service=a port=1 dubbo-root=off", "give --format curator"},

@@ -161,7 +161,11 @@ func (f yamlFile) anchor(s *Setting, text string) string {
 func (f yamlFile) at(node *yaml.Node) string { return fmt.Sprintf("%s:%d", f, node.Line) }
 
 func (f yamlFile) wrap(err error) error {
-	return fmt.Errorf("%s: %s", f, strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "))
+	cause := strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " ")
+	if strings.HasSuffix(cause, "expected alphabetic or numeric character") {
+		cause += `; YAML gives a bare * or & a meaning of its own, so write "*" in quotes`
+	}
+	return fmt.Errorf("%s: %s", f, cause)
 }
 
 // items takes one value for a list of one.
