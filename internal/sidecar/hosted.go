@@ -169,10 +169,11 @@ func (h *hosted) checkAfresh() {
 	}
 }
 
-// distrust drops the verdict after an operator has had the service out. It may
-// have been restarted too recently for the checks to know. The caller holds mu.
+// distrust drops the verdict and the last heartbeat after an operator has had the
+// service out. It may have been restarted too recently for the checks to know. The
+// caller holds mu.
 func (h *hosted) distrust() {
-	h.health = healthcheck.Unknown
+	h.health, h.monitor = healthcheck.Unknown, nil
 	h.checkAfresh()
 }
 

@@ -64,6 +64,22 @@ func TestHeartbeatFollowsAServiceThatMoves(t *testing.T) {
 	s.AwaitInstances("orders", "127.0.0.1:81")
 }
 
+func TestResumeWaitsForANewHeartbeat(t *testing.T) {
+	s, _ := startFromFile(t, rig.Parallel(t), "service: orders\ncheck: ttl:1h\nport: 80")
+	beat := func() {
+		rig.Fetch(t, http.MethodPost, "http://"+s.Admin+"/v1/heartbeat")
+		s.AwaitPhase(admin.Registered)
+	}
+	beat()
+	s.Command("drain")
+	s.Command("resume")
+	zktest.Eventually(t, "the check has run", func() bool { return !s.Status().Services[0].Checks[0].At.IsZero() })
+	if check := s.Status().Services[0].Checks[0]; check.Passed {
+		t.Errorf("the heartbeat from before the drain counts: %+v", check)
+	}
+	beat()
+}
+
 func TestRemovalIsTriedUntilZooKeeperTakesIt(t *testing.T) {
 	connect := rig.Parallel(t)
 	o := zktest.Observe(t, connect)
