@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/zksidecar/zksidecar/internal/admin"
@@ -25,9 +26,11 @@ func (s *Sidecar) Reload(context.Context) (admin.Reloaded, error) {
 	if !ok {
 		return admin.Reloaded{}, admin.Errorf(http.StatusServiceUnavailable, "not reloaded, because the sidecar is stopping")
 	}
+	var dropping sync.WaitGroup
 	for _, h := range dropped {
-		s.drop(h, added)
+		dropping.Go(func() { s.drop(h, added) })
 	}
+	dropping.Wait()
 	reloaded := admin.Reloaded{Services: len(next.Services), NeedRestart: append([]string{}, s.cfg.NeedRestart(next)...)}
 	s.log.Info("reloaded", "services", reloaded.Services)
 	if len(reloaded.NeedRestart) > 0 {

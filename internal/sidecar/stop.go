@@ -9,6 +9,9 @@ import (
 	"github.com/zksidecar/zksidecar/internal/process"
 )
 
+// killed is the exit status of a command that SIGKILL has ended.
+const killed = 128 + int(syscall.SIGKILL)
+
 // stop takes the steps that lose no request: deregister, wait for callers to
 // notice, stop the command, finish open requests. DNS and the balancer serve
 // throughout, since the command may need them to finish its own work. The end of
@@ -42,7 +45,7 @@ func (s *Sidecar) stop(patience context.Context, child *process.Child, sig sysca
 	defer cancel()
 	if child != nil {
 		status = child.Stop(finishing, sig)
-		if finishing.Err() != nil && patience.Err() == nil {
+		if status == killed && finishing.Err() != nil && patience.Err() == nil {
 			s.log.Error("killed the command, which had not finished within --stop-timeout")
 		}
 	}
