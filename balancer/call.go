@@ -209,7 +209,7 @@ func (c *call) eject(now time.Time, cause error) {
 
 func (c *call) giveUp(last *failure) *refusal {
 	why := upstreamFailed
-	if errors.Is(last.err, errResponseTimeout) {
+	if errors.Is(last.err, errResponseTimeout) || errors.Is(last.err, errSlowHandshake) {
 		why = timedOut
 	}
 	if !last.sent {

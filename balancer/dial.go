@@ -1,9 +1,11 @@
 package balancer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net"
 	"net/http"
 	"net/netip"
@@ -18,6 +20,11 @@ import (
 // handshakeTimeout is apart from the connect timeout, which a kernel meets for
 // its process: a handshake needs the process itself, and that may be busy.
 const handshakeTimeout = 10 * time.Second
+
+var (
+	errSlowHandshake = errors.New("it did not finish the handshake in time")
+	errNoHTTP2       = errors.New("it closed the connection instead of starting HTTP/2")
+)
 
 // keepAlive finds, in about 30 s, a host that died while we were only listening.
 var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4}
@@ -52,19 +59,20 @@ func (c *call) dialLink(ctx context.Context, offerH2 bool) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, min(handshakeTimeout, cmp.Or(c.b.opts.ResponseTimeout, handshakeTimeout)), errSlowHandshake)
+	defer cancel()
 	l := &link{Conn: conn, http2: c.instance.speaksH2C()}
-	var stream net.Conn = conn
+	var wire duplex = conn
 	if c.instance.protocol == registry.HTTPS {
 		secure := tls.Client(conn, c.tlsConfig(offerH2))
-		ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-		defer cancel()
 		if err := secure.HandshakeContext(ctx); err != nil {
 			conn.Close()
-			return nil, err
+			return nil, cmp.Or(context.Cause(ctx), err)
 		}
-		// Wrapped, so that net/http takes it for the plain stream that it is told it is.
-		stream, l.http2 = struct{ net.Conn }{secure}, secure.ConnectionState().NegotiatedProtocol == "h2"
+		wire, l.http2 = secure, secure.ConnectionState().NegotiatedProtocol == "h2"
 	}
+	stream := newStream(wire)
+	l.closed = stream.closed
 
 	transport := &http.Transport{
 		DialContext:            func(context.Context, string, string) (net.Conn, error) { return stream, nil },
@@ -79,14 +87,21 @@ func (c *call) dialLink(ctx context.Context, offerH2 bool) (*link, error) {
 		conn.Close()
 		return nil, err
 	}
-	open, end := context.WithCancel(context.Background())
-	l.closed = open.Done()
-	l.client.SetStateHook(func(client *http.ClientConn) {
-		if client.Err() != nil {
-			end()
-		}
-	})
-	return l, nil
+	if !l.http2 {
+		return l, nil
+	}
+	// Until it knows the instance's limit on streams net/http assumes 100, and requests
+	// that were let in over the true limit would wait for each other for ever.
+	select {
+	case <-stream.settled:
+		return l, nil
+	case <-stream.closed:
+		err = errNoHTTP2
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
+	l.Close()
+	return nil, err
 }
 
 // tlsConfig accepts a certificate for the host that the instance registered, or for

@@ -34,13 +34,13 @@ type fastConn struct {
 }
 
 // serveFast serves a connection until it ends, or until it is for net/http.
-func (p *port) serveFast(running context.Context, conn *socket.Conn) {
+func (p *port) serveFast(running context.Context, conn *socket.Conn, unread []byte) {
 	ctx, gone := context.WithCancel(running)
 	defer gone()
 	f := &fastConn{port: p, conn: conn, ctx: ctx, gone: gone}
 	opts := &p.b.opts
 	after := min(watchAfter, opts.ConnectTimeout, cmp.Or(opts.ResponseTimeout, watchAfter))
-	f.client = fastpath.NewClient(conn, fastpath.Watch{After: after, Slow: f.watchdog.wake, Gone: gone})
+	f.client = fastpath.NewClient(conn, unread, fastpath.Watch{After: after, Slow: f.watchdog.wake, Gone: gone})
 	f.ip = addrPort(conn.RemoteAddr()).Addr().String()
 	f.watchdog.abort = func(error) { f.dropUpstream() }
 	defer f.client.Release()

@@ -334,7 +334,6 @@ func TestConnectionReturnsToTheFastPathAfterAnUpload(t *testing.T) {
 			if got.is(t, c.status, c.body); got.trailer.Get("Sum") != c.sum {
 				t.Errorf("%q: trailer %v", c.response, got.trailer)
 			}
-			r.awaitMetric(1, "connections")
 			w.send(getOrders).reply().is(t, 200, "next")
 		}
 		if n := r.metric("handovers_total"); n != c.handovers {

@@ -1,7 +1,6 @@
 package balancer
 
 import (
-	"bytes"
 	"net/http"
 	"strings"
 )
@@ -39,10 +38,5 @@ func (x *exchange) handBack() {
 	if chunked {
 		_, _ = c.Write([]byte("0\r\n\r\n")) // the next read finds a client that has gone
 	}
-	// Some clients follow a body with an empty line.
-	if c.unread = bytes.TrimPrefix(c.unread, []byte("\r\n")); len(c.unread) > 0 {
-		c.port.handOver(c.ctx, c.Conn, c.unread) // it has sent its next request already
-		return
-	}
-	c.port.start(c.ctx, c.Conn)
+	c.port.start(c.ctx, c.Conn, c.unread)
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -81,6 +82,9 @@ func (c *handedConn) setState(state http.ConnState) {
 // Read also answers a head that comes too slowly, which net/http would drop
 // without a word.
 func (c *handedConn) Read(p []byte) (n int, err error) {
+	if c.midBody.Load() {
+		return 0, io.EOF // net/http would wait for the rest for ever; Close has limits
+	}
 	if len(c.unread) > 0 {
 		n = copy(p, c.unread)
 		if c.unread = c.unread[n:]; len(c.unread) == 0 {

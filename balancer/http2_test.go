@@ -9,9 +9,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/net/http2"
 
+	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -141,5 +143,57 @@ func TestRequestThatWasTurnedAwayMovesOn(t *testing.T) {
 				t.Errorf("a lone instance was asked %d times, want 6", n)
 			}
 		})
+	}
+}
+
+func TestNotModifiedMayGiveALengthOverHTTP2(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.publish("orders", serveH2C(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "123")
+		w.WriteHeader(http.StatusNotModified)
+	}).Endpoint)
+	r.get("/orders").is(t, 304, "")
+}
+
+func TestInstanceThatDoesNotStartHTTP2GetsNoRequest(t *testing.T) {
+	t.Parallel()
+	r := start(t, func(o *balancer.Options) { o.ResponseTimeout = 500 * time.Millisecond })
+	frozen, old := serveRaw(t, func(w *wire) { _, _ = w.rest() }), answering(t, "HTTP/1.1 400 Bad Request\n\n")
+	frozen.Protocol, old.Protocol = registry.H2C, registry.H2C
+	r.publish("frozen", frozen)
+	r.publish("old", old)
+	r.publish("orders", favoured(frozen), serveH2C(t, echoBody).Endpoint)
+	r.post("/frozen", "x").isRefusal(t, 504, "timeout", "handshake")
+	r.post("/old", "x").isRefusal(t, 502, "upstream-failed", "instead of starting HTTP/2")
+	r.post("/orders", "x").is(t, 200, "x")
+}
+
+func TestBurstOfFirstRequestsKeepsToTheInstancesStreamLimit(t *testing.T) {
+	t.Parallel()
+	const limit, burst = 4, 48
+	r := start(t)
+	var arrived atomic.Int32
+	all := make(chan struct{})
+	b := newBackend(t, func(w http.ResponseWriter, req *http.Request) {
+		if arrived.Add(1) == burst {
+			close(all)
+		}
+		hold(req, all)
+		echoBody(w, req)
+	})
+	b.Protocol, b.Config.Protocols, b.Config.HTTP2 = registry.H2C, onlyH2C(), &http.HTTP2Config{MaxConcurrentStreams: limit}
+	r.publish("orders", b.Endpoint)
+	replies := make(chan reply, burst)
+	for range burst {
+		go func() { replies <- r.post("/orders", "x") }()
+	}
+	r.awaitMetric(burst, "connections") // and the instance has not yet said a word
+	b.Start()
+	for range burst {
+		await(t, "a reply", replies).is(t, 200, "x")
+	}
+	if opened, retries := b.opened.Load(), r.metric("retries_total"); opened != burst/limit || retries != 0 {
+		t.Errorf("%d connections and %v retries, want %d and none", opened, retries, burst/limit)
 	}
 }

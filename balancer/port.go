@@ -61,20 +61,21 @@ func (p *port) serve(ctx context.Context) {
 			p.b.fleet.closeIdle(time.Now())
 			time.Sleep(acceptPause)
 		default:
-			p.start(ctx, socket.New(tcp))
+			p.start(ctx, socket.New(tcp), nil)
 		}
 	}
 }
 
-// start serves a connection on a goroutine of its own, which Run waits for.
-func (p *port) start(ctx context.Context, conn *socket.Conn) {
+// start serves a connection on a goroutine of its own, which Run waits for. unread is
+// what has been read of an HTTP client's next request.
+func (p *port) start(ctx context.Context, conn *socket.Conn, unread []byte) {
 	p.b.connections.add()
 	go func() {
 		defer p.b.connections.done()
 		if p.tcp {
 			p.serveTCP(ctx, conn)
 		} else {
-			p.serveFast(ctx, conn)
+			p.serveFast(ctx, conn, unread)
 		}
 	}()
 }

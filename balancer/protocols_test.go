@@ -1,26 +1,14 @@
 package balancer_test
 
 import (
-	"context"
 	"crypto/x509"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/health"
-	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/grpc/status"
-
 	"github.com/zksidecar/zksidecar/balancer"
-	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -111,64 +99,4 @@ func TestUntrustedCertificateIsRefused(t *testing.T) {
 		r.publish("orders", serveTLS(t, false, "127.0.0.1").Endpoint)
 		r.get("/orders").isRefusal(t, 502, "upstream-failed", "x509")
 	})
-}
-
-func serveGRPC(t *testing.T) (*health.Server, discovery.Endpoint) {
-	listener, err := net.Listen("tcp", anyPort.String())
-	must(t, err)
-	server, checks := grpc.NewServer(), health.NewServer()
-	grpc_health_v1.RegisterHealthServer(server, checks)
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(server.Stop)
-	return checks, endpointAt(listener.Addr(), registry.GRPC)
-}
-
-func TestGRPC(t *testing.T) {
-	t.Parallel()
-	r := start(t)
-	conn, err := grpc.NewClient("passthrough:///"+r.Addr().String(), grpc.WithAuthority("orders.zk.local"),
-		grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	must(t, err)
-	defer conn.Close()
-	client := grpc_health_v1.NewHealthClient(conn)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	request := &grpc_health_v1.HealthCheckRequest{}
-
-	r.publish("orders")
-	if _, err := client.Check(ctx, request); status.Code(err) != codes.Unavailable || !strings.Contains(err.Error(), "has no instances") {
-		t.Errorf("with no instances: %v", err)
-	}
-
-	checks, a := serveGRPC(t)
-	_, b := serveGRPC(t)
-	dead := refusing(t)
-	dead.Protocol = registry.GRPC
-	r.publish("orders", a, b, dead)
-	for range 60 {
-		_, err := client.Check(ctx, request)
-		must(t, err)
-	}
-	if r.traffic(a).Requests == 0 || r.traffic(b).Requests == 0 {
-		t.Errorf("calls on one connection were not spread: %+v", r.Traffic())
-	}
-	var calls sync.WaitGroup
-	for range 300 {
-		calls.Go(func() {
-			if _, err := client.Check(ctx, &grpc_health_v1.HealthCheckRequest{Service: "nope"}); status.Code(err) != codes.NotFound {
-				t.Errorf("the instance's own status came as %v", err)
-			}
-		})
-	}
-	calls.Wait()
-
-	r.publish("orders", a)
-	stream, err := client.Watch(ctx, request)
-	must(t, err)
-	for _, want := range []string{"SERVING", "NOT_SERVING"} {
-		if got, err := stream.Recv(); got.GetStatus().String() != want {
-			t.Fatalf("the stream gave %v (error %v), want %s", got, err, want)
-		}
-		checks.Shutdown()
-	}
 }

@@ -53,3 +53,12 @@ func TestEarlyResponseReachesAClientThatSendsFirst(t *testing.T) {
 		upload("/nope").isRefusal(t, 404, "unknown-service", "nope")
 	})
 }
+
+func TestClientThatFallsSilentAfterAnEarlyResponseIsClosed(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	for _, rest := range []string{"Expect: 100-continue\nContent-Length: 2000\n\n", "Transfer-Encoding: chunked\n\n2\nhi\n", "Content-Length: 2000\n\nhi"} {
+		r.dial().send("PUT /nope HTTP/1.1\nHost: localhost\n"+rest).reply().isRefusal(t, 404, "unknown-service", "nope")
+	}
+	r.awaitMetric(0, "connections")
+}

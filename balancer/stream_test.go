@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/registry"
 )
 
 func TestResponseStreams(t *testing.T) {
@@ -158,6 +159,72 @@ func TestEarlyResponseToAnUpload(t *testing.T) {
 		}))
 		r.dial().send("PUT /orders HTTP/1.1\nHost: localhost\nContent-Length: 99999999\n\nstart").reply().is(t, 413, "no")
 	})
+}
+
+func TestEarlyResponseOfAnInstanceThatThenCloses(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.publish("orders", serveRaw(t, func(w *wire) {
+		if _, err := http.ReadRequest(w.in); err == nil {
+			w.send("HTTP/1.1 413 Too Large\nConnection: close\nContent-Length: 2\n\nno")
+		}
+	}))
+	for range 200 {
+		r.uploadAndRead(1<<20).is(t, 413, "no")
+	}
+}
+
+// The kernel tells of a reset once, and the upload may be the one that hears.
+func TestResponseCutDuringAnUploadNeverLooksWhole(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.publish("orders", serveRaw(t, func(w *wire) {
+		if _, err := http.ReadRequest(w.in); err == nil {
+			_, _ = w.send("HTTP/1.0 200 OK\n\nhalf").in.Discard(1 << 20)
+			_ = w.SetLinger(0)
+		}
+	}))
+	for range 50 {
+		if got := r.uploadAndRead(16 << 20); got.err == nil && got.status == http.StatusOK {
+			t.Fatalf("got %+v", got)
+		}
+	}
+}
+
+// uploadAndRead reads the response while it sends a body.
+func (r *rig) uploadAndRead(size int64) reply {
+	w := r.dial().send(fmt.Sprintf("PUT /orders HTTP/1.1\nHost: localhost\nContent-Length: %d\n\n", size))
+	defer w.Close()
+	go func() { _, _ = io.Copy(w, noise(size)) }()
+	return w.reply()
+}
+
+func TestUpgradedConnectionCarriesItsFirstMessageAndAHalfClose(t *testing.T) {
+	t.Parallel()
+	r := start(t, trustTestServers)
+	echo := func(w http.ResponseWriter, _ *http.Request) {
+		conn, in, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+		all, _ := io.ReadAll(in)
+		_, _ = conn.Write(all)
+	}
+	secure := newBackend(t, echo)
+	secure.Protocol = registry.HTTPS
+	secure.StartTLS()
+	r.publish("secure", secure.Endpoint)
+	r.publish("plain", serve(t, echo).Endpoint)
+	for service, times := range map[string]int{"secure": 1, "plain": 300} {
+		for range times {
+			w := r.dial().send("GET /" + service + " HTTP/1.1\nHost: localhost\nConnection: Upgrade\nUpgrade: websocket\n\n")
+			w.reply().is(t, 101, "")
+			must(t, w.send("hello").CloseWrite())
+			if got, err := w.rest(); got != "hello" {
+				t.Fatalf("%s: got %q, error %v", service, got, err)
+			}
+			w.Close()
+		}
+	}
 }
 
 func TestWebSocket(t *testing.T) {

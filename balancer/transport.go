@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptrace"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -64,8 +62,7 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 		if body != nil {
 			body.answered.Store(true)
 		}
-		x.empty = res.ContentLength == 0
-		res.Body = &responseBody{ReadCloser: res.Body, x: x, from: in, link: l}
+		x.receive(res, l)
 		return res, nil
 	}
 
@@ -73,6 +70,7 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 		l.Close()
 	}
 	in.release(l)
+	letDeadlinePass(req, err)
 	if x.upload.broken.Load() {
 		err = refuse(badRequest, "the request's body is malformed or cut short")
 	}
@@ -81,53 +79,34 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 	return nil, failed
 }
 
-// streamError has the fields of net/http's own, which converts itself to any such type.
-type streamError struct {
-	StreamID, Code uint32
-	Cause          error
-}
-
-func (streamError) Error() string { return "stream error" }
-
-// isTurnedAway reports whether an HTTP/2 instance has vouched that it did not act on
-// a request (RFC 9113, section 8.7). net/http exports no value for a GOAWAY that came
-// before the request, or crossed with it.
-func isTurnedAway(err error) bool {
-	const refusedStream = 7
-	if reset, ok := errors.AsType[streamError](err); ok {
-		return reset.Code == refusedStream
-	}
-	return err.Error() == "http2: client conn not usable" || strings.HasSuffix(err.Error(), "graceful shutdown GOAWAY")
-}
-
 // link returns a connection to the current instance that is ready for req.
 func (x *exchange) link(req *http.Request) (l *link, reused bool, err error) {
 	in, now := x.instance, time.Now()
 	// Over TLS the client's version is kept: gRPC needs HTTP/2, and WebSocket HTTP/1.
 	wantH2 := in.speaksH2C() || in.protocol == registry.HTTPS && req.ProtoMajor == 2
-	if wantH2 {
-		if l := in.http2.take(now, x.replayable); l != nil {
+	dial := func() (*link, error) {
+		l, err := x.dialLink(req.Context(), wantH2)
+		if err == nil && wantH2 {
+			if in.declinedH2.Store(!l.http2); l.http2 {
+				in.http2.add(l)
+			}
+		}
+		return l, err
+	}
+	if wantH2 && !in.declinedH2.Load() {
+		if !x.replayable {
+			in.http2.closeIdle(now.Add(-freshFor))
+		}
+		return in.http2.take(req.Context(), dial)
+	}
+	for l, ok := in.http1.take(now, x.replayable); ok; l, ok = in.http1.take(now, x.replayable) {
+		if l.Peek() == socket.Quiet && l.client.Reserve() == nil {
 			return l, true, nil
 		}
+		l.Close()
 	}
-	if !wantH2 || in.declinedH2.Load() {
-		for l, ok := in.http1.take(now, x.replayable); ok; l, ok = in.http1.take(now, x.replayable) {
-			if l.Peek() == socket.Quiet && l.client.Reserve() == nil {
-				return l, true, nil
-			}
-			l.Close()
-		}
-	}
-	if l, err = x.dialLink(req.Context(), wantH2); err != nil {
-		return nil, false, err
-	}
-	if wantH2 {
-		in.declinedH2.Store(!l.http2)
-	}
-	if l.http2 {
-		in.http2.add(l)
-	}
-	return l, false, nil
+	l, err = dial()
+	return l, false, err
 }
 
 // release ends a request's use of a connection.
@@ -156,29 +135,4 @@ func addressTo(out *http.Request, in *instance, l *link) *http.Request {
 		out.Header.Del("Connection")
 	}
 	return out
-}
-
-// responseBody gives the connection back when the response is done with.
-type responseBody struct {
-	io.ReadCloser
-	x    *exchange
-	from *instance
-	link *link
-}
-
-func (b *responseBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if err != nil && err != io.EOF && !errors.Is(err, context.Canceled) {
-		b.x.outcome.cut = true
-	}
-	return n, err
-}
-
-func (b *responseBody) Close() error {
-	err := b.ReadCloser.Close()
-	if b.link != nil {
-		b.from.release(b.link)
-		b.link = nil
-	}
-	return err
 }

@@ -47,9 +47,21 @@ type work struct {
 
 var spareWork = sync.Pool{New: func() any { return new(work) }}
 
-// NewClient wraps a connection.
-func NewClient(conn *socket.Conn, watch Watch) *Client {
-	return &Client{conn: conn, lookout: lookout{Watch: watch, conn: conn}}
+// NewClient wraps a connection, of which up to a buffer may already have been read.
+func NewClient(conn *socket.Conn, unread []byte, watch Watch) *Client {
+	c := &Client{conn: conn, lookout: lookout{Watch: watch, conn: conn}}
+	if len(unread) > 0 {
+		in := socket.NewBuffer()
+		c.begin(in, copy(in[:], unread))
+	}
+	return c
+}
+
+// begin takes charge of a buffer that holds n bytes from the client.
+func (c *Client) begin(in *socket.Buffer, n int) {
+	c.work = spareWork.Get().(*work)
+	c.in = in
+	c.resume(in[:n])
 }
 
 // Expect sets the read deadline for the next request, to within a second. A busy
@@ -69,9 +81,7 @@ func (c *Client) Next() (*Request, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.work = spareWork.Get().(*work)
-		c.in = in
-		c.resume(in[:n])
+		c.begin(in, n)
 	}
 	if err := c.gather(); err != nil {
 		return nil, err

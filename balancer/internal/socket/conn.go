@@ -8,12 +8,13 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 )
 
-// Conn is a TCP connection. One goroutine may read while another writes, but
-// unlike net.Conn it does not take two readers or two writers at once.
+// Conn is a TCP connection. One goroutine may read while others write, but
+// unlike net.Conn it does not take two readers at once.
 type Conn struct {
 	net.Conn
 	tcp *net.TCPConn
@@ -25,6 +26,12 @@ type Conn struct {
 	receive, send func(fd uintptr) bool
 	borrowed      *Buffer // taken by receive for Await
 	streak        int     // reads since the last that had to wait
+
+	writing sync.Mutex // held for the length of a Write
+	sending sync.Mutex // guards reset, and is held only around calls that do not wait
+	// reset says that a write met a reset. The kernel tells of that once, and then
+	// gives a reader what looks like a plain end.
+	reset bool
 }
 
 type transfer struct {
@@ -93,9 +100,19 @@ func (c *Conn) finishRead() (int, error) {
 	case c.in.err != nil:
 		return 0, c.in.err
 	case c.in.n == 0:
-		return 0, io.EOF
+		return 0, c.end()
 	}
 	return c.in.n, nil
+}
+
+// end is the error of a read that found nothing more.
+func (c *Conn) end() error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if c.reset {
+		return c.failure("read", syscall.ECONNRESET)
+	}
+	return io.EOF
 }
 
 // tryReceive reports whether the read is over. If not, it is called again when the
@@ -143,6 +160,8 @@ func (c *Conn) mustWait(errno syscall.Errno) bool {
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
 	c.out = transfer{buf: p}
 	err := c.raw.Write(c.send)
 	c.out.buf = nil
@@ -153,12 +172,15 @@ func (c *Conn) Write(p []byte) (int, error) {
 }
 
 func (c *Conn) trySend(fd uintptr) bool {
+	c.sending.Lock()
+	defer c.sending.Unlock()
 	for c.out.n < len(c.out.buf) && c.out.err == nil {
 		n, errno := send(fd, c.out.buf[c.out.n:])
 		if errno == syscall.EAGAIN {
 			return false
 		}
 		c.out.n, c.out.err = c.out.n+max(n, 0), c.failure("write", errno)
+		c.reset = c.reset || errno == syscall.ECONNRESET
 	}
 	return true
 }
