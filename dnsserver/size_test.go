@@ -53,6 +53,23 @@ func TestLargeAnswers(t *testing.T) {
 	})
 }
 
+func TestCutListReachesEveryPortOfOneAddress(t *testing.T) {
+	instances := fleet(20)
+	for i := range instances {
+		instances[i].Addr = netip.AddrPortFrom(instances[0].Addr.Addr(), uint16(8000+i))
+	}
+	s, ports := newServer(Options{}, catalogOf(services{"orders": instances})), map[uint16]bool{}
+	for range 100 {
+		response, _ := s.handlePacket(nil, pack(t, question("orders.zk.local", dns.TypeSRV)), local)
+		for _, record := range unpack(t, response).Answer {
+			ports[record.(*dns.SRV).Port] = true
+		}
+	}
+	if len(ports) != len(instances) {
+		t.Errorf("only the ports %v were listed", ports)
+	}
+}
+
 func TestStrangersGetSmallDatagrams(t *testing.T) {
 	s := newServer(Options{}, catalogOf(services{"huge": fleet(5000)}))
 	request := pack(t, question("all.huge.zk.local", dns.TypeA).SetEdns0(65535, false))

@@ -73,8 +73,9 @@ func (s *serviceSet) write(r *reply) {
 		return
 	}
 	start := rand.IntN(len(s.entries))
-	for s.entries[start].repeat {
-		start-- // keep a target's records together, so that its glue comes once
+	head := start // the first record of that target, whose glue must not come twice
+	for s.entries[head].repeat {
+		head--
 	}
 	at := len(r.buf)
 	for i := range s.entries {
@@ -87,8 +88,9 @@ func (s *serviceSet) write(r *reply) {
 		r.answers++
 	}
 	for i := range r.answers {
-		entry := &s.entries[(start+i)%len(s.entries)]
-		if !entry.repeat && !entry.writeGlue(r, at) {
+		place := (start + i) % len(s.entries)
+		entry := &s.entries[place]
+		if newTarget := i == 0 || !entry.repeat && place != head; newTarget && !entry.writeGlue(r, at) {
 			return
 		}
 		at += len(entry.record)
