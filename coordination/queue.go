@@ -88,6 +88,11 @@ func (q Queue) line(dir session.Node, err error) ([]string, error) {
 	if err != nil {
 		return nil, ignore(err, session.ErrNoNode)
 	}
+	// What has been stored here since we joined keeps nobody out, and is no reason to give up.
+	dir.Children = slices.DeleteFunc(dir.Children, func(name string) bool {
+		found := useByChild(name)
+		return found == useDirectory || found == useCounter
+	})
 	if err := checkDirectory(q.Path, dir.Children, q.Recipe.use); err != nil {
 		return nil, err
 	}

@@ -186,3 +186,19 @@ func TestEachRecipeRefusesThePathsOfTheOthers(t *testing.T) {
 	w.Put("/config", "colour=blue")
 	wantErr(t, coordination.Barrier{Path: "/config"}.Remove(ctx, p.s), coordination.ErrOtherRecipe)
 }
+
+func TestAWaiterOutlastsANodeThatIsPutInItsPath(t *testing.T) {
+	w := newWorld(t)
+	holder, waiter := w.party().lock(t), w.party()
+	took := async(func() error {
+		hold, err := mutex.Acquire(t.Context(), waiter.client, "", forever)
+		if err != nil {
+			return err
+		}
+		return hold.Release(t.Context())
+	})
+	w.awaitChildren(mutex.Path, 2)
+	w.Put(mutex.Path+"/0runs", "")
+	wantErr(t, holder.Release(t.Context()), nil)
+	wantErr(t, receive(t, took), nil)
+}

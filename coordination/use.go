@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	pathpkg "path"
 	"regexp"
 	"slices"
 
@@ -70,7 +71,7 @@ func useByData(node session.Node) use {
 		return unused
 	case string(node.Data) == idMark:
 		return useIDs
-	case string(node.Data) == barrierMark, notAddress == nil:
+	case string(node.Data) == barrierMark, notAddress == nil && len(node.Data) != 4: // a count can spell "00::"
 		return useBarrier
 	case len(node.Data) == 4, len(node.Data) == 8:
 		return useCounter
@@ -100,6 +101,8 @@ func checkDirectory(path string, children []string, want use) error {
 func checkBeforeJoining(ctx context.Context, s *session.Session, path string, want use) error {
 	dir, err := list(ctx, s, path)
 	if err == nil {
+		// A counter may be guarded by a lock on its own path.
+		dir.Children = slices.DeleteFunc(dir.Children, func(name string) bool { return useByChild(name) == useCounter })
 		err = checkDirectory(path, dir.Children, want)
 	}
 	if err != nil || dir.DataLength == 0 || len(dir.Children) > 0 {
@@ -111,6 +114,35 @@ func checkBeforeJoining(ctx context.Context, s *session.Session, path string, wa
 		return checkData(path, node, want)
 	}
 	return ignore(err, session.ErrNoNode)
+}
+
+// MayVanish reports whether path looks like a lock's directory or one of its parents:
+// it has no data, has had children, and nothing below it lasts. Those are containers,
+// which no Stat shows, and the server removes them whatever has been stored there.
+func MayVanish(ctx context.Context, s *session.Session, path string) (bool, error) {
+	dir, err := list(ctx, s, path)
+	if err != nil || dir.EphemeralOwner != 0 {
+		return false, err
+	}
+	return onlyTransient(ctx, s, path, dir)
+}
+
+func onlyTransient(ctx context.Context, s *session.Session, path string, dir session.Node) (bool, error) {
+	if dir.EphemeralOwner == 0 && (dir.DataLength > 0 || dir.Cversion == 0) {
+		return false, nil
+	}
+	for _, name := range dir.Children {
+		child := pathpkg.Join(path, name)
+		below, err := list(ctx, s, child)
+		transient := errors.Is(err, session.ErrNoNode)
+		if err == nil {
+			transient, err = onlyTransient(ctx, s, child, below)
+		}
+		if !transient {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // claim makes path a persistent node that serves as mark says, unless it serves

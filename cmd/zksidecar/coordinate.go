@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -53,11 +54,15 @@ func withSession(c *cli.Context, act func(context.Context, *connection) error) e
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	conn, err := connectBy(ctx, c, timeoutFromNow(c))
-	if err != nil {
-		return err
+	if err == nil {
+		defer conn.close()
+		err = act(ctx, conn)
 	}
-	defer conn.close()
-	return recipeStatus(act(ctx, conn))
+	cutShort := err != nil && ctx.Err() != nil && (conn == nil || errors.Is(err, context.Canceled)) && !errors.Is(err, coordination.ErrUnknownOutcome)
+	if cutShort && strings.HasPrefix(context.Cause(ctx).Error(), os.Interrupt.String()) {
+		return errCtrlC
+	}
+	return recipeStatus(err)
 }
 
 // pathFunc is the body of a command that works on one path.

@@ -4,8 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/internal/process"
 )
 
 const (
@@ -20,6 +23,10 @@ type exitError struct {
 }
 
 func (e *exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.status, e.err) }
+
+// errCtrlC ends the program by the SIGINT that it has caught. A shell goes on with its
+// script after a command that merely exits, with whatever status.
+var errCtrlC = &exitError{status: process.Interrupted{Signal: syscall.SIGINT}.Status()}
 
 // exitWith passes on a status, such as that of a wrapped command.
 func exitWith(status int, err error) error {

@@ -3,11 +3,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/internal/process"
 )
 
 // version is set by the linker for a release.
@@ -82,7 +85,11 @@ func prepare(commands []*cli.Command) {
 
 func execute(args []string) int {
 	app := newApp()
-	status, message := exitStatus(app.Run(flagsFirst(app, args)))
+	err := app.Run(flagsFirst(app, args))
+	if errors.Is(err, errCtrlC) {
+		process.DieOfInterrupt()
+	}
+	status, message := exitStatus(err)
 	if message != "" {
 		fmt.Fprintln(os.Stderr, "zksidecar:", printable(message))
 	}

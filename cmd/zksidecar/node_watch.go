@@ -155,6 +155,12 @@ func (w nodeWatch) runCommand(ctx context.Context, seen coordination.Observation
 func replaceFile(name string, data []byte) (err error) {
 	if target, err := filepath.EvalSymlinks(name); err == nil {
 		name = target
+	} else if target, unread := os.Readlink(name); unread == nil && errors.Is(err, fs.ErrNotExist) {
+		if !filepath.IsAbs(target) {
+			dir, _ := filepath.EvalSymlinks(filepath.Dir(name)) // it holds the link, so it is there
+			target = filepath.Join(dir, target)
+		}
+		return replaceFile(target, data) // a link to a file that is yet to be made
 	}
 	old, err := os.Stat(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -168,7 +174,11 @@ func replaceFile(name string, data []byte) (err error) {
 	_, err = temp.Write(data)
 	if old != nil {
 		owner := old.Sys().(*syscall.Stat_t)
-		err = errors.Join(err, temp.Chown(int(owner.Uid), int(owner.Gid)), temp.Chmod(old.Mode().Perm()))
+		if err := temp.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
+			temp.Close()
+			return fmt.Errorf("cannot replace %s and keep its owner %d:%d (%w); give it to this user", name, owner.Uid, owner.Gid, errors.Unwrap(err))
+		}
+		err = errors.Join(err, temp.Chmod(old.Mode().Perm()))
 	}
 	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
 		return fmt.Errorf("replacing %s: %w", name, err)

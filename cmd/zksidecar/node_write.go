@@ -65,6 +65,12 @@ func setNode(c *cli.Context) error {
 		if err != nil {
 			return err
 		}
+		if version == session.AnyVersion && len(data) > 0 {
+			// If the node cannot be read, the write says why or is allowed.
+			if vanishes, _ := coordination.MayVanish(ctx, conn.session, path); vanishes {
+				return fmt.Errorf("%s looks like a lock's directory, which ZooKeeper removes with its data; use another path, or give --if-version to write there anyway", path)
+			}
+		}
 		for {
 			err := coordination.Set(ctx, conn.session, path, data, version)
 			if !errors.Is(err, session.ErrNoNode) || !c.Bool("create") {

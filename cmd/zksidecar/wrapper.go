@@ -37,7 +37,7 @@ type wrapper struct {
 
 // wrapperAction is the action of a command that takes PATH -- COMMAND.
 func wrapperAction(act func(*cli.Context, *wrapper) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
+	return func(c *cli.Context) (err error) {
 		args, command := splitArgs(c)
 		if len(args) != 1 || len(command) == 0 {
 			return wrongArguments(c)
@@ -46,6 +46,11 @@ func wrapperAction(act func(*cli.Context, *wrapper) error) cli.ActionFunc {
 			return err
 		}
 		w := &wrapper{Attendant: process.NewAttendant(deadmanName), path: args[0], command: command, deadline: timeoutFromNow(c)}
+		defer func() {
+			if status, message := exitStatus(err); w.GotCtrlC && status == errCtrlC.status && message == "" {
+				err = errCtrlC
+			}
+		}()
 		if err := w.Await(c.Context, func(ctx context.Context) (err error) {
 			w.connection, err = connectBy(ctx, c, w.deadline)
 			return err

@@ -52,6 +52,8 @@ type Attendant struct {
 	deadman []string
 	// Dismissed is set once SIGINT, SIGTERM or SIGQUIT has been passed on.
 	Dismissed bool
+	// GotCtrlC is set once SIGINT has been caught.
+	GotCtrlC bool
 }
 
 // NewAttendant returns an Attendant. deadman are the arguments with which this
@@ -85,7 +87,7 @@ func (a *Attendant) Await(ctx context.Context, wait func(context.Context) error)
 			if !slices.Contains(endingSignals, sig) {
 				continue
 			}
-			if interrupted != nil {
+			if a.GotCtrlC = a.GotCtrlC || sig == os.Interrupt; interrupted != nil {
 				return interrupted
 			}
 			interrupted = Interrupted{sig.(syscall.Signal)}
@@ -152,7 +154,7 @@ func (a *Attendant) forward(child *Child, sig syscall.Signal) {
 	child.SignalGroup(sig)
 	// To a daemon, SIGHUP means "reload".
 	if sig != syscall.SIGHUP && slices.Contains(endingSignals, os.Signal(sig)) {
-		a.Dismissed = true
+		a.Dismissed, a.GotCtrlC = true, a.GotCtrlC || sig == syscall.SIGINT
 		child.SignalGroup(syscall.SIGCONT)
 	}
 }
@@ -161,4 +163,15 @@ func stopBy(child *Child, kill time.Time) int {
 	ctx, cancel := context.WithDeadline(context.Background(), kill)
 	defer cancel()
 	return child.Stop(ctx, syscall.SIGTERM)
+}
+
+// DieOfInterrupt ends this process by SIGINT. It returns if that cannot be.
+func DieOfInterrupt() {
+	if os.Getpid() == 1 {
+		return // the kernel would drop the signal
+	}
+	signal.Reset(os.Interrupt)
+	if syscall.Kill(os.Getpid(), syscall.SIGINT) == nil {
+		time.Sleep(time.Second) // another thread takes it
+	}
 }

@@ -72,11 +72,30 @@ func TestTheCommandCanReadTheTerminalAndThenTheCallerCan(t *testing.T) {
 
 func TestCtrlCEndsTheCommandAndFreesTheLock(t *testing.T) {
 	zk := ownChroot(t)
-	c := startConsole(t, zk, `"$1" lock /l -- sh -c 'echo up; exec sleep 60'; echo status $?; read end`)
+	c := startConsole(t, zk, `trap : INT; "$1" lock /l -- sh -c 'echo up; exec sleep 60'; echo status $?; read end`)
 	c.answer("up", "\x03")
 	c.answer("status 130", "")
 	if nodes := zktest.Observe(t, zk).Children("/l"); len(nodes) > 0 {
 		t.Errorf("left %v", nodes)
+	}
+}
+
+// bash takes a command that exits after Ctrl-C to have dealt with it, and goes on.
+func TestCtrlCEndsTheCallingScriptToo(t *testing.T) {
+	for _, step := range []string{"lock /free -- sleep 60", "lock /l -- true", "barrier wait /gate"} {
+		t.Run(step, func(t *testing.T) {
+			zk := ownChroot(t)
+			startScript(t, zk, "lock", "echo up; sleep 60").AwaitOutput("up")
+			rig.Output(t, rig.Binary(t), "barrier", "set", "/gate", "--zk", zk)
+			addr, chroot, _ := strings.Cut(zk, "/")
+			relay := zktest.NewRelay(t, addr)
+			c := startConsole(t, relay.Addr+"/"+chroot, `trap : INT; bash -c '"$0" `+step+`; echo next step' "$1"; echo status $?; read end`)
+			zktest.Eventually(t, "it is under way", func() bool { return len(relay.Traffic().Requests) > 0 })
+			c.answer("", "\x03")
+			if c.answer("status ", ""); strings.Contains(c.screen, "next step") {
+				t.Errorf("the screen has %q", c.screen)
+			}
+		})
 	}
 }
 
