@@ -1,6 +1,7 @@
 package balancer_test
 
 import (
+	"context"
 	"net"
 	"strings"
 	"syscall"
@@ -8,8 +9,11 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -24,16 +28,43 @@ func deafen(t *testing.T, socket syscall.Conn) {
 	}))
 }
 
+// host is a listener that can vanish, together with its connections.
+type host struct {
+	net.Listener
+	t        *testing.T
+	accepted chan net.Conn
+}
+
+func listenOnHost(t *testing.T) host {
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // which takes no filter
+	listener, err := config.Listen(t.Context(), "tcp", anyPort.String())
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	return host{listener, t, make(chan net.Conn, 100)}
+}
+
+func (h host) Accept() (net.Conn, error) {
+	conn, err := h.Listener.Accept()
+	if err == nil {
+		h.accepted <- conn
+	}
+	return conn, err
+}
+
+func (h host) vanish() {
+	deafen(h.t, h.Listener.(syscall.Conn))
+	for len(h.accepted) > 0 {
+		deafen(h.t, (<-h.accepted).(syscall.Conn))
+	}
+}
+
 func shortConnectTimeout(o *balancer.Options) { o.ConnectTimeout = 300 * time.Millisecond }
 
 func TestBlackholeCostsOneConnectTimeout(t *testing.T) {
 	onBothPaths(t, func(t *testing.T, r *rig) {
-		var config net.ListenConfig
-		config.SetMultipathTCP(false) // which takes no filter
-		listener, err := config.Listen(t.Context(), "tcp", anyPort.String())
-		must(t, err)
-		defer listener.Close()
-		deafen(t, listener.(*net.TCPListener))
+		listener := listenOnHost(t)
+		listener.vanish()
 		dead := favoured(endpointAt(listener.Addr(), registry.HTTP))
 		r.publish("orders", dead, serve(t, echoBody).Endpoint)
 
@@ -68,4 +99,23 @@ func TestBlackholeOnAPooledConnection(t *testing.T) {
 			}
 		}
 	}, shortConnectTimeout)
+}
+
+// Every call gives up before the balancer would, so none is there to see it fail.
+func TestBlackholeIsEjectedUnderCallsWithShortDeadlines(t *testing.T) {
+	t.Parallel()
+	r, dying := start(t, shortConnectTimeout), listenOnHost(t)
+	server := grpc.NewServer(handling(func(stream grpc.ServerStream) error { return stream.SendMsg(wrapperspb.Bool(true)) }))
+	go func() { _ = server.Serve(dying) }()
+	t.Cleanup(server.Stop)
+	r.publish("orders", endpointAt(dying.Addr(), registry.GRPC))
+	conn := r.dialGRPC()
+	call := func(within time.Duration) error {
+		ctx, cancel := context.WithTimeout(t.Context(), within)
+		defer cancel()
+		return conn.Invoke(ctx, "/a/B", wrapperspb.Bool(true), new(wrapperspb.BoolValue))
+	}
+	must(t, call(patience))
+	dying.vanish()
+	zktest.Eventually(t, "it is ejected", func() bool { return call(100*time.Millisecond) != nil && r.metric("ejections_total") > 0 })
 }

@@ -115,6 +115,9 @@ func (c *call) run(ctx context.Context, try func() *failure) error {
 			return nil
 		}
 		if err := ctx.Err(); err != nil {
+			if errors.Is(failed.err, context.DeadlineExceeded) || errors.Is(failed.err, errSlowHandshake) {
+				c.eject(time.Now(), failed.err) // a dial has outlasted the client, and timed out
+			}
 			return err
 		}
 		if own, ok := errors.AsType[*refusal](failed.err); ok {

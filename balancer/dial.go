@@ -45,7 +45,7 @@ type link struct {
 	*socket.Conn
 	client *http.ClientConn
 	http2  bool
-	closed <-chan struct{}
+	stream *stream
 }
 
 func (l *link) Close() error {
@@ -72,7 +72,7 @@ func (c *call) dialLink(ctx context.Context, offerH2 bool) (*link, error) {
 		wire, l.http2 = secure, secure.ConnectionState().NegotiatedProtocol == "h2"
 	}
 	stream := newStream(wire)
-	l.closed = stream.closed
+	l.stream = stream
 
 	transport := &http.Transport{
 		DialContext:            func(context.Context, string, string) (net.Conn, error) { return stream, nil },
@@ -90,8 +90,8 @@ func (c *call) dialLink(ctx context.Context, offerH2 bool) (*link, error) {
 	if !l.http2 {
 		return l, nil
 	}
-	// Until it knows the instance's limit on streams net/http assumes 100, and requests
-	// that were let in over the true limit would wait for each other for ever.
+	// Until it knows the instance's limit on streams net/http assumes 100, and the
+	// requests over the true limit would be refused.
 	select {
 	case <-stream.settled:
 		return l, nil

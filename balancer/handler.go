@@ -187,6 +187,7 @@ func (x *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	x.outcome.status = http.StatusSwitchingProtocols
+	x.conn.upgraded.Store(true)
 	x.stopCutting = context.AfterFunc(x.conn.ctx, x.conn.Reset)
 	return x.conn, buffered, nil
 }

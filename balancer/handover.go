@@ -64,10 +64,11 @@ type handedConn struct {
 	unread  []byte
 	release func()
 
-	used    atomic.Bool // a request has reached the handler
-	serving atomic.Bool // a request's head has been read, and its response is not done
-	midHead atomic.Bool // part of a request's head has been read
-	midBody atomic.Bool // the last request was answered before its body had ended
+	used     atomic.Bool // a request has reached the handler
+	serving  atomic.Bool // a request's head has been read, and its response is not done
+	midHead  atomic.Bool // part of a request's head has been read
+	midBody  atomic.Bool // the last request was answered before its body had ended
+	upgraded atomic.Bool
 }
 
 type handedConnKey struct{}
@@ -122,6 +123,7 @@ func (c *handedConn) Close() error {
 	case !c.serving.Load():
 	case c.ctx.Err() != nil:
 		c.Reset() // or a response that ends with its connection would look whole
+	case c.upgraded.Load(): // a client that only sends has to learn that nobody listens
 	case c.midBody.Load() || c.Peek() == socket.HasData:
 		c.Linger()
 	}

@@ -17,7 +17,7 @@ type sharedPool struct {
 
 type dialing struct {
 	done chan struct{}
-	err  error // set before done is closed, if the fault is the instance's
+	err  error // set before done is closed
 }
 
 type sharedLink struct {
@@ -26,20 +26,26 @@ type sharedLink struct {
 	idleSince time.Time
 }
 
-// take returns a connection with room reserved for one request. If there is none, one
-// caller dials and the others wait, so that a burst does not open a connection for each.
-func (p *sharedPool) take(ctx context.Context, dial func() (*link, error)) (l *link, reused bool, err error) {
+// hasRoom counts by itself, because requests that net/http has reserved room for wait
+// for each other for ever if the instance then lowers its limit.
+func (l *sharedLink) hasRoom() bool {
+	free := l.client.Available()
+	return free > 0 && l.users < free+l.client.InFlight()
+}
+
+// take returns a connection that has room for one request, and whose host has not been
+// silent for so long. If there is none, one caller dials and the others wait, so that a
+// burst does not open a connection for each.
+func (p *sharedPool) take(ctx context.Context, silence time.Duration, dial func() (*link, error)) (l *link, reused bool, err error) {
 	for {
-		l, d, first := p.reserve()
+		l, d, first := p.reserve(silence)
 		if l != nil {
 			return l, true, nil
 		}
 		if first {
-			if l, err = dial(); ctx.Err() == nil {
-				d.err = err
-			}
+			l, d.err = dial()
 			p.endDialing()
-			return l, false, err
+			return l, false, d.err
 		}
 		select {
 		case <-d.done:
@@ -53,11 +59,11 @@ func (p *sharedPool) take(ctx context.Context, dial func() (*link, error)) (l *l
 }
 
 // reserve returns a connection, or else the dialing, and whether that is the caller's to do.
-func (p *sharedPool) reserve() (_ *link, _ *dialing, first bool) {
+func (p *sharedPool) reserve(silence time.Duration) (_ *link, _ *dialing, first bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, l := range p.links {
-		if l.client.Reserve() == nil {
+		if l.hasRoom() && !isUnheard(l.Conn, silence) {
 			l.users++
 			return l.link, nil, false
 		}
@@ -77,7 +83,6 @@ func (p *sharedPool) endDialing() {
 
 // add shares a new connection, which its maker is using.
 func (p *sharedPool) add(l *link) {
-	_ = l.client.Reserve() // if there is no room even for one, the request finds out
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.links = append(p.links, &sharedLink{link: l, users: 1})

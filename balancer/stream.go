@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -11,7 +12,9 @@ import (
 // that net/http takes it for the plain stream that it is told it is.
 type stream struct {
 	duplex
-	closed chan struct{}
+	// upgraded says that HTTP is over, so that no answer is still to come.
+	upgraded atomic.Bool
+	closed   chan struct{}
 	// settled is closed once an HTTP/2 instance's limits are in force.
 	settled           chan struct{}
 	closing, settling sync.Once
@@ -36,7 +39,7 @@ func (s *stream) Write(p []byte) (int, error) {
 		s.settling.Do(func() { close(s.settled) })
 	}
 	n, err := s.duplex.Write(p)
-	if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+	if (errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)) && !s.upgraded.Load() {
 		return len(p), nil
 	}
 	return n, err

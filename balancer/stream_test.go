@@ -2,10 +2,12 @@ package balancer_test
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"runtime"
 	"strconv"
 	"testing"
@@ -224,6 +226,17 @@ func TestUpgradedConnectionCarriesItsFirstMessageAndAHalfClose(t *testing.T) {
 			}
 			w.Close()
 		}
+	}
+}
+
+func TestUpgradedClientThatOnlySendsLearnsOfTheEnd(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.publish("orders", answering(t, "HTTP/1.1 101 Switching Protocols\nConnection: Upgrade\nUpgrade: websocket\n\n"))
+	w := r.dial().send("GET /orders HTTP/1.1\nHost: localhost\nConnection: Upgrade\nUpgrade: websocket\n\n")
+	w.reply().is(t, 101, "")
+	if n, err := io.Copy(w, noise(256<<20)); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("it sent %d bytes, and got the error %v", n, err)
 	}
 }
 

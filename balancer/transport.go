@@ -2,7 +2,6 @@ package balancer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
@@ -56,6 +55,7 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 	case err != nil:
 		cancel(err) // which also ends a response that came too late
 	case res.StatusCode == http.StatusSwitchingProtocols && !l.http2:
+		l.stream.upgraded.Store(true)
 		context.AfterFunc(ctx, func() { l.Close() }) // ReverseProxy leaves it open if it refuses the switch
 		return res, nil
 	default:
@@ -66,7 +66,7 @@ func (x *exchange) try(req *http.Request) (*http.Response, *failure) {
 		return res, nil
 	}
 
-	if !l.http2 || errors.Is(err, errUnheard) {
+	if !l.http2 {
 		l.Close()
 	}
 	in.release(l)
@@ -85,7 +85,11 @@ func (x *exchange) link(req *http.Request) (l *link, reused bool, err error) {
 	// Over TLS the client's version is kept: gRPC needs HTTP/2, and WebSocket HTTP/1.
 	wantH2 := in.speaksH2C() || in.protocol == registry.HTTPS && req.ProtoMajor == 2
 	dial := func() (*link, error) {
-		l, err := x.dialLink(req.Context(), wantH2)
+		ctx := req.Context()
+		if wantH2 {
+			ctx = x.conn.ctx // others may be waiting for it
+		}
+		l, err := x.dialLink(ctx, wantH2)
 		if err == nil && wantH2 {
 			if in.declinedH2.Store(!l.http2); l.http2 {
 				in.http2.add(l)
@@ -97,7 +101,7 @@ func (x *exchange) link(req *http.Request) (l *link, reused bool, err error) {
 		if !x.replayable {
 			in.http2.closeIdle(now.Add(-freshFor))
 		}
-		return in.http2.take(req.Context(), dial)
+		return in.http2.take(req.Context(), x.b.opts.ConnectTimeout, dial)
 	}
 	for l, ok := in.http1.take(now, x.replayable); ok; l, ok = in.http1.take(now, x.replayable) {
 		if l.Peek() == socket.Quiet && l.client.Reserve() == nil {

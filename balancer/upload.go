@@ -66,7 +66,7 @@ func (u *upload) take(p []byte, t *tryBody) (int, error) {
 			u.arriving = nil
 		case <-t.closed:
 			return 0, errTryOver
-		case <-t.link.closed:
+		case <-t.link.stream.closed:
 			return 0, errTryOver
 		}
 	}
