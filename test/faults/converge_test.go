@@ -41,7 +41,7 @@ func TestConverge(t *testing.T) {
 	}
 	for i, after := range w.usage(survivors) {
 		t.Logf("before the mix %+v, after it %+v", before[i], after)
-		if after.goroutines > before[i].goroutines+3 || after.descriptors > before[i].descriptors+3 || after.liveBytes > before[i].liveBytes+8<<20 {
+		if after.goroutines > before[i].goroutines+3 || after.descriptors > before[i].descriptors+3 || after.liveBytes > before[i].liveBytes+4<<20 {
 			t.Errorf("sidecar %d has grown from %+v to %+v", i, before[i], after)
 		}
 	}
@@ -124,7 +124,7 @@ func (w *world) mix(random *rand.Rand) {
 
 type usage struct{ goroutines, descriptors, liveBytes int }
 
-// usage takes the least that each sidecar uses over a second at rest.
+// usage is what each sidecar uses at rest.
 func (w *world) usage(hosts []*host) []usage {
 	least := make([]usage, len(hosts))
 	w.load.without(func() {
@@ -136,21 +136,27 @@ func (w *world) usage(hosts []*host) []usage {
 			}
 		}
 		w.settled()
-		for round := range 20 {
-			for i, h := range hosts {
-				now := w.usageOf(h)
-				if round > 0 {
-					now = usage{min(now.goroutines, least[i].goroutines), min(now.descriptors, least[i].descriptors), min(now.liveBytes, least[i].liveBytes)}
-				}
-				least[i] = now
-			}
-			time.Sleep(50 * time.Millisecond)
+		for i, h := range hosts {
+			least[i] = w.leastUsage(h)
 		}
 	})
 	return least
 }
 
-func (w *world) usageOf(h *host) usage {
+// leastUsage watches for a second, and until the garbage of its own scrapes has caused
+// three collections. It takes two to free the buffers that a burst has left in pools.
+func (w *world) leastUsage(h *host) usage {
+	began := time.Now()
+	least, first := w.usageOf(h)
+	zktest.Eventually(w.t, "its garbage has been collected", func() bool {
+		now, collections := w.usageOf(h)
+		least = usage{min(now.goroutines, least.goroutines), min(now.descriptors, least.descriptors), min(now.liveBytes, least.liveBytes)}
+		return collections >= first+3 && time.Since(began) > time.Second
+	})
+	return least
+}
+
+func (w *world) usageOf(h *host) (_ usage, collections int) {
 	_, metrics := rig.Fetch(w.t, http.MethodGet, "http://"+h.Admin+"/metrics")
 	value := func(name string) int {
 		var v float64
@@ -160,5 +166,5 @@ func (w *world) usageOf(h *host) usage {
 		}
 		return int(v)
 	}
-	return usage{value("go_goroutines"), value("process_open_fds"), value("go_memstats_heap_alloc_bytes")}
+	return usage{value("go_goroutines"), value("process_open_fds"), value("go_memstats_heap_alloc_bytes")}, value("go_gc_duration_seconds_count")
 }
