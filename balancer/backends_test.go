@@ -151,6 +151,15 @@ func answering(t *testing.T, response string) discovery.Endpoint {
 	})
 }
 
+// refusingUploads answers 413 at the end of a request's head, and then reads on.
+func refusingUploads(t *testing.T) discovery.Endpoint {
+	return serveRaw(t, func(w *wire) {
+		if _, err := http.ReadRequest(w.in); err == nil {
+			_, _ = w.send("HTTP/1.1 413 Too Large\nContent-Length: 2\n\nno").rest()
+		}
+	})
+}
+
 // crashing takes each request, counts it, and closes without a word.
 func crashing(t *testing.T, got *atomic.Int32) discovery.Endpoint {
 	return serveRaw(t, func(w *wire) {

@@ -105,10 +105,8 @@ func TestBlackholeOnAPooledConnection(t *testing.T) {
 func TestBlackholeIsEjectedUnderCallsWithShortDeadlines(t *testing.T) {
 	t.Parallel()
 	r, dying := start(t, shortConnectTimeout), listenOnHost(t)
-	server := grpc.NewServer(handling(func(stream grpc.ServerStream) error { return stream.SendMsg(wrapperspb.Bool(true)) }))
-	go func() { _ = server.Serve(dying) }()
-	t.Cleanup(server.Stop)
-	r.publish("orders", endpointAt(dying.Addr(), registry.GRPC))
+	_, instance := serveGRPCOn(t, dying, handling(func(stream grpc.ServerStream) error { return stream.SendMsg(wrapperspb.Bool(true)) }))
+	r.publish("orders", instance)
 	conn := r.dialGRPC()
 	call := func(within time.Duration) error {
 		ctx, cancel := context.WithTimeout(t.Context(), within)

@@ -38,6 +38,10 @@ func handling(handle func(grpc.ServerStream) error) grpc.ServerOption {
 func serveGRPC(t *testing.T, opts ...grpc.ServerOption) (*health.Server, discovery.Endpoint) {
 	listener, err := net.Listen("tcp", anyPort.String())
 	must(t, err)
+	return serveGRPCOn(t, listener, opts...)
+}
+
+func serveGRPCOn(t *testing.T, listener net.Listener, opts ...grpc.ServerOption) (*health.Server, discovery.Endpoint) {
 	server, checks := grpc.NewServer(opts...), health.NewServer()
 	grpc_health_v1.RegisterHealthServer(server, checks)
 	go func() { _ = server.Serve(listener) }()

@@ -68,7 +68,7 @@ type handedConn struct {
 	serving  atomic.Bool // a request's head has been read, and its response is not done
 	midHead  atomic.Bool // part of a request's head has been read
 	midBody  atomic.Bool // the last request was answered before its body had ended
-	upgraded atomic.Bool
+	upgraded atomic.Bool // it has switched to another protocol
 }
 
 type handedConnKey struct{}

@@ -21,10 +21,6 @@ func isOverdue(err error) bool {
 	return errors.Is(err, errResponseTimeout) || errors.Is(err, errUnheard)
 }
 
-func isUnheard(conn *socket.Conn, silence time.Duration) bool {
-	return conn.Unheard(silence * 3 / 4) // the kernel's clock is coarse
-}
-
 // patience judges a try that has waited so long for a response on conn. It returns
 // an error to give up with, or else how long to wait before asking again.
 //
@@ -42,7 +38,7 @@ func (c *call) patience(conn *socket.Conn, waited time.Duration) (time.Duration,
 	switch {
 	case limit > 0 && waited >= limit:
 		return 0, errResponseTimeout
-	case waited >= silence && isUnheard(conn, silence):
+	case waited >= silence && conn.Unheard(silence):
 		return 0, errUnheard
 	case limit > 0:
 		return min(more, limit-waited), nil

@@ -63,7 +63,7 @@ func (p *sharedPool) reserve(silence time.Duration) (_ *link, _ *dialing, first 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, l := range p.links {
-		if l.hasRoom() && !isUnheard(l.Conn, silence) {
+		if l.hasRoom() && !l.Unheard(silence) {
 			l.users++
 			return l.link, nil, false
 		}

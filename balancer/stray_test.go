@@ -38,11 +38,7 @@ func TestLastResponseSurvivesUnreadBytes(t *testing.T) {
 // Python's and Java's clients read nothing until they have sent everything.
 func TestEarlyResponseReachesAClientThatSendsFirst(t *testing.T) {
 	onBothPaths(t, func(t *testing.T, r *rig) {
-		r.publish("orders", serveRaw(t, func(w *wire) {
-			if _, err := http.ReadRequest(w.in); err == nil {
-				_, _ = w.send("HTTP/1.1 413 Too Large\nContent-Length: 2\n\nno").rest()
-			}
-		}))
+		r.publish("orders", refusingUploads(t))
 		upload := func(target string) reply {
 			client := r.dial().send("PUT " + target + " HTTP/1.1\nHost: localhost\nContent-Length: 50000000\n\n")
 			_, err := io.Copy(client, noise(50_000_000))

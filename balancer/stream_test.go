@@ -154,11 +154,7 @@ func TestInterimResponsesPassOn(t *testing.T) {
 
 func TestEarlyResponseToAnUpload(t *testing.T) {
 	onBothPaths(t, func(t *testing.T, r *rig) {
-		r.publish("orders", serveRaw(t, func(w *wire) {
-			if _, err := http.ReadRequest(w.in); err == nil {
-				_, _ = w.send("HTTP/1.1 413 Too Large\nContent-Length: 2\n\nno").rest()
-			}
-		}))
+		r.publish("orders", refusingUploads(t))
 		r.dial().send("PUT /orders HTTP/1.1\nHost: localhost\nContent-Length: 99999999\n\nstart").reply().is(t, 413, "no")
 	})
 }

@@ -141,8 +141,7 @@ func (m *Member) clearIfEmpty(ctx context.Context) error {
 func (m *Member) list(ctx context.Context) ([]string, session.Stat, error) {
 	dir, err := list(ctx, m.s, m.barrier.Path)
 	slices.Sort(dir.Children)
-	members := slices.DeleteFunc(dir.Children, func(name string) bool { return name == readyName || useByChild(name) == useCounter })
-	return members, dir.Stat, ignore(err, session.ErrNoNode)
+	return without(withoutReceipts(dir.Children), readyName), dir.Stat, ignore(err, session.ErrNoNode)
 }
 
 func (m *Member) path(name string) string { return pathpkg.Join(m.barrier.Path, name) }

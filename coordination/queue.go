@@ -89,10 +89,7 @@ func (q Queue) line(dir session.Node, err error) ([]string, error) {
 		return nil, ignore(err, session.ErrNoNode)
 	}
 	// What has been stored here since we joined keeps nobody out, and is no reason to give up.
-	dir.Children = slices.DeleteFunc(dir.Children, func(name string) bool {
-		found := useByChild(name)
-		return found == useDirectory || found == useCounter
-	})
+	dir.Children = slices.DeleteFunc(withoutReceipts(dir.Children), func(name string) bool { return useByChild(name) == useDirectory })
 	if err := checkDirectory(q.Path, dir.Children, q.Recipe.use); err != nil {
 		return nil, err
 	}

@@ -56,6 +56,12 @@ func useByChild(name string) use {
 	return useDirectory
 }
 
+// withoutReceipts drops what a counter leaves in a listing, so that a counter may be
+// guarded by a recipe on its own path.
+func withoutReceipts(children []string) []string {
+	return slices.DeleteFunc(children, func(name string) bool { return useByChild(name) == useCounter })
+}
+
 // useByData tells what a node serves as from its data and its Stat.
 func useByData(node session.Node) use {
 	// Curator puts its host's address in a node for which it is given no data.
@@ -71,9 +77,11 @@ func useByData(node session.Node) use {
 		return unused
 	case string(node.Data) == idMark:
 		return useIDs
-	case string(node.Data) == barrierMark, notAddress == nil && len(node.Data) != 4: // a count can spell "00::"
+	case len(node.Data) == 4: // even if it spells an address, such as "00::"
+		return useCounter
+	case string(node.Data) == barrierMark, notAddress == nil:
 		return useBarrier
-	case len(node.Data) == 4, len(node.Data) == 8:
+	case len(node.Data) == 8:
 		return useCounter
 	default:
 		return useOther
@@ -101,8 +109,7 @@ func checkDirectory(path string, children []string, want use) error {
 func checkBeforeJoining(ctx context.Context, s *session.Session, path string, want use) error {
 	dir, err := list(ctx, s, path)
 	if err == nil {
-		// A counter may be guarded by a lock on its own path.
-		dir.Children = slices.DeleteFunc(dir.Children, func(name string) bool { return useByChild(name) == useCounter })
+		dir.Children = withoutReceipts(dir.Children)
 		err = checkDirectory(path, dir.Children, want)
 	}
 	if err != nil || dir.DataLength == 0 || len(dir.Children) > 0 {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -57,6 +58,11 @@ func connect(ctx context.Context, c *cli.Context) (*connection, error) {
 // can close its session before it exits.
 func untilInterrupted(c *cli.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(c.Context, os.Interrupt, syscall.SIGTERM)
+}
+
+// gotCtrlC reports whether Ctrl-C ended such a context. Its cause names the signal only in words.
+func gotCtrlC(ctx context.Context) bool {
+	return ctx.Err() != nil && strings.HasPrefix(context.Cause(ctx).Error(), os.Interrupt.String())
 }
 
 // sidecarFlags are the flags that sidecarClient reads, after a command's own.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -54,12 +53,15 @@ func withSession(c *cli.Context, act func(context.Context, *connection) error) e
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	conn, err := connectBy(ctx, c, timeoutFromNow(c))
-	if err == nil {
-		defer conn.close()
-		err = act(ctx, conn)
+	if err != nil {
+		if gotCtrlC(ctx) {
+			return errCtrlC
+		}
+		return err
 	}
-	cutShort := err != nil && ctx.Err() != nil && (conn == nil || errors.Is(err, context.Canceled)) && !errors.Is(err, coordination.ErrUnknownOutcome)
-	if cutShort && strings.HasPrefix(context.Cause(ctx).Error(), os.Interrupt.String()) {
+	defer conn.close()
+	err = act(ctx, conn)
+	if gotCtrlC(ctx) && errors.Is(err, context.Canceled) && !errors.Is(err, coordination.ErrUnknownOutcome) {
 		return errCtrlC
 	}
 	return recipeStatus(err)

@@ -87,7 +87,8 @@ func (a *Attendant) Await(ctx context.Context, wait func(context.Context) error)
 			if !slices.Contains(endingSignals, sig) {
 				continue
 			}
-			if a.GotCtrlC = a.GotCtrlC || sig == os.Interrupt; interrupted != nil {
+			a.GotCtrlC = a.GotCtrlC || sig == os.Interrupt
+			if interrupted != nil {
 				return interrupted
 			}
 			interrupted = Interrupted{sig.(syscall.Signal)}
@@ -154,7 +155,8 @@ func (a *Attendant) forward(child *Child, sig syscall.Signal) {
 	child.SignalGroup(sig)
 	// To a daemon, SIGHUP means "reload".
 	if sig != syscall.SIGHUP && slices.Contains(endingSignals, os.Signal(sig)) {
-		a.Dismissed, a.GotCtrlC = true, a.GotCtrlC || sig == syscall.SIGINT
+		a.Dismissed = true
+		a.GotCtrlC = a.GotCtrlC || sig == syscall.SIGINT
 		child.SignalGroup(syscall.SIGCONT)
 	}
 }

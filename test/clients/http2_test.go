@@ -15,7 +15,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -65,7 +64,7 @@ func TestOpenGRPCStreamLearnsOfItsEnd(t *testing.T) {
 	t.Parallel()
 	port := zktest.Addr(t)
 	s := openShop(t, "--upstream", "chat="+port)
-	listener, server := listenOnLoopback(t), grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
 		for {
 			var said wrapperspb.StringValue
 			if err := stream.RecvMsg(&said); err != nil || said.GetValue() == "bye" {
@@ -74,15 +73,9 @@ func TestOpenGRPCStreamLearnsOfItsEnd(t *testing.T) {
 			_ = stream.SendMsg(&said)
 		}
 	}))
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(server.Stop)
-	s.offer(t, "chat", "grpc", listener.Addr().String())
+	s.offerGRPC(t, "chat", server)
 
-	conn, err := grpc.NewClient("passthrough:///"+port, grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
+	conn := dialGRPC(t, port)
 	endedBy := func(end func(grpc.ClientStream)) codes.Code {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()

@@ -30,25 +30,36 @@ func listenOnLoopback(t *testing.T) net.Listener {
 	return listener
 }
 
+// offerGRPC starts a server, and has it registered.
+func (s shop) offerGRPC(t *testing.T, service string, server *grpc.Server) {
+	listener := listenOnLoopback(t)
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	s.offer(t, service, "grpc", listener.Addr().String())
+}
+
+func dialGRPC(t *testing.T, addr string) *grpc.ClientConn {
+	conn, err := grpc.NewClient("passthrough:///"+addr, grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
 func TestGRPCIsBalancedPerCall(t *testing.T) {
 	t.Parallel()
 	port := zktest.Addr(t)
 	s := openShop(t, "--upstream", "stock="+port)
 	// The two instances differ in what they say of the service "which".
 	for _, says := range []grpc_health_v1.HealthCheckResponse_ServingStatus{grpc_health_v1.HealthCheckResponse_SERVING, grpc_health_v1.HealthCheckResponse_NOT_SERVING} {
-		listener, server, checks := listenOnLoopback(t), grpc.NewServer(), health.NewServer()
+		server, checks := grpc.NewServer(), health.NewServer()
 		checks.SetServingStatus("which", says)
 		grpc_health_v1.RegisterHealthServer(server, checks)
-		go func() { _ = server.Serve(listener) }()
-		t.Cleanup(server.Stop)
-		s.offer(t, "stock", "grpc", listener.Addr().String())
+		s.offerGRPC(t, "stock", server)
 	}
 
-	conn, err := grpc.NewClient("passthrough:///"+port, grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
+	conn := dialGRPC(t, port)
 	seen := spread{}
 	for range 200 {
 		answer, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: "which"})

@@ -25,9 +25,10 @@ func send(fd uintptr, p []byte) (int, syscall.Errno) {
 func wakeMonitor() { _, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0) }
 
 // Unheard reports whether data has had to be sent again, and the peer's host has
-// acknowledged nothing for d. A peer that is only slow, to read or to answer, does
+// acknowledged nothing for about d. A peer that is only slow, to read or to answer, does
 // not count: its kernel still acknowledges.
 func (c *Conn) Unheard(d time.Duration) (unheard bool) {
+	d = d * 3 / 4                        // the kernel's clock is coarse
 	_ = c.raw.Control(func(fd uintptr) { // a closed connection fails by itself
 		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
 		unheard = err == nil && info.Retransmits > 0 && time.Duration(info.Last_ack_recv)*time.Millisecond >= d
