@@ -1,5 +1,5 @@
 // Package dubbowire is the dubbo:// protocol as a consumer speaks it: frames, calls and
-// replies, in Hessian 2. It opens no connection.
+// replies, in Hessian 2. It also has the messages in which Triple wraps Hessian. It opens no connection.
 package dubbowire
 
 import (

@@ -69,7 +69,7 @@ func FuzzResult(f *testing.F) {
 	f.Add([]byte("C\x14java.math.BigInteger\x92\x03mag\x06signum\x60\x79\x91\x8f"))
 	f.Add([]byte("\x00\x00\x00\x00\x0d\n\bhessian4\x12\x01\xe2"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if inner, err := unwrap(data); err == nil {
+		if inner, err := dubbowire.UnwrapTriple(data); err == nil {
 			data = inner
 		}
 		result, err := hessian.NewDecoder(data).Decode()

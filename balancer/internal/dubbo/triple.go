@@ -2,39 +2,21 @@ package dubbo
 
 import (
 	"cmp"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/internal/dubbowire"
 	"github.com/zksidecar/zksidecar/internal/hessian"
 )
 
-// Triple has JSON of its own, but that cuts a long to 32 bits and loses an exception's class.
-// So the call goes as a Java consumer's does: in gRPC, as a protobuf message that wraps
-// Hessian. Both the request's wrapper and the response's have these fields.
-const (
-	serializationField = 1
-	dataField          = 2 // one for each argument
-	typeField          = 3 // likewise
-	// tripleHessian2 is Triple's name for Hessian 2.
-	tripleHessian2 = "hessian4"
-	// grpcPrefix is the size of a gRPC message's flag and length.
-	grpcPrefix = 5
-)
-
 var invokeTypes = []string{"java.lang.String", "[Ljava.lang.String;", "[Ljava.lang.Object;"}
 
-var errBadWrapper = errors.New("its reply is not one Triple message with Hessian 2 in it")
-
-// tripleStream makes one call on an HTTP/2 stream.
+// tripleStream makes one call on an HTTP/2 stream, in gRPC as a Java consumer does. Triple has
+// JSON of its own, but that cuts a long to 32 bits and loses an exception's class.
 type tripleStream struct {
 	message.Instance
 	call   *Call
@@ -45,15 +27,10 @@ type tripleStream struct {
 
 func (s *tripleStream) Send(*message.Request, message.Piece) (taken bool, err error) {
 	call := &s.call.generic
-	body := appendField(make([]byte, grpcPrefix, 256), serializationField, []byte(tripleHessian2))
-	for i, argument := range call.Arguments {
-		body = appendField(body, dataField, hessian.Append(nil, argument))
-		body = appendField(body, typeField, []byte(invokeTypes[i]))
-	}
+	body := call.TripleBody(invokeTypes)
 	if len(body) > MaxBody {
 		return false, ErrTooLarge
 	}
-	binary.BigEndian.PutUint32(body[1:], uint32(len(body)-grpcPrefix))
 
 	req := &message.Request{Version: message.HTTP2, Method: http.MethodPost, Target: "/" + call.Path + "/" + call.Method, Length: message.UnknownLength}
 	for _, field := range []message.Field{
@@ -73,10 +50,6 @@ func (s *tripleStream) Send(*message.Request, message.Piece) (taken bool, err er
 		_ = s.WriteBody(whole) // if it fails, Receive finds the cause
 	}
 	return true, err
-}
-
-func appendField(dst []byte, number protowire.Number, data []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(dst, number, protowire.BytesType), data)
 }
 
 func (s *tripleStream) Receive() (*message.Response, error) {
@@ -114,7 +87,7 @@ func (s *tripleStream) result(status int, fields message.Header, body []byte) (h
 		}
 		return nil, fmt.Errorf("it answered with HTTP status %d and gRPC status %.5q: %s", status, code, s.call.quote(text))
 	}
-	data, err := unwrap(body)
+	data, err := dubbowire.UnwrapTriple(body)
 	if err != nil {
 		return nil, err
 	}
@@ -123,30 +96,6 @@ func (s *tripleStream) result(status int, fields message.Header, body []byte) (h
 		return nil, dubbowire.ExceptionOf(value)
 	}
 	return value, err
-}
-
-// unwrap returns the Hessian in a response's body.
-func unwrap(body []byte) (data []byte, err error) {
-	if len(body) < grpcPrefix || body[0] != 0 || int(binary.BigEndian.Uint32(body[1:])) != len(body)-grpcPrefix {
-		return nil, errBadWrapper
-	}
-	var serialization []byte
-	for rest := body[grpcPrefix:]; len(rest) > 0; {
-		number, kind, size := protowire.ConsumeField(rest)
-		if size < 0 {
-			return nil, errBadWrapper
-		}
-		if _, _, tagSize := protowire.ConsumeTag(rest); kind == protowire.BytesType && number == serializationField {
-			serialization, _ = protowire.ConsumeBytes(rest[tagSize:])
-		} else if kind == protowire.BytesType && number == dataField {
-			data, _ = protowire.ConsumeBytes(rest[tagSize:])
-		}
-		rest = rest[size:]
-	}
-	if string(serialization) != tripleHessian2 {
-		return nil, errBadWrapper
-	}
-	return data, nil
 }
 
 func (s *tripleStream) ReadBody(bool) (message.Piece, error) { return s.answer.piece() }
