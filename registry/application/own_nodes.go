@@ -112,40 +112,45 @@ func (w *Writer) ensureDirectory(ctx context.Context, dir string, holdsSecret bo
 
 // useRevision makes the node of our revision, whose name follows from its data. The node is a
 // container with a child for each instance, so the server removes it, and any token in it, after
-// the last of them. Dubbo reads no child. useRevision returns ours.
-func (w *Writer) useRevision(ctx context.Context) (ownNode, error) {
+// the last of them. Dubbo reads no child.
+func (w *Writer) useRevision(ctx context.Context) error {
 	revision, data := format.OwnMetadata(w.listed.Service)
-	node, use := w.roots.Revision(registry.OwnApplication(w.name), revision), w.use
-	if child := path.Join(node, w.addr.String()); use.path != child {
-		use = ownNode{session: w.session, path: child}
-	}
+	node := w.roots.Revision(registry.OwnApplication(w.name), revision)
 	if err := w.ensureDirectory(ctx, path.Dir(node), slices.ContainsFunc(w.listed.Service.Meta, registry.Param.MayBeSecret)); err != nil {
-		return use, err
+		return err
 	}
-	if err := use.read(ctx, w.watcher); err != nil {
-		return use, err
+	child := path.Join(node, w.addr.String())
+	if w.uses[child] == nil {
+		w.uses[child] = &ownNode{session: w.session, path: child}
 	}
-	if !use.exists {
+	w.needed = w.uses[child]
+	if err := w.needed.read(ctx, w.watcher); err != nil {
+		return err
+	}
+	if !w.needed.exists {
 		_, err := w.session.Create(ctx, node, session.Spec{Kind: session.Container, Data: data})
 		if errors.Is(err, session.ErrNoContainers) {
 			err = w.createPersistent(ctx, node, data)
 		}
 		if err != nil && !errors.Is(err, session.ErrNodeExists) {
-			return use, err
-		}
-	}
-	err := use.write(ctx, nil)
-	return use, err
-}
-
-// replaceUse comes after our node has stopped naming the revision of w.use. next is zero if it names none.
-func (w *Writer) replaceUse(ctx context.Context, next ownNode) error {
-	if w.use.held && w.use.path != next.path {
-		if err := w.use.remove(ctx, false); err != nil {
 			return err
 		}
 	}
-	w.use = next
+	return w.needed.write(ctx, nil)
+}
+
+// releaseRevisions comes after our node has gone, or has been written. It keeps the needed
+// revision even if the node was refused, so that the next try does not write it again.
+func (w *Writer) releaseRevisions(ctx context.Context) error {
+	for child, use := range w.uses {
+		if use == w.needed {
+			continue
+		}
+		if err := use.remove(ctx, false); err != nil {
+			return err
+		}
+		delete(w.uses, child)
+	}
 	return nil
 }
 

@@ -52,6 +52,17 @@ func TestRevisionGoesWithItsLastInstance(t *testing.T) {
 	f.awaitTokens()
 	second.SetDesired(registration(token("new")))
 	f.awaitTokens("new")
+	f.await("127.0.0.1:2")
+
+	// From here on, the write that follows the revision's is refused.
+	f.setACL(ownDir+"/127.0.0.1:2", zk.WorldACL(zk.PermRead))
+	f.setACL(ownDir, zk.WorldACL(zk.PermRead|zk.PermDelete))
+	for _, next := range []string{"refused", "refused-too"} {
+		second.SetDesired(registration(token(next)))
+		f.awaitTokens(next)
+	}
+	second.Withdraw(registry.CauseDrain)
+	f.awaitTokens()
 }
 
 func TestOpenDirectoryIsNoWayAroundTheProvidersACL(t *testing.T) {
@@ -74,9 +85,7 @@ func TestOpenDirectoryIsNoWayAroundTheProvidersACL(t *testing.T) {
 			f := newFixture(t)
 			for dir, acl := range map[string][]zk.ACL{providersDir: c.providers, "/services": c.services, "/dubbo/metadata": c.metadata} {
 				f.Put(dir, "")
-				if _, err := f.Conn.SetACL(f.Chroot+dir, acl, -1); err != nil {
-					t.Fatal(err)
-				}
+				f.setACL(dir, acl)
 			}
 			f.sidecar(1, c.meta...)
 			if written := len(f.Children(ownDir)) + len(f.Children(revisionsDir)) + len(f.Children("/dubbo/mapping")); c.registers && written != 3 || !c.registers && written != 0 {

@@ -41,11 +41,14 @@ type Writer struct {
 	session *session.Session
 	listed  *registry.Registration
 	node    ownNode
-	use     ownNode // keeps the revision that node names
 	survey  *Survey
 	judge   judge
 	expires time.Time // of the verdict
 	failure error     // of the last repair
+	// uses holds, by path, each child that session may have made to keep a revision.
+	uses map[string]*ownNode
+	// needed is the one of uses that the last repair wanted node to name, or nil.
+	needed *ownNode
 }
 
 // NewWriter returns a Writer that does nothing before the first Follow. roots.Applications must not be empty.
@@ -73,7 +76,7 @@ func (w *Writer) Follow(ctx context.Context, s *session.Session, listed *registr
 		return nil
 	}
 	if s != w.session {
-		w.node, w.use = ownNode{session: s, path: nodePath(w.roots, w.name, w.addr)}, ownNode{}
+		w.node, w.uses = ownNode{session: s, path: nodePath(w.roots, w.name, w.addr)}, map[string]*ownNode{}
 		w.survey.Invalidate(session.Changes{Everything: true})
 	}
 	w.session, w.listed = s, listed
@@ -139,8 +142,8 @@ func (w *Writer) nextTry(retry *session.Backoff) <-chan time.Time {
 // repair brings the node into line. The caller holds mu.
 func (w *Writer) repair(ctx context.Context) {
 	had := w.node.held
-	if w.failure = w.apply(ctx); w.failure == nil && !w.node.exists {
-		w.failure = w.replaceUse(ctx, ownNode{})
+	if w.failure = w.apply(ctx); w.failure == nil {
+		w.failure = w.releaseRevisions(ctx)
 	}
 	if ctx.Err() != nil {
 		return
@@ -150,7 +153,11 @@ func (w *Writer) repair(ctx context.Context) {
 		w.refused.Store(false)
 	case w.listed != nil && isRefusal(w.failure):
 		// Without a verdict, the node might hide others.
-		if err := w.node.remove(ctx, false); session.Transient(err) {
+		err := w.node.remove(ctx, false)
+		if err == nil {
+			err = w.releaseRevisions(ctx)
+		}
+		if session.Transient(err) {
 			w.failure = err
 		} else if !w.refused.Swap(true) {
 			w.log.Warn("cannot register by application, so Dubbo 3 consumers will not call this instance beside a provider that does", "cause", w.failure)
@@ -171,7 +178,7 @@ func isRefusal(err error) bool {
 }
 
 func (w *Writer) apply(ctx context.Context) error {
-	if w.expires = (time.Time{}); w.listed == nil {
+	if w.expires, w.needed = (time.Time{}), nil; w.listed == nil {
 		return w.removeUnlisted(ctx)
 	}
 	own, err := format.All{}.Instance(*w.listed, w.addr)
@@ -201,20 +208,13 @@ func (w *Writer) apply(ctx context.Context) error {
 		return err
 	}
 	// Consumers read in the opposite order, and wait for seconds if something is missing.
-	use, err := w.useRevision(ctx)
-	if err != nil {
+	if err := w.useRevision(ctx); err != nil {
 		return err
-	}
-	if !w.use.held {
-		w.use = use // so that it is removed later, even if a step below is refused
 	}
 	if err := w.ensureMapping(ctx); err != nil {
 		return err
 	}
-	if err := w.node.write(ctx, format.OwnApplicationNode(*w.listed, w.addr)); err != nil {
-		return err
-	}
-	return w.replaceUse(ctx, use)
+	return w.node.write(ctx, format.OwnApplicationNode(*w.listed, w.addr))
 }
 
 // removeUnlisted also removes a predecessor's node, unless another sidecar lists the address.

@@ -71,6 +71,13 @@ func (f fixture) confirm(r *registry.Registrar) {
 	}
 }
 
+func (f fixture) setACL(path string, acl []zk.ACL) {
+	f.t.Helper()
+	if _, err := f.Conn.SetACL(f.Chroot+path, acl, -1); err != nil {
+		f.t.Fatal(err)
+	}
+}
+
 func (f fixture) await(addresses ...string) {
 	f.t.Helper()
 	zktest.Eventually(f.t, fmt.Sprint("the application has ", addresses), func() bool {
@@ -145,9 +152,7 @@ func TestSuccessorTakesTheNodeAndRepairsAllThree(t *testing.T) {
 func TestRefusalStopsNoRegistrationAndIsToldToOtherSidecars(t *testing.T) {
 	f := newFixture(t)
 	f.Put(mappingNode, "shop")
-	if _, err := f.Conn.SetACL(f.Chroot+mappingNode, zk.WorldACL(zk.PermRead), -1); err != nil {
-		t.Fatal(err)
-	}
+	f.setACL(mappingNode, zk.WorldACL(zk.PermRead))
 	r, _ := f.sidecar(1)
 	zktest.Eventually(t, "the provider's node makes no promise", func() bool {
 		nodes := f.Children(providersDir)
