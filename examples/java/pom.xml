@@ -17,6 +17,7 @@
     <module>dubbo2</module>
     <module>dubbo3</module>
     <module>spring</module>
+    <module>triple</module>
     <module>zookeeper34</module>
   </modules>
 

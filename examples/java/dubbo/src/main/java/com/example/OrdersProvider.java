@@ -17,7 +17,7 @@ import org.apache.dubbo.config.bootstrap.DubboBootstrap;
 public final class OrdersProvider implements Orders {
   private final String name;
 
-  private OrdersProvider(String name) {
+  OrdersProvider(String name) {
     this.name = name;
   }
 
