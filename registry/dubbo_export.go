@@ -14,6 +14,8 @@ type DubboExport struct {
 	// Token is never saved. NeedsToken is, so a saved instance can tell that it has lost its token.
 	Token      Token `json:"-"`
 	NeedsToken bool  `json:"needs_token,omitempty"`
+	// NeedsTypes says that the provider fails a generic call that does not name the parameters' types.
+	NeedsTypes bool `json:"needs_types,omitempty"`
 }
 
 // HasMethod reports whether Methods lists name.

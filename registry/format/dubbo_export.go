@@ -1,6 +1,7 @@
 package format
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/zksidecar/zksidecar/registry"
@@ -20,5 +21,6 @@ func dubboExport(protocol, path, iface string, p params) (export registry.DubboE
 	if token := p.get("token"); token != "" && !strings.EqualFold(token, "false") {
 		export.Token, export.NeedsToken = registry.NewToken(token), true
 	}
+	export.NeedsTypes = slices.Contains([]string{"2.7.6", "2.7.7", "2.7.8"}, p["release"])
 	return export
 }

@@ -78,6 +78,9 @@ func (r *Request) To(service string, provider *registry.Instance, definition *re
 	if err != nil {
 		return nil, err
 	}
+	if provider.NeedsTypes && len(types) != len(r.arguments) {
+		return nil, badCall("Dubbo 2.7.6 to 2.7.8 need the parameters' types; name them in %s", TypesHeader)
+	}
 	arguments := slices.Clone(r.arguments)
 	for i, name := range types {
 		var wrong *misfit
@@ -88,7 +91,7 @@ func (r *Request) To(service string, provider *registry.Instance, definition *re
 	// The provider finds a method that is not overloaded by its name. That works also where
 	// the definition has a type variable, or comes from another release of the application.
 	var classes []string
-	if overloaded {
+	if overloaded || provider.NeedsTypes {
 		classes = make([]string, len(types))
 		for i, name := range types {
 			classes[i] = binaryName(name)

@@ -143,3 +143,26 @@ func FuzzRequest(f *testing.F) {
 		}
 	})
 }
+
+func TestProviderThatNeedsTypesGetsThem(t *testing.T) {
+	provider := &registry.Instance{DubboExport: registry.DubboExport{NeedsTypes: true}}
+	send := func(method, body string) (*Call, error) {
+		request, err := ParseRequest(method, "", []byte(body))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return request.To("a.B", provider, testDefinition)
+	}
+	for _, c := range []struct {
+		method, body string
+		want         []hessian.Value
+	}{{"save", "[{}]", []hessian.Value{hessian.String("a.B$Order")}}, {"undefined", "[]", nil}} {
+		call, err := send(c.method, c.body)
+		if err != nil || !reflect.DeepEqual(call.generic.Arguments[1], &hessian.List{Type: "[string", Items: c.want}) {
+			t.Errorf("%s: got %+v, %v", c.method, call, err)
+		}
+	}
+	if _, err := send("undefined", "[1]"); err == nil || !strings.Contains(err.Error(), TypesHeader) {
+		t.Errorf("without types: %v", err)
+	}
+}
