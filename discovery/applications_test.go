@@ -2,13 +2,15 @@ package discovery
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
 
+	"github.com/zksidecar/zksidecar/internal/dubbowire"
+	"github.com/zksidecar/zksidecar/internal/hessian"
 	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -52,10 +54,20 @@ func TestInterfaceIsFoundThroughItsMapping(t *testing.T) {
 func TestRevisionIsFetchedOnceAndOnlyIfNeeded(t *testing.T) {
 	x := prepare(t)
 	var fetches atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fetches.Add(1)
-		_, _ = io.WriteString(w, offering(""))
+		offer := func(name string) hessian.Value {
+			return &hessian.Object{Class: "S", Names: []string{"name", "protocol"}, Values: []hessian.Value{hessian.String(name), hessian.String("tri")}}
+		}
+		services := &hessian.Map{Entries: []hessian.Entry{{Key: hessian.String("1"), Value: offer("a.B")}, {Key: hessian.String("2"), Value: offer("a.C")}}}
+		metadata := &hessian.Object{Class: "M", Names: []string{"revision", "services"}, Values: []hessian.Value{hessian.String("r"), services}}
+		w.Header().Set("Grpc-Status", "0")
+		// A response is wrapped like a request with one argument.
+		_, _ = w.Write(dubbowire.Call{Arguments: []hessian.Value{metadata}}.TripleBody([]string{"M"}))
 	}))
+	server.Config.Protocols = new(http.Protocols)
+	server.Config.Protocols.SetUnencryptedHTTP2(true)
+	server.Start()
 	defer server.Close()
 	local := fmt.Sprintf(`"dubbo.metadata-service.url-params":%q`, `{"protocol":"tri","port":"`+server.URL[strings.LastIndex(server.URL, ":")+1:]+`"}`)
 	x.putProcess(1, "r", local)
@@ -70,5 +82,60 @@ func TestRevisionIsFetchedOnceAndOnlyIfNeeded(t *testing.T) {
 	x.await("a.B", "1")
 	if x.await("a.C", "1"); fetches.Load() != 1 {
 		t.Errorf("%d fetches", fetches.Load())
+	}
+}
+
+func TestMappingsOfDubbo27AreFollowed(t *testing.T) {
+	for name, c := range map[string]struct{ before, mapping, data string }{
+		"no config center":         {"", "/dubbo/config/mapping/a.B", ""},
+		"another config":           {"/dubbo/config/dubbo", "/dubbo/config/mapping/a.B", ""},
+		"another interface":        {"/dubbo/config/mapping/a.Z/other", "/dubbo/config/mapping/a.B", ""},
+		"in the metadata report":   {"/dubbo/mapping/a.B", "/dubbo/mapping/a.B", ""},
+		"with Curator's data":      {"/dubbo/mapping/a.B", "/dubbo/mapping/a.B", "192.0.2.1,a.B@zksidecar"},
+		"beside Dubbo 3's mapping": {"/dubbo/mapping/a.B/dead", "/dubbo/mapping/a.B", "other"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			x := prepare(t)
+			x.Put("/dubbo/a.B/providers/"+registry.JavaEscape("tri://127.0.0.1:80/a.B"), "")
+			x.Put("/dubbo/metadata/shop/r", offering(""))
+			x.putProcess(2, "r", `"dubbo.metadata.storage-type":"remote"`)
+			if c.before != "" {
+				x.Put(c.before, "")
+			}
+			if c.data != "" {
+				x.Put(c.mapping, c.data)
+			}
+			x.start()
+			x.await("a.B", "1")
+			x.Put(c.mapping+"/shop", "")
+			x.await("a.B", "1 2")
+			x.Put(path.Dir(c.mapping)+"/a.C", "")
+			x.Put(path.Dir(c.mapping)+"/a.C/shop", "")
+			x.await("a.C", "2")
+			x.Remove(c.mapping + "/shop")
+			x.await("a.B", "1")
+		})
+	}
+}
+
+func TestServiceAsksNothingAboutDubbo27InAFleetWithoutIt(t *testing.T) {
+	x := prepare(t)
+	x.Put("/dubbo/config/dubbo", "")
+	x.Put("/dubbo/mapping/a.B", "a.B@zksidecar")
+	for _, name := range []string{"a.A", "a.B"} {
+		x.Put("/dubbo/"+name+"/providers/"+registry.JavaEscape("tri://127.0.0.1:80/"+name), "")
+		x.Put("/dubbo/"+name+"/configurators", "")
+	}
+	x.start()
+	x.await("a.A", "1")
+	var before int
+	zktest.Eventually(t, "the roots have been read", func() bool {
+		previous := before
+		before = x.relay.Traffic().Requests[zktest.OpChildren]
+		return before == previous
+	})
+	x.await("a.B", "1")
+	if got := x.relay.Traffic().Requests[zktest.OpChildren] - before; got != 3 {
+		t.Errorf("%d listings, for the providers, the rules and the Curator nodes", got)
 	}
 }

@@ -31,6 +31,8 @@ type reader struct {
 	waiters *rootWaiters
 	// periodic says that no event caused the round.
 	periodic bool
+	// noConfigMappings says that a Survey has found Roots.ConfigMappings empty.
+	noConfigMappings bool
 }
 
 // invalidate notes the changes that concern the directory. They stay noted until

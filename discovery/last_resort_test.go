@@ -108,7 +108,7 @@ func TestStopBetweenTheReadsOfNodesAndMarksIsNotTakenForNone(t *testing.T) {
 	}
 	refreshUntilListed(1)
 	x.swap(markOf(1, registry.CauseStop), nodes[1], markOf(1, registry.CauseStop))
-	if err := f.readMarks(t.Context(), reader{f.source, w, f.waiters, true}, f.retained.listed, time.Now()); err != nil {
+	if err := f.readMarks(t.Context(), reader{session: f.source, watcher: w, waiters: f.waiters, periodic: true}, f.retained.listed, time.Now()); err != nil {
 		t.Fatal(err)
 	}
 	if refreshUntilListed(0); len(f.departures) > 0 {

@@ -3,6 +3,7 @@ package discovery
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-// root is the Dubbo root, the Curator root, or the directory of mappings or of policies.
+// root is the Dubbo root, the Curator root, or a directory of mappings or of policies.
 type root struct {
 	directory
 	children []string
@@ -25,6 +26,8 @@ func (t *Tracker) watchNames(ctx context.Context) {
 	dubbo, curator := &root{directory: directory{path: t.opts.Roots.Dubbo}}, &root{directory: directory{path: t.opts.Roots.Curator}}
 	mappings := &root{directory: directory{path: t.opts.Roots.Mappings(), top: t.opts.Roots.Mappings()}}
 	defer t.waiters.remove(mappings.top, mappings.path)
+	configMappings := &root{directory: directory{path: t.opts.Roots.ConfigMappings(), top: path.Dir(t.opts.Roots.ConfigMappings())}}
+	defer t.waiters.remove(configMappings.top, configMappings.path)
 	policies := &root{directory: directory{path: registry.PolicyRoot}}
 	retry := session.Backoff{Limit: retryRefusal}
 	var periodic, changed bool
@@ -33,6 +36,7 @@ func (t *Tracker) watchNames(ctx context.Context) {
 		dubbo.invalidate(changes)
 		curator.invalidate(changes)
 		mappings.invalidate(changes)
+		configMappings.invalidate(changes)
 		policies.invalidate(changes)
 		var again <-chan time.Time
 		if s := t.client.Current(); s == nil {
@@ -41,7 +45,9 @@ func (t *Tracker) watchNames(ctx context.Context) {
 			r := reader{session: s, watcher: w, waiters: t.waiters, periodic: periodic}
 			problem := firstError(t.listRoot(ctx, r, dubbo, &changed), t.listRoot(ctx, r, curator, &changed))
 			// If the mappings are forbidden, the other names are still complete.
-			if err := t.listRoot(ctx, r, mappings, &changed); session.Inconclusive(err) {
+			inConfig := r // without a config center, the Dubbo root's comparison covers what is in it
+			inConfig.periodic = periodic && slices.Contains(dubbo.children, path.Base(configMappings.top))
+			if err := firstError(t.listRoot(ctx, r, mappings, &changed), t.listRoot(ctx, inConfig, configMappings, &changed)); session.Inconclusive(err) {
 				problem = firstError(problem, err)
 			}
 			if ctx.Err() != nil {
@@ -50,8 +56,8 @@ func (t *Tracker) watchNames(ctx context.Context) {
 			if !session.Transient(problem) {
 				t.noteProblem(problem)
 				// With the names of one root only, those of the other would be denied to exist.
-				if dubbo.answered && curator.answered && mappings.answered {
-					t.noteNames(serviceNames(dubbo.children, curator.children, mappings.children), changed, problem)
+				if dubbo.answered && curator.answered && mappings.answered && configMappings.answered {
+					t.noteNames(serviceNames(dubbo.children, curator.children, mappings.children, configMappings.children), changed, problem)
 					changed = false
 				}
 			}
@@ -91,8 +97,8 @@ func (t *Tracker) listRoot(ctx context.Context, r reader, root *root, changed *b
 	return err
 }
 
-func serviceNames(dubbo, curator, mapped []string) []string {
-	names := append(append([]string{}, curator...), mapped...)
+func serviceNames(dubbo, curator, mapped, configMapped []string) []string {
+	names := append([]string{}, slices.Concat(curator, mapped, configMapped)...)
 	for _, child := range dubbo {
 		if name, ok := registry.DubboServiceName(child); ok {
 			names = append(names, name)

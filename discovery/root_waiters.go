@@ -22,10 +22,12 @@ type rootWaiters struct {
 	waiting map[string]map[string]*session.Watcher
 	// forbidden holds the roots that may not be listed, and so signal nobody.
 	forbidden map[string]bool
+	// empty holds the roots whose latest listing had no child.
+	empty map[string]bool
 }
 
 func newRootWaiters() *rootWaiters {
-	return &rootWaiters{waiting: map[string]map[string]*session.Watcher{}, forbidden: map[string]bool{}}
+	return &rootWaiters{waiting: map[string]map[string]*session.Watcher{}, forbidden: map[string]bool{}, empty: map[string]bool{}}
 }
 
 // watch lists one of a service's directories, and signals w when that changes or,
@@ -71,17 +73,32 @@ func (r *rootWaiters) watchData(ctx context.Context, s *session.Session, w *sess
 	return node, err
 }
 
+// awaitInEmptyRoot reports whether a child's root is known to be empty, which needs no request.
+// If so, w is signalled when the child has been created.
+func (r *rootWaiters) awaitInEmptyRoot(child string, w *session.Watcher) (empty bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if empty = r.empty[path.Dir(child)]; empty {
+		r.wait(child, child, w)
+	}
+	return empty
+}
+
 func (r *rootWaiters) add(top, dir string, w *session.Watcher) (added bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.forbidden[path.Dir(top)] {
 		return false
 	}
+	r.wait(top, dir, w)
+	return true
+}
+
+func (r *rootWaiters) wait(top, dir string, w *session.Watcher) {
 	if r.waiting[top] == nil {
 		r.waiting[top] = map[string]*session.Watcher{}
 	}
 	r.waiting[top][dir] = w
-	return true
 }
 
 func (r *rootWaiters) remove(top, dir string) {
@@ -97,6 +114,7 @@ func (r *rootWaiters) listed(root string, children []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.forbidden, root)
+	r.empty[root] = len(children) == 0
 	prefix := strings.TrimSuffix(root, "/") + "/"
 	for _, child := range children {
 		r.notify(prefix + child)
@@ -107,7 +125,7 @@ func (r *rootWaiters) listed(root string, children []string) {
 func (r *rootWaiters) forbid(root string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.forbidden[root] = true
+	r.forbidden[root], r.empty[root] = true, false
 	for top := range r.waiting {
 		if path.Dir(top) == root {
 			r.notify(top)

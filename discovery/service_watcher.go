@@ -74,6 +74,7 @@ func (f *serviceWatcher) run(ctx context.Context) {
 	}
 	defer f.waiters.remove(f.policy.path, f.policy.path)
 	defer f.waiters.remove(f.nodes.applications.mapping, f.nodes.applications.mapping)
+	defer f.waiters.remove(f.nodes.applications.inConfig.path, f.nodes.applications.inConfig.path)
 	defer f.nodes.applications.Wait()
 	defer f.hosts.workers.Wait()
 	var probing sync.WaitGroup
@@ -142,7 +143,7 @@ func (f *serviceWatcher) refresh(ctx context.Context, w *session.Watcher, period
 	f.nodes.invalidate(changes)
 	f.marks.current = f.marks.current && !changes.Has(f.marks.path)
 	f.policy.current = f.policy.current && !changes.Has(f.policy.path)
-	r := reader{s, w, f.waiters, periodic}
+	r := reader{session: s, watcher: w, waiters: f.waiters, periodic: periodic}
 	err := firstError(f.nodes.read(ctx, r), f.readPolicy(ctx, r))
 	now := time.Now()
 	// A first query is better delayed than given a part of the instances.

@@ -14,6 +14,9 @@ import (
 type Survey struct {
 	Session *session.Session
 	Roots   registry.Roots
+
+	// noConfigMappings is set by Names. It saves each later Read a request.
+	noConfigMappings bool
 }
 
 // Contents is what the nodes of one service say.
@@ -28,23 +31,26 @@ type Contents struct {
 
 // Names lists the services in both roots. A name may repeat. After an error it
 // still gives those that it could read.
-func (v Survey) Names(ctx context.Context) ([]string, error) {
-	var dubbo, curator, mapped []string
+func (v *Survey) Names(ctx context.Context) ([]string, error) {
+	var dubbo, curator, mapped, configMapped []string
 	r := reader{session: v.Session}
 	dubboErr := (&directory{path: v.Roots.Dubbo}).list(ctx, r, func(children []string) { dubbo = children })
 	curatorErr := (&directory{path: v.Roots.Curator}).list(ctx, r, func(children []string) { curator = children })
 	mappedErr := (&directory{path: v.Roots.Mappings()}).list(ctx, r, func(children []string) { mapped = children })
-	if !session.Inconclusive(mappedErr) {
+	configErr := (&directory{path: v.Roots.ConfigMappings()}).list(ctx, r, func(children []string) {
+		configMapped, v.noConfigMappings = children, len(children) == 0
+	})
+	if mappedErr = firstError(mappedErr, configErr); !session.Inconclusive(mappedErr) {
 		mappedErr = nil // an ACL that closes the mappings leaves the other names complete
 	}
-	return serviceNames(dubbo, curator, mapped), firstError(dubboErr, curatorErr, mappedErr)
+	return serviceNames(dubbo, curator, mapped, configMapped), firstError(dubboErr, curatorErr, mappedErr)
 }
 
 // Read reads the service with exactly that name. After an error it still gives what it
 // could read.
-func (v Survey) Read(ctx context.Context, name string) (Contents, error) {
+func (v *Survey) Read(ctx context.Context, name string) (Contents, error) {
 	n := newNodes(v.Roots, name, new(application.Cache))
-	err := n.read(ctx, reader{session: v.Session})
+	err := n.read(ctx, reader{session: v.Session, noConfigMappings: v.noConfigMappings})
 	listed, rules, unreadable := n.content()
 	contents := Contents{Rules: rules, Unreadable: unreadable}
 	(&retained{listed: listed, rules: rules}).each(name, func(in registry.Instance, _ bool) {

@@ -38,6 +38,20 @@ func (r Roots) Mappings() string {
 	return path.Join(r.Dubbo, "mapping")
 }
 
+// ConfigMappings is where Dubbo 2.7 keeps its mappings by default. An interface's node there has
+// a child for each application. It is empty if Applications is.
+func (r Roots) ConfigMappings() string {
+	if r.Applications() == "" {
+		return ""
+	}
+	return path.Join(r.Dubbo, "config", "mapping")
+}
+
+// ExportedURLs is what Dubbo 2.7.8 has in place of Revision.
+func (r Roots) ExportedURLs(application, revision string) string {
+	return path.Join(r.Dubbo, "exported-urls", application, revision)
+}
+
 // Revision is the node that says what one revision of an application offers.
 func (r Roots) Revision(application, revision string) string {
 	return path.Join(r.Dubbo, "metadata", application, revision)

@@ -24,16 +24,20 @@ const readsAtOnce = 128
 type Reader struct {
 	Session *session.Session
 	Roots   registry.Roots
+
+	// shared is set while every service is read, so that Service gains from what Names has seen.
+	shared *discovery.Survey
 }
 
-func (r Reader) survey() discovery.Survey {
-	return discovery.Survey{Session: r.Session, Roots: r.Roots}
+func (r Reader) survey() *discovery.Survey {
+	return cmp.Or(r.shared, &discovery.Survey{Session: r.Session, Roots: r.Roots})
 }
 
 // Services reads every service, in order of name. It costs about six requests for each.
 // A service that is partly forbidden has a Problem, and is no error. If a root is forbidden,
 // the error comes with the services of the other.
 func (r Reader) Services(ctx context.Context) ([]Service, error) {
+	r.shared = r.survey()
 	names, listErr := r.Names(ctx)
 	services, err := readEach(ctx, names, r.Service)
 	return services, cmp.Or(err, listErr)

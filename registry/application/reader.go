@@ -1,4 +1,5 @@
-// Package application reads and writes Dubbo 3's registration by application.
+// Package application reads and writes Dubbo 3's registration by application. It also
+// reads that of Dubbo 2.7.
 //
 // An interface's mapping names applications. Each process of an application has one node,
 // which names a revision. The revision's metadata says which interfaces the process offers.
@@ -29,6 +30,8 @@ type Reader struct {
 	roots   registry.Roots
 	service string
 	cache   *Cache
+	// asDubbo3 leaves out the processes that a Dubbo 3 consumer cannot use.
+	asDubbo3 bool
 
 	applications map[string]*application
 	revisions    map[revisionKey]*wantedRevision
@@ -119,12 +122,7 @@ func (r *Reader) Read(ctx context.Context, s *session.Session, w *session.Watche
 		if err = cmp.Or(reads.Wait(), err); failure == nil || session.Transient(err) {
 			failure = err
 		}
-		for _, p := range app.processes {
-			if p.node != nil && p.node.Revision != "" {
-				key := revisionKey{name, p.node.Revision}
-				wanted[key] = append(wanted[key], p)
-			}
-		}
+		r.addRevisions(wanted, name)
 	}
 	r.fetchMissing(ctx, s, w, wanted)
 	if w == nil {
@@ -148,6 +146,18 @@ func (r *Reader) Read(ctx context.Context, s *session.Session, w *session.Watche
 		}
 	}
 	return found, failure
+}
+
+// addRevisions files an application's processes under their revisions. The others offer nothing.
+func (r *Reader) addRevisions(wanted map[revisionKey][]*process, application string) {
+	for _, p := range r.applications[application].processes {
+		if p.node == nil || p.node.Revision == "" || r.asDubbo3 && p.node.HiddenFromDubbo3 {
+			p.instances = nil
+		} else {
+			key := revisionKey{application, p.node.Revision}
+			wanted[key] = append(wanted[key], p)
+		}
+	}
 }
 
 func hostOf(address string) string {
@@ -192,9 +202,7 @@ func (p *process) read(ctx context.Context, s *session.Session, w *session.Watch
 		return err
 	}
 	p.node, _ = format.ParseApplicationNode(got.Data) // a node of another kind offers nothing
-	if p.current, p.resolved = err == nil, false; p.node == nil || p.node.Revision == "" {
-		p.instances = nil
-	}
+	p.current, p.resolved = err == nil, false
 	if errors.Is(err, session.ErrNoNode) {
 		return nil
 	}

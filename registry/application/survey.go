@@ -9,7 +9,8 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-// Survey follows how each provider of a service is registered. It belongs to one goroutine.
+// Survey follows how each provider of a service is registered, as a Dubbo 3 consumer sees that.
+// So it does not read Dubbo 2.7's mappings. It belongs to one goroutine.
 type Survey struct {
 	*Reader
 	// Providers and Found are as the last Update left them.
@@ -24,7 +25,7 @@ type Survey struct {
 
 // NewSurvey returns a Survey that has read nothing. roots.Applications must not be empty.
 func NewSurvey(roots registry.Roots, service string) *Survey {
-	return &Survey{Reader: NewReader(roots, service, new(Cache))}
+	return &Survey{Reader: &Reader{roots: roots, service: service, cache: new(Cache), asDubbo3: true}}
 }
 
 func (v *Survey) mappingPath() string { return v.roots.Mappings() + "/" + v.service }

@@ -23,8 +23,9 @@ const (
 )
 
 // ParseMapping reads the applications in an interface's mapping, in order and each once.
+// An address is not one: see MappingIsDubbo2s.
 func ParseMapping(data []byte) []string {
-	applications := slices.DeleteFunc(splitList(string(data)), func(name string) bool { return !IsNodeName(name) })
+	applications := slices.DeleteFunc(splitList(string(data)), func(name string) bool { return !IsNodeName(name) || isAddress(name) })
 	slices.Sort(applications)
 	return slices.Compact(applications)
 }
@@ -62,7 +63,7 @@ func ParseMetadata(data []byte) (*Metadata, error) {
 	return &m, nil
 }
 
-// ApplicationNode is one process of a Dubbo 3 application.
+// ApplicationNode is one process of a Dubbo application.
 type ApplicationNode struct {
 	// Revision is empty while the process offers nothing.
 	Revision string
@@ -72,6 +73,10 @@ type ApplicationNode struct {
 	MetadataProtocol, MetadataAddress string
 	// MetadataToken is set if the application demands a token for all of its services.
 	MetadataToken registry.Token
+	// ListsURLs says that the revision is stored or given as provider URLs, and not as Metadata.
+	ListsURLs bool
+	// HiddenFromDubbo3 says that Dubbo 2.7 wrote the node, in a form that Dubbo 3 cannot use.
+	HiddenFromDubbo3 bool
 
 	// endpoints has one entry for each protocol, and at least one.
 	endpoints []registry.Instance
@@ -88,11 +93,15 @@ func ParseApplicationNode(data []byte) (*ApplicationNode, error) {
 	_ = json.Unmarshal(data, &node) // it has just been read
 	_, meta := readPayload(node.Payload)
 	n := &ApplicationNode{Revision: meta[revisionKey], Remote: meta[storageKey] == "remote", endpoints: endpoints, meta: meta}
+	service := dubbo2MetadataService(meta[metadataServiceKey])
+	if service != nil {
+		n.readDubbo2(service["release"], node.Registered)
+	} else {
+		_ = json.Unmarshal([]byte(meta[metadataServiceKey]), &service) // without it, Dubbo asks the node's own port
+	}
 	if n.Revision == "0" || !IsNodeName(n.Revision) {
 		n.Revision = ""
 	}
-	var service params
-	_ = json.Unmarshal([]byte(meta[metadataServiceKey]), &service) // without it, Dubbo asks the node's own port
 	n.MetadataToken = registry.NewToken(service["token"])
 	n.MetadataProtocol = cmp.Or(service["protocol"], endpoints[0].Protocol)
 	n.MetadataAddress = net.JoinHostPort(endpoints[0].Host, cmp.Or(service["port"], strconv.Itoa(int(endpoints[0].Port))))

@@ -34,6 +34,10 @@ func parseDubboURL(node string) (dubboURL, error) {
 	if err != nil {
 		return dubboURL{}, errors.New("the node's name has a bad % escape")
 	}
+	return parseUnescapedURL(text)
+}
+
+func parseUnescapedURL(text string) (dubboURL, error) {
 	text, query, _ := strings.Cut(text, "?")
 	scheme, rest, found := strings.Cut(text, "://")
 	if !found || !schemePattern.MatchString(scheme) {

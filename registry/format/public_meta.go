@@ -19,6 +19,7 @@ const (
 var frameworkKeys = []string{
 	"anyhost", "background", "deprecated", "dubbo", "dubbo.endpoints", "executor-management-mode", "file-cache", "generic",
 	"instance_status", "metadata-type", "methods", "pid", "prefer.serialization", "service-name-mapping",
+	urlsRevisionKey, "dubbo.subscribed-services.revision",
 }
 
 // publicMeta is a node's metadata, less the keys that the registry itself uses and whatever
