@@ -162,6 +162,18 @@ func TestADubboCallMovesOnOnlyIfItHasNotRun(t *testing.T) {
 	}
 }
 
+func TestADubboCallMovesOnFromAProviderWithoutAFreeThread(t *testing.T) {
+	t.Parallel()
+	r, full := start(t), serveDubbo(t, func(providerCall) providerReply {
+		return providerReply{dubbowire.StatusThreadsInUse, []hessian.Value{hessian.String("thread pool is exhausted")}}
+	})
+	r.publish("orders", drawnFirst(full.Endpoint), serveDubbo(t, returningName("sound")).Endpoint)
+	r.call("/orders/add", "[]").is(t, 200, "\"sound\"\n")
+
+	r.publish("orders", full.Endpoint)
+	r.call("/orders/add", "[]").isProxyError(t, 502, "upstream-failed", "thread pool is exhausted")
+}
+
 func TestAReadOnlyProviderGetsNoNewCallsWhileAnotherIsLeft(t *testing.T) {
 	t.Parallel()
 	r, stopping, other := start(t), serveDubbo(t, returningName("stopping")), serveDubbo(t, returningName("other"))

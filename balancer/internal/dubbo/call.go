@@ -70,6 +70,9 @@ func (c *Call) explain(failure error) ([]byte, error) {
 		if reply.Status == dubbowire.StatusBadRequest { // Dubbo 3 says so also for a service that it lacks
 			return nil, fmt.Errorf("%w; it may have no interface %q in that group and version", c.declined(reply.Text), c.generic.Path)
 		}
+		if reply.Status == dubbowire.StatusThreadsInUse { // Dubbo 2.7 says so also at the moment when it stops
+			return nil, c.declined(reply.Text)
+		}
 		if thrown = reply.Exception(); thrown == nil {
 			return nil, fmt.Errorf("%w: %s", reply, c.quote(reply.Text))
 		}
