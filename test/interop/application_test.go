@@ -28,25 +28,33 @@ type mixedFleet struct {
 	consumers [2]consumer // 2.7 and 3.3
 	// strict makes a failed call fail the test. No call is retried.
 	strict bool
-	// raced is how many calls of the 3.3 consumer may still fail as its list by application
-	// empties. Dubbo's MigrationInvoker sees that the list has a provider, and DynamicDirectory
-	// reads it a moment later, with no lock between the two. Nothing else that a provider can
-	// write takes a consumer back to the interface, so no order of writes avoids this.
-	raced int
+	// mayLoseCall says that the 3.3 consumer is switching to the interface, and has lost no call yet.
+	mayLoseCall bool
 }
 
-// excuse reports whether the 3.3 consumer's one failed call was lost to a race inside Dubbo.
+// switchingToInterface runs steps in which the 3.3 consumer's list by application empties, and
+// lets that consumer lose one call. Dubbo's MigrationInvoker sees that the list has a provider,
+// and reads it a moment later, so the same happens in a fleet with no sidecar. No state of a
+// provider's nodes turns new calls away from the list and still serves a call that has chosen it.
+func (m *mixedFleet) switchingToInterface(steps func()) {
+	m.mayLoseCall = true
+	steps()
+	m.mayLoseCall = false
+}
+
+// excuse reports whether the 3.3 consumer's latest failed call is the one that a switch may lose.
 func (m *mixedFleet) excuse() bool {
+	if !m.mayLoseCall {
+		return false
+	}
+	m.mayLoseCall = false
 	log, err := os.ReadFile(m.consumers[1].log)
 	must(m.t, err)
 	latest, _, _ := strings.Cut(string(log[strings.LastIndex(string(log), "\norg.apache.dubbo.rpc.RpcException: ")+1:]), "\n")
-	if m.raced > 0 && strings.Contains(latest, "No provider available from registry ServiceDiscoveryRegistryDirectory") {
-		m.raced--
-		return true
-	}
-	// The consumer chose a provider and dropped it before it sent the call. That can happen
-	// when any node goes, a Java provider's too.
-	return strings.HasSuffix(latest, "This invoker has been destroyed!")
+	m.t.Logf("a call failed during the switch: %s", latest)
+	// The list emptied before the call read it, or before the call was sent.
+	return strings.Contains(latest, "No provider available from registry ServiceDiscoveryRegistryDirectory") ||
+		strings.HasSuffix(latest, "This invoker has been destroyed!")
 }
 
 // callUntil counts each consumer's answers in windows of calls, until done accepts a window.
@@ -147,16 +155,14 @@ func TestEveryMixOfDubboVersionsSharesTheCalls(t *testing.T) {
 	m.strict = true
 
 	java2 := two.provider("java2", java...)
-	m.raced = 1
-	same("2.7 joins", weights{"ours": 3, "java2": 1})
-	m.raced = 0
+	m.switchingToInterface(func() { same("2.7 joins", weights{"ours": 3, "java2": 1}) })
 	// Java 3.3 hides Java 2.7 from its own consumers, with or without a sidecar.
 	java3 := three.provider("java3", java...)
 	m.await("3.3 joins", weights{"ours": 3, "java2": 1, "java3": 1}, weights{"ours": 3, "java3": 1})
-	m.raced = 1
-	m.during("3.3 stops", java3.quit)
-	same("the last 3.3 has left", weights{"ours": 3, "java2": 1})
-	m.raced = 0
+	m.switchingToInterface(func() {
+		m.during("3.3 stops", java3.quit)
+		same("the last 3.3 has left", weights{"ours": 3, "java2": 1})
+	})
 	command("maint", "on")
 	same("2.7 alone", weights{"java2": 1})
 	java3 = three.provider("java3", java...)
