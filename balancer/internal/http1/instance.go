@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
@@ -28,11 +28,15 @@ type InstanceConn struct {
 	// sent is set only by the first write of a request, which no other goroutine makes.
 	sent, answering, answered bool
 
-	mu           sync.Mutex
-	wholeRequest bool // it has all been written
-	halfClosed   bool
-	aborted      bool
+	flags atomic.Uint32
 }
+
+// The flags of an InstanceConn, which several goroutines set.
+const (
+	wholeRequest = 1 << iota // it has all been written
+	halfClosed
+	aborted
+)
 
 // NewInstanceConn takes over a connection.
 func NewInstanceConn(stream socket.Stream) *InstanceConn {
@@ -55,15 +59,16 @@ func (c *InstanceConn) Send(req *message.Request, first message.Piece) (taken bo
 }
 
 func (c *InstanceConn) writeRequest() error {
-	if c.unsent = false; !c.stream.Quiet() {
-		return message.ErrStale
-	}
+	c.unsent = false
 	out := newOutput()
-	defer out.release()
 	c.body = out.addRequest(c.req, c.defaultHost)
 	out.addPiece(c.first, c.body)
-	n, err := c.stream.Write(out.bytes)
-	if c.sent = n > 0; err == nil && c.first.Last {
+	n, err := c.stream.WriteIfQuiet(out.bytes)
+	out.release()
+	if c.sent = n > 0; errors.Is(err, socket.ErrNotQuiet) {
+		return message.ErrStale
+	}
+	if err == nil && c.first.Last {
 		c.requestEnded()
 	}
 	return err
@@ -86,11 +91,7 @@ func (c *InstanceConn) WriteBody(piece message.Piece) error {
 }
 
 func (c *InstanceConn) requestEnded() {
-	c.mu.Lock()
-	c.wholeRequest = true
-	halfClosed := c.halfClosed
-	c.mu.Unlock()
-	if halfClosed {
+	if c.flags.Or(wholeRequest)&halfClosed != 0 {
 		_ = c.stream.CloseWrite() // if the instance has gone, Receive says so
 	}
 }
@@ -146,11 +147,7 @@ func (c *InstanceConn) Progress() (sent, answering bool) { return c.sent, c.answ
 
 // HalfClose implements message.Instance.
 func (c *InstanceConn) HalfClose() {
-	c.mu.Lock()
-	now := c.wholeRequest && !c.halfClosed
-	c.halfClosed = true
-	c.mu.Unlock()
-	if now {
+	if c.flags.Or(halfClosed)&(wholeRequest|halfClosed) == wholeRequest {
 		_ = c.stream.CloseWrite() // if the instance has gone, Receive says so
 	}
 }
@@ -160,20 +157,14 @@ func (c *InstanceConn) Unacked(d time.Duration) bool { return c.stream.TCP().Una
 
 // Abort implements message.Instance.
 func (c *InstanceConn) Abort() {
-	c.mu.Lock()
-	c.aborted = true
-	c.mu.Unlock()
+	c.flags.Or(aborted)
 	c.stream.Close()
 }
 
 // Finish ends the current request, and reports whether the connection can take another.
 // If not, it is closed.
 func (c *InstanceConn) Finish() (reusable bool) {
-	c.mu.Lock()
-	reusable = c.wholeRequest && !c.halfClosed && !c.aborted
-	c.wholeRequest = false
-	c.mu.Unlock()
-	reusable = reusable && c.answered && c.state == bodyEnded && !c.res.Close && len(c.unread) == 0
+	reusable = c.flags.CompareAndSwap(wholeRequest, 0) && c.answered && c.state == bodyEnded && !c.res.Close && len(c.unread) == 0
 	c.req, c.first, c.unread, c.answered = nil, message.Piece{}, nil, false
 	c.releaseBuffer()
 	c.forgetHead(&c.res.Header)

@@ -20,15 +20,18 @@ type Stream interface {
 	io.ReadWriteCloser
 	// Await waits for data and returns it in a buffer, which the caller releases.
 	// Unless first is nil, it is called before the wait, and its error is returned.
-	// It must make sure that the stream is Quiet.
+	// It must write with WriteIfQuiet.
 	Await(first func() error) (*Buffer, int, error)
-	// Quiet reports whether the peer has neither closed nor sent anything unread.
-	Quiet() bool
+	// WriteIfQuiet returns ErrNotQuiet if either side has closed, or anything is unread.
+	WriteIfQuiet(p []byte) (int, error)
 	// CloseWrite tells the peer that nothing more will be sent.
 	CloseWrite() error
 	// TCP is the connection below any TLS.
 	TCP() *Conn
 }
+
+// ErrNotQuiet is the refusal of WriteIfQuiet.
+var ErrNotQuiet = errors.New("the connection is closed or has unread data")
 
 // Conn is a TCP connection.
 type Conn struct {
@@ -37,10 +40,9 @@ type Conn struct {
 
 	// The callback is bound once and works through these fields, because a closure for
 	// each read would be an allocation.
-	receive  func(fd uintptr) bool
-	in       transfer
-	borrowed *Buffer // taken by receive for Await
-	streak   int     // reads since the last that had to wait
+	receive func(fd uintptr) bool
+	in      transfer
+	streak  int // reads since the last that had to wait
 
 	// reset, which mu guards, says that a write met a reset. The kernel reports that once,
 	// and then gives a reader what looks like a plain end.
@@ -49,18 +51,20 @@ type Conn struct {
 	deadPeer deadPeerCheck
 }
 
+// transfer is the read that is under way.
 type transfer struct {
-	buf   []byte
-	limit int          // for a read without buf
-	first func() error // to be called before a read
-	n     int
-	err   error
+	into     []byte       // nil to borrow a buffer
+	limit    int          // for a borrowed buffer, or 0 for all of it
+	first    func() error // to be called before the wait
+	borrowed *Buffer
+	n        int
+	err      error
 }
 
 func newConn(peer netip.AddrPort) *Conn {
 	c := &Conn{peer: netip.AddrPortFrom(peer.Addr().Unmap().WithZone(""), peer.Port())}
 	inUse.Add(1)
-	c.receive = c.tryReceive
+	c.receive = c.receiver()
 	return c
 }
 
@@ -68,7 +72,8 @@ func newConn(peer netip.AddrPort) *Conn {
 func New(tcp *net.TCPConn) *Conn {
 	c := newConn(tcp.RemoteAddr().(*net.TCPAddr).AddrPort())
 	c.fd = -1
-	_ = c.setPolled(tcp).raw.Control(func(fd uintptr) { c.fd = int(fd) }) // fails only if it is closed
+	c.setPolled(tcp)
+	_ = c.raw.Control(func(fd uintptr) { c.fd = int(fd) }) // fails only if it is closed
 	return c
 }
 
@@ -82,7 +87,8 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
-	_, n, err := c.await(transfer{buf: p})
+	c.in.into = p
+	_, n, err := c.Await(nil)
 	return n, err
 }
 
@@ -90,17 +96,18 @@ func (c *Conn) Read(p []byte) (int, error) {
 // connection holds none. With first, which only a connection from New takes, it saves
 // the read that would find nothing yet.
 func (c *Conn) Await(first func() error) (*Buffer, int, error) {
-	return c.await(transfer{limit: BufferSize, first: first})
-}
-
-func (c *Conn) await(in transfer) (*Buffer, int, error) {
-	c.in = in
-	err := c.whenReadable(c.receive)
-	buf, n := c.borrowed, c.in.n
+	c.in.first = first
+	var err error
+	if c.isPolled.Load() { // spares the return through whenReadable
+		err = c.raw.Read(c.receive)
+	} else {
+		err = c.whenReadable(c.receive)
+	}
+	buf, n := c.in.borrowed, c.in.n
 	if err == nil {
 		err = c.in.err
 	}
-	if c.borrowed, c.in = nil, (transfer{}); err == nil && n > 0 {
+	if c.in = (transfer{}); err == nil && n > 0 {
 		return buf, n, nil
 	}
 	if buf != nil {
@@ -122,30 +129,38 @@ func (c *Conn) end() error {
 	return io.EOF
 }
 
-// tryReceive reports whether the read is over. If not, it is called again when more
-// arrives. The poller forgets what arrived before the first call, which is why first
-// has to check that the connection is Quiet.
-func (c *Conn) tryReceive(fd uintptr) bool {
-	if first := c.in.first; first != nil {
-		c.in.first, c.streak = nil, 0
-		c.in.err = first()
-		return c.in.err != nil
+// receiver returns a function that reports whether the read is over. If not, it is called
+// again when more arrives. The poller forgets what arrived before the first call, which is
+// why first has to check that the connection is quiet.
+//
+// A method value would cost one more return after each system call, where returns are slow.
+// If receiver were inlined, the compiler would inline nothing in its function.
+//
+//go:noinline
+func (c *Conn) receiver() func(fd uintptr) bool {
+	return func(fd uintptr) bool {
+		in := &c.in
+		if first := in.first; first != nil {
+			in.first, c.streak = nil, 0
+			in.err = first()
+			return in.err != nil
+		}
+		into := in.into
+		if into == nil {
+			in.borrowed = NewBuffer()
+			into = in.borrowed[:cmp.Or(in.limit, BufferSize)]
+		}
+		n, errno := recv(fd, into, 0)
+		if !c.mustWait(errno) {
+			in.n, in.err = n, callError("read", errno)
+			return true
+		}
+		if in.borrowed != nil {
+			in.borrowed.Release()
+			in.borrowed = nil
+		}
+		return false
 	}
-	into := c.in.buf
-	if into == nil {
-		c.borrowed = NewBuffer()
-		into = c.borrowed[:c.in.limit]
-	}
-	var errno syscall.Errno
-	if c.in.n, errno = recv(fd, into, 0); !c.mustWait(errno) {
-		c.in.err = callError("read", errno)
-		return true
-	}
-	if c.borrowed != nil {
-		c.borrowed.Release()
-		c.borrowed = nil
-	}
-	return false
 }
 
 // floodReads is how many reads in a row, with no wait between, are a flood.
@@ -165,20 +180,26 @@ func (c *Conn) mustWait(errno syscall.Errno) bool {
 	return false
 }
 
-func (c *Conn) Write(p []byte) (int, error) { return c.write(p, 0) }
+func (c *Conn) Write(p []byte) (int, error) { return c.write(p, sendNow, false) }
+
+// WriteIfQuiet implements Stream.
+func (c *Conn) WriteIfQuiet(p []byte) (int, error) { return c.write(p, sendNow, true) }
 
 // WriteLast is a Write that Close or CloseWrite follows at once. Where the system can, the
 // data and the end then go in one packet.
-func (c *Conn) WriteLast(p []byte) (int, error) { return c.write(p, moreFollows) }
+func (c *Conn) WriteLast(p []byte) (int, error) { return c.write(p, sendMore, false) }
 
-func (c *Conn) write(p []byte, flags uintptr) (int, error) {
+func (c *Conn) write(p []byte, flags uintptr, ifQuiet bool) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
 	c.deadPeer.arm()
 	c.mu.Lock()
-	if c.fd < 0 {
+	if c.fd < 0 || ifQuiet && stateOf(uintptr(c.fd)) != Quiet {
 		c.mu.Unlock()
+		if ifQuiet {
+			return 0, ErrNotQuiet
+		}
 		return 0, net.ErrClosed
 	}
 	n, errno := send(uintptr(c.fd), p, flags)

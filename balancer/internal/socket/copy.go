@@ -73,7 +73,8 @@ func copyAll(dst, src Stream) (copied int64, err error) {
 
 // moveBuffered is Move through user space.
 func moveBuffered(dst, src *Conn, limit int, arrived func(n int)) (int, error) {
-	buf, n, err := src.await(transfer{limit: min(limit, BufferSize)})
+	src.in.limit = min(limit, BufferSize)
+	buf, n, err := src.Await(nil)
 	if err != nil {
 		return 0, err
 	}

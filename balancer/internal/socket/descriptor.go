@@ -19,7 +19,10 @@ func InUse() int64 { return inUse.Load() }
 // A client that sends one request and reads one response often never makes us wait,
 // and then costs three system calls less.
 type descriptor struct {
-	polled atomic.Pointer[polledSocket]
+	// isPolled says that polled and raw are set. They do not change afterwards.
+	isPolled atomic.Bool
+	polled   pollable
+	raw      syscall.RawConn
 
 	// mu guards the rest. It is held around calls that do not wait, so that none can use a
 	// number that has been closed. Such a call need not go through the poller's layers.
@@ -36,56 +39,52 @@ type pollable interface {
 	SetWriteDeadline(time.Time) error
 }
 
-type polledSocket struct {
-	pollable
-	raw syscall.RawConn
-}
-
-func (d *descriptor) setPolled(socket pollable) *polledSocket {
-	raw, _ := socket.SyscallConn() // fails only for nil
-	p := &polledSocket{socket, raw}
-	d.polled.Store(p)
-	return p
+func (d *descriptor) setPolled(socket pollable) {
+	d.polled = socket
+	d.raw, _ = socket.SyscallConn() // fails only for nil
+	d.isPolled.Store(true)
 }
 
 // poll makes the socket join the poller, if it has not yet. The caller holds mu.
-func (d *descriptor) poll() (*polledSocket, error) {
-	if p := d.polled.Load(); p != nil {
-		return p, nil
+func (d *descriptor) poll() error {
+	if d.isPolled.Load() {
+		return nil
 	}
 	if d.fd < 0 {
-		return nil, net.ErrClosed
+		return net.ErrClosed
 	}
 	file := os.NewFile(uintptr(d.fd), "client")
 	// If the poller has refused the file, the wait says so.
 	_, _ = file.SetReadDeadline(d.readDeadline), file.SetWriteDeadline(d.writeDeadline)
-	return d.setPolled(file), nil
+	d.setPolled(file)
+	return nil
 }
 
 // whenReadable calls try until it returns true, and waits for input between the calls.
-func (d *descriptor) whenReadable(try func(fd uintptr) bool) (err error) {
-	p := d.polled.Load()
-	if p == nil {
+func (d *descriptor) whenReadable(try func(fd uintptr) bool) error {
+	if !d.isPolled.Load() {
 		d.mu.Lock()
-		if d.fd < 0 || !try(uintptr(d.fd)) {
-			p, err = d.poll()
+		if d.fd >= 0 && try(uintptr(d.fd)) {
+			d.mu.Unlock()
+			return nil
 		}
-		if d.mu.Unlock(); p == nil {
+		err := d.poll()
+		if d.mu.Unlock(); err != nil {
 			return err
 		}
 	}
-	return p.raw.Read(try)
+	return d.raw.Read(try)
 }
 
 // whenWritable calls try, with mu held, until it returns true, and waits for room between
 // the calls.
 func (d *descriptor) whenWritable(try func(fd uintptr) bool) error {
 	d.mu.Lock()
-	p, err := d.poll()
+	err := d.poll()
 	if d.mu.Unlock(); err != nil {
 		return err
 	}
-	return p.raw.Write(func(fd uintptr) bool {
+	return d.raw.Write(func(fd uintptr) bool {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		return try(fd)
@@ -93,11 +92,11 @@ func (d *descriptor) whenWritable(try func(fd uintptr) bool) error {
 }
 
 // either calls unpolled with mu held, or else polled.
-func (d *descriptor) either(unpolled func(), polled func(*polledSocket) error) error {
+func (d *descriptor) either(unpolled func(), polled func() error) error {
 	d.mu.Lock()
-	if p := d.polled.Load(); p != nil {
+	if d.isPolled.Load() {
 		d.mu.Unlock()
-		return polled(p)
+		return polled()
 	}
 	defer d.mu.Unlock()
 	if d.fd < 0 {
@@ -122,20 +121,20 @@ func (d *descriptor) control(f func(fd uintptr)) error {
 func (d *descriptor) SetReadDeadline(t time.Time) error {
 	return d.either(
 		func() { d.readDeadline = t },
-		func(p *polledSocket) error { return p.SetReadDeadline(t) })
+		func() error { return d.polled.SetReadDeadline(t) })
 }
 
 // SetWriteDeadline is as in net.Conn, except that it may spare a write that need not wait.
 func (d *descriptor) SetWriteDeadline(t time.Time) error {
 	return d.either(
 		func() { d.writeDeadline = t },
-		func(p *polledSocket) error { return p.SetWriteDeadline(t) })
+		func() error { return d.polled.SetWriteDeadline(t) })
 }
 
 // Close ends any call that is waiting.
 func (d *descriptor) Close() error {
 	d.mu.Lock()
-	fd, p := d.fd, d.polled.Load()
+	fd, p := d.fd, d.polled
 	d.fd = -1
 	if d.mu.Unlock(); fd < 0 {
 		return net.ErrClosed

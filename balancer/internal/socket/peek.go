@@ -27,9 +27,6 @@ func (c *Conn) Peek() State {
 	return state
 }
 
-// Quiet implements Stream.
-func (c *Conn) Quiet() bool { return c.Peek() == Quiet }
-
 // Wait blocks like a read until the connection is not Quiet, but takes nothing.
 func (c *Conn) Wait() (State, error) {
 	state := Broken

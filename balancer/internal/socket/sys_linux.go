@@ -11,16 +11,20 @@ import (
 // The sockets never block, so these calls do not tell the scheduler. Telling it
 // wakes its monitor thread, which on a quiet proxy costs more than the call.
 
-// moreFollows keeps a packet back until the next call adds to it.
-const moreFollows = unix.MSG_MORE
+// The flags of send. sendMore keeps a packet back until the next call adds to it.
+const (
+	sendNow  = unix.MSG_NOSIGNAL
+	sendMore = sendNow | unix.MSG_MORE
+)
 
-func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags, 0, 0)
+// recv and send are short enough to be inlined. After a system call, each return is slow.
+func recv(fd uintptr, p []byte, flags uintptr) (_ int, errno syscall.Errno) {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
 	return int(n), errno
 }
 
-func send(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), flags|unix.MSG_NOSIGNAL, 0, 0)
+func send(fd uintptr, p []byte, flags uintptr) (_ int, errno syscall.Errno) {
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
 	return int(n), errno
 }
 

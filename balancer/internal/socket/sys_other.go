@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-const moreFollows = 0
+const sendNow, sendMore = 0, 0
 
 func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
 	n, _, err := syscall.Recvfrom(int(fd), p, int(flags))

@@ -50,14 +50,16 @@ func (c *TLSConn) Await(first func() error) (*Buffer, int, error) {
 	return nil, 0, err
 }
 
-// Quiet implements Stream. It reads, because TLS may hold data that the socket no longer
+// WriteIfQuiet implements Stream. It reads, because TLS may hold data that the socket no longer
 // has, and because a session ticket on the socket is no data.
-func (c *TLSConn) Quiet() bool {
+func (c *TLSConn) WriteIfQuiet(p []byte) (int, error) {
 	c.tcp.neverWait = true
-	defer func() { c.tcp.neverWait = false }()
 	var one [1]byte
 	n, err := c.Read(one[:])
-	return n == 0 && IsDeadline(err)
+	if c.tcp.neverWait = false; n > 0 || !IsDeadline(err) {
+		return 0, ErrNotQuiet
+	}
+	return c.Write(p)
 }
 
 // netConn is a Conn in the form that crypto/tls takes.
@@ -67,7 +69,7 @@ type netConn struct {
 }
 
 func (c *netConn) Read(p []byte) (int, error) {
-	if c.neverWait && c.Quiet() {
+	if c.neverWait && c.Peek() == Quiet {
 		return 0, os.ErrDeadlineExceeded // the one error after which TLS goes on
 	}
 	return c.Conn.Read(p)
