@@ -70,7 +70,7 @@ func (f *failure) result() pick.Result {
 }
 
 func (c *call) readClock() time.Time {
-	c.now = time.Now()
+	c.now = c.began.Add(time.Since(c.began)) // time.Now would read both the date and the monotonic clock
 	return c.now
 }
 

@@ -32,6 +32,7 @@ type exchange struct {
 	// logins is nil for an HTTP/2 client.
 	logins   *logins
 	watchdog watchdog
+	ended    time.Time // of the latest request
 
 	request
 }
@@ -51,6 +52,8 @@ type request struct {
 	hedge   *hedge     // set by the watchdog while the try waits
 	dubbo   *dubboCall // nil unless the request is a call with JSON
 	tracked bool       // the try is in its cluster's openStreams
+	// atOnce says that the whole response went out in one write, so the clock need not be read again.
+	atOnce bool
 }
 
 // open gives the exchange a new client.
@@ -102,16 +105,22 @@ func (x *exchange) run() error {
 func (x *exchange) begin(req *message.Request) {
 	b := x.port.b
 	x.req = req
-	x.call = call{b: b, opts: b.opts.Load(), began: time.Now(), replayable: isReplayable(req)}
+	// end has left all fields zero. Setting a few costs less than copying whole structs.
+	c, o := &x.call, &x.outcome
+	c.b, c.opts, c.began, c.replayable = b, b.opts.Load(), time.Now(), isReplayable(req)
 	x.upload.client, x.upload.watchdog, x.upload.workers = x.client, &x.watchdog, &b.workers
-	x.outcome = outcome{client: x.peer, method: req.Method, host: req.Host, target: req.Target}
+	o.client, o.method, o.host, o.target = x.peer, req.Method, req.Host, req.Target
 	x.watchdog.start(&x.call)
 }
 
 func (x *exchange) end() {
 	x.watchdog.stop()
 	x.keepLogin()
+	if !x.atOnce {
+		x.call.readClock()
+	}
 	x.call.record(&x.outcome)
+	x.ended = x.call.now
 	x.request = request{} // an idle connection keeps no snapshot alive
 }
 
@@ -258,6 +267,7 @@ func (x *exchange) relay() {
 	removeForbiddenTrailers(&piece)
 	writeErr := x.client.Respond(&x.res, piece)
 	x.outcome.bytes = int64(len(piece.Data))
+	x.atOnce = piece.Last && x.req.Version != message.HTTP2 && !x.res.TakesRest
 	for !piece.Last && readErr == nil && writeErr == nil {
 		x.watchdog.progress()
 		n, spliced, err := http1.Splice(x.client, x.lease.Instance, nil)

@@ -17,10 +17,10 @@ func (x *exchange) rewriteRequest() {
 	takesTrailers := header.HasToken(message.TE, "trailers")
 	removeHopByHop(header, upgrade)
 	if takesTrailers {
-		*header = append(*header, message.Field{Name: "TE", Value: "trailers", Kind: message.TE})
+		header.Add("TE", "trailers", message.TE)
 	}
-	addToList(header, message.Field{Name: "X-Forwarded-For", Value: x.peerIP, Kind: message.ForwardedFor})
-	addToList(header, message.Field{Name: "Via", Value: x.port.b.via[req.Version], Kind: message.Via})
+	addToList(header, "X-Forwarded-For", x.peerIP, message.ForwardedFor)
+	addToList(header, "Via", x.port.b.via[req.Version], message.Via)
 	if x.route.prefix != "" {
 		req.Target = x.route.strip(req.Target)
 		x.route.announcePrefix(header)
@@ -87,14 +87,14 @@ func removeForbiddenTrailers(piece *message.Piece) {
 	})
 }
 
-// addToList adds a field's value to the end of the list that the header has, if any.
-func addToList(header *message.Header, field message.Field) {
-	switch i := header.Merge(field.Kind, ", "); {
+// addToList adds a value to the end of the list that the header has, if any.
+func addToList(header *message.Header, name, value string, kind message.Kind) {
+	switch i := header.Merge(kind, ", "); {
 	case i < 0:
-		*header = append(*header, field)
+		header.Add(name, value, kind)
 	case (*header)[i].Value == "":
-		(*header)[i].Value = field.Value
+		(*header)[i].Value = value
 	default:
-		(*header)[i].Value += ", " + field.Value
+		(*header)[i].Value += ", " + value
 	}
 }

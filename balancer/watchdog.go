@@ -13,6 +13,9 @@ const (
 	// slowAfter is how long a request runs before anything is checked. So a quick one
 	// costs a single timer.
 	slowAfter = 100 * time.Millisecond
+	// busyInterval is the time between requests below which the timer is left running. It then
+	// wakes once for many requests, which costs less than setting it for each.
+	busyInterval = slowAfter / 50
 	// lastChanceFactor lengthens the wait on a silent host for a request that cannot
 	// move elsewhere: giving up fails it, while the network may still come back.
 	lastChanceFactor = 10
@@ -38,14 +41,18 @@ type watchdog struct {
 
 	mu    sync.Mutex
 	timer *time.Timer
+	// timerEarly says that the timer will fire by the first check of the latest request.
+	timerEarly bool
 	// closed is why no request of this client may go on.
 	closed error
 	// hedger, unless nil, is told once of each try that is slow.
 	hedger interface{ offerHedge() }
 
 	// These describe the request.
-	running, slow   bool
-	responseTimeout time.Duration // 0 for none
+	running, slow, busy bool
+	began               time.Time
+	firstCheck          time.Duration // from began
+	responseTimeout     time.Duration // 0 for none
 	// ackTimeout is for a host that has vanished. Its pooled connections look sound, and
 	// TCP would send on them again for a quarter of an hour.
 	ackTimeout time.Duration
@@ -61,32 +68,39 @@ type watchdog struct {
 func (w *watchdog) start(c *call) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.running, w.slow, w.halfClosed = true, false, time.Time{}
+	w.running, w.slow, w.busy = true, false, c.began.Sub(w.began) < busyInterval
+	w.began, w.halfClosed = c.began, time.Time{}
 	if w.responseTimeout, w.ackTimeout = c.responseTimeout(), c.opts.ConnectTimeout; !c.replayable {
 		w.ackTimeout *= lastChanceFactor
 	}
-	first := min(slowAfter, w.ackTimeout, cmp.Or(w.responseTimeout, slowAfter))
+	w.setFirstCheck(min(slowAfter, w.ackTimeout, cmp.Or(w.responseTimeout, slowAfter)))
+}
+
+func (w *watchdog) setFirstCheck(after time.Duration) {
 	if w.timer == nil {
-		w.timer = time.AfterFunc(first, w.tick)
-	} else {
-		w.timer.Reset(first)
+		w.timer = time.AfterFunc(after, w.tick)
+	} else if !w.timerEarly || after < w.firstCheck {
+		w.timer.Reset(after)
 	}
+	w.firstCheck, w.timerEarly = after, true
 }
 
 // setResponseTimeout replaces the one that start has set. It comes before the first try.
 func (w *watchdog) setResponseTimeout(timeout time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.responseTimeout = timeout; 0 < timeout && timeout < min(slowAfter, w.ackTimeout) {
-		w.timer.Reset(timeout)
+	if w.responseTimeout = timeout; 0 < timeout && timeout < w.firstCheck {
+		w.setFirstCheck(timeout)
 	}
 }
 
 func (w *watchdog) stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.running = false
-	w.timer.Stop()
+	if w.running = false; !w.busy || !w.timerEarly {
+		w.timer.Stop()
+		w.timerEarly = false
+	}
 }
 
 // watch begins a try.
@@ -207,6 +221,11 @@ func (w *watchdog) abortLocked(cause error) {
 func (w *watchdog) tick() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	left := w.firstCheck - time.Since(w.began)
+	if w.timerEarly = w.running && !w.slow && left > 0; w.timerEarly {
+		w.timer.Reset(left) // it was set for an earlier request
+		return
+	}
 	if w.running && !w.slow && w.onSlow != nil {
 		w.onSlow()
 	}
@@ -238,6 +257,7 @@ func (w *watchdog) check() {
 		w.abortLocked(err)
 	} else if next > 0 {
 		w.timer.Reset(next)
+		w.timerEarly = false
 	}
 }
 

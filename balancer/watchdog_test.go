@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"cmp"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -37,4 +38,29 @@ func TestOnlyAHalfClosedClientsWaitIsBounded(t *testing.T) {
 		after(59*time.Second, nil)
 		after(time.Second, errHalfClosedTimeout)
 	})
+}
+
+// Quick requests leave the timer running. It must still fire on time for the one that is slow.
+func TestSlowRequestAfterQuickOnesIsNoticedOnTime(t *testing.T) {
+	for _, quick := range []int{0, 1, 2, 60, 100, 250} {
+		for _, timeout := range []time.Duration{0, slowAfter / 5} {
+			synctest.Test(t, func(t *testing.T) {
+				slowAt := make(chan time.Time, quick+1)
+				w := watchdog{onSlow: func() { slowAt <- time.Now() }}
+				begin := func() { w.start(&call{opts: &Options{ConnectTimeout: time.Second}, began: time.Now()}) }
+				for range quick {
+					begin()
+					time.Sleep(time.Millisecond)
+					w.stop()
+				}
+				begin()
+				defer w.stop()
+				w.setResponseTimeout(timeout)
+				want := time.Now().Add(cmp.Or(timeout, slowAfter))
+				if got := <-slowAt; !got.Equal(want) {
+					t.Errorf("after %d quick requests, with timeout %v, it is late by %v", quick, timeout, got.Sub(want))
+				}
+			})
+		}
+	}
 }

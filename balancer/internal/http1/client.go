@@ -36,7 +36,8 @@ type ClientConn struct {
 	conn *socket.Conn
 	req  message.Request
 
-	keepAlive bool // another request may follow
+	idleSince time.Time // the end of the latest request
+	keepAlive bool      // another request may follow
 	body      framing
 	broken    bool
 
@@ -53,7 +54,8 @@ var clientConns = sync.Pool{New: func() any { return new(ClientConn) }}
 func NewClientConn(conn *socket.Conn) *ClientConn {
 	c := clientConns.Get().(*ClientConn)
 	*c = ClientConn{reader: reader{stream: conn, head: c.head[:0]}, conn: conn, req: message.Request{Header: c.req.Header}}
-	c.wakeAt(time.Now().Add(message.IdleTimeout))
+	c.idleSince = time.Now()
+	c.wakeAt(c.idleSince.Add(message.IdleTimeout))
 	return c
 }
 
@@ -85,29 +87,27 @@ func (c *ClientConn) CloseWhenIdle() {
 // caller should Respond.
 func (c *ClientConn) ReadRequest() (*message.Request, error) {
 	c.forgetHead(&c.req.Header)
-	c.req = message.Request{Version: message.HTTP11, Header: c.req.Header[:0]}
+	c.req.Reset()
 	c.keepAlive = false
-	c.watcher.reset()
-	if err := c.readHead(); err != nil {
-		return nil, err
+	err := c.readHead()
+	if err == nil && string(c.head) == http2Preface {
+		err = ErrHTTP2
+	} else if err == nil {
+		err = parseRequest(&c.req, view(c.head))
 	}
-	if string(c.head) == http2Preface {
-		return nil, ErrHTTP2
-	}
-	if err := parseRequest(&c.req, view(c.head)); err != nil {
+	if c.watcher.begin(err == nil && c.req.Length == 0, len(c.unread) > len(crlf)); err != nil {
 		return nil, err
 	}
 	// What follows a CONNECT may be meant for the tunnel, even if that is refused.
 	c.keepAlive = keepsAlive(c.req.Version, c.req.Header) && c.req.Method != http.MethodConnect
 	if c.startBody(c.req.Length, c.req.Length == message.UnknownLength); c.state == bodyEnded {
 		c.releaseBuffer()
-		c.requestEnded()
 	}
 	return &c.req, nil
 }
 
 func (c *ClientConn) readHead() error {
-	limit, begun := time.Now().Add(message.IdleTimeout), false
+	var limit time.Time // of a head that has begun
 	for {
 		whole, err := c.takeHead(message.MaxRequestHead)
 		switch {
@@ -121,8 +121,8 @@ func (c *ClientConn) readHead() error {
 			if err := checkStart(view(c.head[:min(len(c.head), maxKeptHead)])); err != nil {
 				return err
 			}
-			if !begun {
-				limit, begun = time.Now().Add(message.HeadTimeout), true
+			if limit.IsZero() {
+				limit = time.Now().Add(message.HeadTimeout)
 				c.wakeAt(limit)
 			}
 		}
@@ -134,6 +134,8 @@ func (c *ClientConn) readHead() error {
 			return err
 		case time.Now().Before(limit):
 			c.wakeAt(limit)
+		case limit.IsZero() && time.Since(c.idleSince) < message.IdleTimeout:
+			c.wakeAt(c.idleSince.Add(message.IdleTimeout))
 		case len(c.head) > 0:
 			return ErrSlowHead
 		default:
@@ -208,7 +210,8 @@ func (c *ClientConn) write(p []byte, last bool) (err error) {
 func (c *ClientConn) Break(error) { c.keepAlive, c.broken = false, true }
 
 // Finish ends the current request, and reports whether another may follow.
-func (c *ClientConn) Finish() bool {
+func (c *ClientConn) Finish(now time.Time) bool {
+	c.idleSince = now
 	c.stopWatching()
 	c.releaseBuffer()
 	return c.keepAlive && c.watcher.hasWholeRequest()

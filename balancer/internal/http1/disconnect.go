@@ -23,7 +23,13 @@ type disconnectWatcher struct {
 	stopping   atomic.Bool
 }
 
-func (w *disconnectWatcher) reset()                { w.wholeRequest.Store(false) }
+// begin needs no lock, because OnDisconnect is called only after ReadRequest.
+func (w *disconnectWatcher) begin(wholeRequest, pipelined bool) {
+	if w.pipelined = pipelined; w.hasWholeRequest() != wholeRequest {
+		w.wholeRequest.Store(wholeRequest)
+	}
+}
+
 func (w *disconnectWatcher) hasWholeRequest() bool { return w.wholeRequest.Load() }
 
 func (w *disconnectWatcher) hasNothingToRead() bool {
@@ -34,7 +40,7 @@ func (w *disconnectWatcher) hasNothingToRead() bool {
 
 // OnDisconnect calls notify, on another goroutine, if the client closes or resets the
 // connection before Finish. A close may be only a half-close: TCP does not say. Any goroutine
-// may call it, once for a request.
+// may call it, once for a request, but not at the same time as ReadRequest, Finish or Detach.
 func (c *ClientConn) OnDisconnect(notify func(reset bool)) {
 	w := &c.watcher
 	w.mu.Lock()
@@ -85,12 +91,11 @@ func (c *ClientConn) watch(notify func(reset bool), wake <-chan struct{}, done c
 
 func (c *ClientConn) stopWatching() {
 	w := &c.watcher
-	w.mu.Lock()
-	done := w.done
-	if done == nil {
-		w.mu.Unlock()
+	if w.done == nil {
 		return
 	}
+	w.mu.Lock()
+	done := w.done
 	w.stopping.Store(true)
 	w.signal()
 	w.wake, w.done = nil, nil

@@ -7,9 +7,8 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 )
 
-// parseRequest reads a whole head into req, whose Header it uses again.
+// parseRequest reads a whole head into req, which has been Reset.
 func parseRequest(req *message.Request, head string) error {
-	*req = message.Request{Version: message.HTTP11, Header: req.Header[:0]}
 	line, fields := cutLine(head)
 	err := parseRequestLine(req, line)
 	if err != nil {

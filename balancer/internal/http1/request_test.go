@@ -51,6 +51,7 @@ func relay(text string, step int, lenient bool, head func(*reader, *output) (fra
 
 func relayRequest(text string, step int) (req *message.Request, written string, size int, err error) {
 	req = new(message.Request)
+	req.Reset()
 	written, size, err = relay(text, step, false, func(r *reader, out *output) (framing, error) {
 		if err := parseRequest(req, view(r.head)); err != nil {
 			return noBody, err

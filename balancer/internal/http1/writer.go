@@ -47,22 +47,21 @@ func (o *output) release() {
 	}
 }
 
-func (o *output) add(parts ...string) {
-	for _, part := range parts {
-		o.bytes = append(o.bytes, part...)
+func (o *output) add(text string) { o.bytes = append(o.bytes, text...) }
+
+// appendField gives a name from HTTP/2, where all are in lower case, its usual capitals.
+func appendField(b []byte, name, value string, from message.Version) []byte {
+	b = append(b, name...)
+	if from == message.HTTP2 {
+		capitalize(b[len(b)-len(name):])
 	}
+	return append(append(append(b, ": "...), value...), crlf...)
 }
 
-// addField gives a name from HTTP/2, where all are in lower case, its usual capitals.
-func (o *output) addField(name, value string, from message.Version) {
-	start := len(o.bytes)
-	o.bytes = append(append(append(append(o.bytes, name...), ':', ' '), value...), '\r', '\n')
-	if from != message.HTTP2 {
-		return
-	}
-	for i := range len(name) {
-		if 'a' <= name[i] && name[i] <= 'z' && (i == 0 || name[i-1] == '-') {
-			o.bytes[start+i] -= 'a' - 'A'
+func capitalize(name []byte) {
+	for i, c := range name {
+		if 'a' <= c && c <= 'z' && (i == 0 || name[i-1] == '-') {
+			name[i] -= 'a' - 'A'
 		}
 	}
 }
@@ -70,33 +69,36 @@ func (o *output) addField(name, value string, from message.Version) {
 // addFields writes a header in its order, with the framing field that the body needs in
 // place of the one that came. host is for a request.
 func (o *output) addFields(header message.Header, from message.Version, body framing, length int64, host string) {
-	framed := false
+	b, framed, upgrade := o.bytes, false, false
 	for i := range header {
-		switch f := &header[i]; {
-		case f.Kind == message.Host && host != "":
-			o.addField(f.Name, host, from)
-		case f.Kind == message.TransferEncoding:
-			if body == byChunks && !framed {
-				o.addField(f.Name, "chunked", from)
-				framed = true
+		f := &header[i]
+		value := f.Value
+		switch f.Kind {
+		case message.Host:
+			value = cmp.Or(host, value)
+		case message.TransferEncoding:
+			if body != byChunks || framed {
+				continue
 			}
-		case f.Kind == message.ContentLength:
-			if body == byLength || body == noBody {
-				o.addField(f.Name, f.Value, from)
-				framed = true
+			value, framed = "chunked", true
+		case message.ContentLength:
+			if body != byLength && body != noBody {
+				continue
 			}
-		default:
-			o.addField(f.Name, f.Value, from)
+			framed = true
+		case message.Upgrade:
+			upgrade = true
 		}
+		b = appendField(b, f.Name, value, from)
 	}
-	switch {
+	switch o.bytes = b; {
 	case framed:
 	case body == byChunks:
 		o.add("Transfer-Encoding: chunked\r\n")
 	case body == byLength:
-		o.add("Content-Length: ", strconv.FormatInt(length, 10), crlf)
+		o.bytes = appendField(b, "Content-Length", strconv.FormatInt(length, 10), message.HTTP11)
 	}
-	if header.Has(message.Upgrade) {
+	if upgrade {
 		o.add("Connection: Upgrade\r\n")
 	}
 }
@@ -110,9 +112,12 @@ func (o *output) addRequest(req *message.Request, defaultHost string) framing {
 		body = noBody
 	}
 	host := cmp.Or(req.Host, defaultHost)
-	o.add(req.Method, " ", req.Target, " HTTP/1.1\r\n")
+	o.add(req.Method)
+	o.add(" ")
+	o.add(req.Target)
+	o.add(" HTTP/1.1\r\n")
 	if !req.Header.Has(message.Host) {
-		o.add("Host: ", host, crlf)
+		o.bytes = appendField(o.bytes, "Host", host, message.HTTP11)
 	}
 	o.addFields(req.Header, req.Version, body, req.Length, host)
 	o.add(crlf)
@@ -132,8 +137,9 @@ func (o *output) addResponse(res *message.Response, req *message.Request, keepAl
 		body = noBody
 	}
 	o.add(version)
-	o.bytes = strconv.AppendInt(o.bytes, int64(res.Status), 10)
-	o.add(" ", res.Reason, crlf)
+	o.bytes = append(o.bytes, '0'+byte(res.Status/100), '0'+byte(res.Status/10%10), '0'+byte(res.Status%10), ' ')
+	o.add(res.Reason)
+	o.add(crlf)
 	o.addFields(res.Header, res.Version, body, res.Length, "")
 	switch keepAlive = keepAlive && body != byClosing; {
 	case res.Status < http.StatusOK:
@@ -154,12 +160,12 @@ func (o *output) addPiece(piece message.Piece, body framing) {
 		o.bytes = append(o.bytes, piece.Data...)
 	case len(piece.Data) > 0:
 		o.bytes = strconv.AppendInt(o.bytes, int64(len(piece.Data)), 16)
-		o.add(crlf, view(piece.Data), crlf)
+		o.bytes = append(append(append(o.bytes, crlf...), piece.Data...), crlf...)
 	}
 	if body == byChunks && piece.Last {
 		o.add("0\r\n")
 		for _, f := range piece.Trailer {
-			o.addField(f.Name, f.Value, message.HTTP11)
+			o.bytes = appendField(o.bytes, f.Name, f.Value, message.HTTP11)
 		}
 		o.add(crlf)
 	}

@@ -48,22 +48,21 @@ var lowerNames = [...]string{
 	ForwardedFor: "x-forwarded-for", ForwardedPrefix: "x-forwarded-prefix", GRPCStatus: "grpc-status",
 }
 
-var kindsByLength = func() (byLength [24][]Kind) {
+// kindsByShape finds a kind by the length and the first letter of its name. No two share both.
+var kindsByShape = func() (kinds [20][32]Kind) {
 	for kind, name := range lowerNames {
 		if name != "" {
-			byLength[len(name)] = append(byLength[len(name)], Kind(kind))
+			kinds[len(name)][name[0]%32] = Kind(kind)
 		}
 	}
-	return byLength
+	return kinds
 }()
 
 // KindOf finds the kind of a field's name, which must be a token, in any letter case.
 func KindOf(name string) Kind {
-	if len(name) < len(kindsByLength) {
-		for _, kind := range kindsByLength[len(name)] {
-			if equalsLower(name, lowerNames[kind]) {
-				return kind
-			}
+	if name != "" && len(name) < len(kindsByShape) {
+		if kind := kindsByShape[len(name)][name[0]%32]; kind != Other && equalsLower(name, lowerNames[kind]) {
+			return kind
 		}
 	}
 	return Other
@@ -96,6 +95,14 @@ func (f *Field) LowerName() string {
 
 // Header holds fields in the order in which they were sent.
 type Header []Field
+
+// Add appends a field. It fills the field in its place, because a processor stalls when it copies
+// a struct that it has only just written.
+func (h *Header) Add(name, value string, kind Kind) {
+	*h = append(*h, Field{})
+	f := &(*h)[len(*h)-1]
+	f.Name, f.Value, f.Kind = name, value, kind
+}
 
 // Index returns the place of the first field of a kind, or -1.
 func (h Header) Index(kind Kind) int {
@@ -158,7 +165,10 @@ func (h *Header) Merge(kind Kind, separator string) int {
 func (h Header) Tokens(kind Kind) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for i := range h {
-			for list := h[i].Value; h[i].Kind == kind && list != ""; {
+			if h[i].Kind != kind {
+				continue
+			}
+			for list := h[i].Value; list != ""; {
 				var token string
 				token, list, _ = strings.Cut(list, ",")
 				if token = TrimSpace(token); token != "" && !yield(token) {

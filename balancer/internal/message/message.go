@@ -54,6 +54,13 @@ type Request struct {
 	Length            int64 // of the body
 }
 
+// Reset makes r an empty HTTP/1.1 request, and keeps the memory of its Header.
+func (r *Request) Reset() {
+	header := r.Header[:0]
+	*r = Request{}
+	r.Version, r.Header = HTTP11, header
+}
+
 // Clone returns a copy that shares no memory with r.
 func (r *Request) Clone() *Request {
 	c := *r

@@ -56,14 +56,18 @@ func IsTarget(method, s string) bool {
 // IsText reports whether s has no control character but tabs.
 func IsText(s string) bool { return TextLength(s) == len(s) }
 
+// ones and tops have the lowest and the highest bit of each byte of a word.
+const ones, tops = 0x0101010101010101, 0x8080808080808080
+
+func wordAt(s string, i int) uint64 { return binary.LittleEndian.Uint64([]byte(s[i : i+8])) }
+
 // TextLength returns the place of the first control character that is no tab, or the length of s.
 func TextLength(s string) int {
 	// Take eight bytes at a time. The first that is below a space, or is DEL, gets its top
 	// bit from the subtraction, where it had none before.
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	n := 0
 	for n+8 <= len(s) {
-		word := binary.LittleEndian.Uint64([]byte(s[n : n+8]))
+		word := wordAt(s, n)
 		controls := ((word - ' '*ones) | ((word ^ 0x7f*ones) - ones)) &^ word & tops
 		if controls == 0 {
 			n += 8
@@ -93,12 +97,20 @@ func TrimSpace(s string) string {
 
 // EqualFold compares without ASCII case. The lengths must agree, or Unicode folding
 // would take the Kelvin sign for a k.
-func EqualFold(s, ascii string) bool { return len(s) == len(ascii) && strings.EqualFold(s, ascii) }
+func EqualFold(s, ascii string) bool {
+	return len(s) == len(ascii) && (s == ascii || strings.EqualFold(s, ascii))
+}
 
 // equalsLower compares a token with a name of the same length in lower case. Setting that bit
 // turns no other byte of a token into a letter or a hyphen.
 func equalsLower(token, lower string) bool {
-	for i := range len(token) {
+	i := 0
+	for ; i+8 <= len(token); i += 8 {
+		if wordAt(token, i)|0x20*ones != wordAt(lower, i) {
+			return false
+		}
+	}
+	for ; i < len(token); i++ {
 		if token[i]|0x20 != lower[i] {
 			return false
 		}

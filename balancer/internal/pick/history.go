@@ -14,6 +14,9 @@ const (
 	// leastPeerTries is how many of the peers' tries it takes to compare with them.
 	leastPeerTries = 3
 
+	// measureInterval keeps a busy service from sorting its times more often than is useful.
+	measureInterval = 5 * time.Millisecond
+
 	// An answer is slow if it takes slowFactor times the typical time, and slowMargin more.
 	// The margin keeps the distance to another data centre from counting.
 	slowFactor = 4
@@ -38,13 +41,14 @@ type history struct {
 	answers uint64
 	// typical is the time within which a third of the answers come. It is not the median,
 	// because half of the instances may be slow.
-	typical time.Duration
+	typical  time.Duration
+	measured time.Time
 	// These are moving averages over the whole service: of failures in the latest tries, and
 	// of failures and slow answers in the long run.
 	failingNow, usuallyFailing, usuallySlow float64
 }
 
-func (h *history) add(e event) {
+func (h *history) add(e event, now time.Time) {
 	h.events[h.count%historyLength] = e
 	h.count++
 	if e.began {
@@ -56,7 +60,8 @@ func (h *history) add(e event) {
 		h.usuallySlow += (oneIf(e.took > h.slowAfter()) - h.usuallySlow) / 1024
 	}
 	if e.result == Answered {
-		if h.answers++; h.answers <= 32 || h.answers%32 == 0 {
+		if h.answers++; h.answers <= 32 || h.answers%32 == 0 && now.Sub(h.measured) >= measureInterval {
+			h.measured = now
 			h.measureTypical()
 		}
 	}

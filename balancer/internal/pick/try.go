@@ -45,7 +45,7 @@ func (set *Set) Begin(in *Instance, now time.Time, req Request, first bool, conn
 	probe := false
 	if !req.Tunnel {
 		s.requests, s.open = s.requests+1, s.open+1
-		s.history.add(event{instance: in, began: true})
+		s.history.add(event{instance: in, began: true}, now)
 		probe = set.noteBegin(in, now)
 	}
 	return Try{set, in, now, s.history.count, req.Tunnel, probe}
@@ -59,7 +59,7 @@ func (t Try) End(now time.Time, result Result) (cleared bool) {
 	if !t.tunnel {
 		s.open--
 		t.set.noteEnd(t, now, result)
-		s.history.add(event{instance: t.instance, result: result, took: now.Sub(t.began)})
+		s.history.add(event{instance: t.instance, result: result, took: now.Sub(t.began)}, now)
 	}
 	return result <= ServerError && t.instance.ejection.succeeded(t.began)
 }
