@@ -1,6 +1,7 @@
 package balancer_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -239,6 +240,26 @@ func TestWaitForTheArgumentsIsNotTheProvidersTime(t *testing.T) {
 	conn := r.dial().send("POST /orders/add HTTP/1.1\nHost: localhost\nContent-Type: application/json\nContent-Length: 2\n\n[")
 	time.Sleep(timeout + 100*time.Millisecond)
 	conn.send("]").reply().is(t, 200, "\"p\"\n")
+}
+
+func TestDurationIncludesTheWaitForAClientThatIsSlowToRead(t *testing.T) {
+	t.Parallel()
+	r := start(t, func(o *balancer.Options) { o.AccessLog = slog.Default() })
+	// The response is one piece of 12 MB, which is more than the kernel's buffers take.
+	r.publish("orders", serveDubbo(t, returningName(strings.Repeat("\x01", 2<<20))).Endpoint)
+	began := time.Now()
+	res := r.dial().send("POST /orders/name HTTP/1.1\nHost: localhost\nContent-Type: application/json\nContent-Length: 2\n\n[]").head()
+	// The pause is longer than all that came before it, however slow the machine is.
+	pause := time.Since(began) + 10*time.Millisecond
+	time.Sleep(pause)
+	_, err := io.Copy(io.Discard, res.Body)
+	must(t, err)
+
+	zktest.Eventually(t, "it is logged", func() bool { return strings.Contains(r.logged.String(), `"duration"`) })
+	var line struct{ Duration time.Duration }
+	if must(t, json.Unmarshal([]byte(r.logged.String()), &line)); line.Duration < pause {
+		t.Errorf("the duration is %v, but the client paused for %v", line.Duration, pause)
+	}
 }
 
 func TestTriplesAnswerToAWrongCallIsExplained(t *testing.T) {

@@ -52,8 +52,6 @@ type request struct {
 	hedge   *hedge     // set by the watchdog while the try waits
 	dubbo   *dubboCall // nil unless the request is a call with JSON
 	tracked bool       // the try is in its cluster's openStreams
-	// atOnce says that the whole response went out in one write, so the clock need not be read again.
-	atOnce bool
 }
 
 // open gives the exchange a new client.
@@ -116,9 +114,6 @@ func (x *exchange) begin(req *message.Request) {
 func (x *exchange) end() {
 	x.watchdog.stop()
 	x.keepLogin()
-	if !x.atOnce {
-		x.call.readClock()
-	}
 	x.call.record(&x.outcome)
 	x.ended = x.call.now
 	x.request = request{} // an idle connection keeps no snapshot alive
@@ -267,7 +262,6 @@ func (x *exchange) relay() {
 	removeForbiddenTrailers(&piece)
 	writeErr := x.client.Respond(&x.res, piece)
 	x.outcome.bytes = int64(len(piece.Data))
-	x.atOnce = piece.Last && x.req.Version != message.HTTP2 && !x.res.TakesRest
 	for !piece.Last && readErr == nil && writeErr == nil {
 		x.watchdog.progress()
 		n, spliced, err := http1.Splice(x.client, x.lease.Instance, nil)

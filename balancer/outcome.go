@@ -22,9 +22,9 @@ type outcome struct {
 	cut        bool // the instance broke off its response
 }
 
-// record counts and logs a call that ended at the latest reading of the clock.
+// record counts and logs a call that has ended.
 func (c *call) record(o *outcome) {
-	took, cluster := c.now.Sub(c.began), c.cluster()
+	took, cluster := c.readClock().Sub(c.began), c.cluster()
 	if c.descriptors > 0 {
 		cluster.owner.limiter.Release(&cluster.usage, c.descriptors)
 	}

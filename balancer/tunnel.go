@@ -28,10 +28,7 @@ func (p *port) startTCP(conn *socket.Conn) {
 func (p *port) serveTCP(client *socket.Conn) {
 	c := call{b: p.b, opts: p.b.opts.Load(), began: time.Now(), need: needTCP}
 	result := outcome{client: client.Peer(), method: "TCP", host: p.service}
-	defer func() {
-		c.readClock()
-		c.record(&result)
-	}()
+	defer c.record(&result)
 
 	var server *tunnelConn
 	err := c.lookup(p.service)
