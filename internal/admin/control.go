@@ -23,7 +23,7 @@ func unlessAllByMistake(handle handler) handler {
 		case hostService(r) != "":
 		case r.URL.Query().Has("service"):
 			return api.Errorf(http.StatusBadRequest, "the service's name is empty; give a name, or leave it out to choose every service")
-		case bytes.Contains(body, []byte("service")):
+		case bytes.Contains(bytes.ToLower(body), []byte("service")):
 			return api.Errorf(http.StatusBadRequest, "this route reads no body; its parameters go in the URL's query")
 		}
 		return handle(w, r)

@@ -28,7 +28,9 @@ func TestAMisspeltServiceDoesNotChooseAll(t *testing.T) {
 func TestAnEmptyOrMisplacedServiceDoesNotChooseAll(t *testing.T) {
 	handler := serverOn("127.0.0.1:8055").Handler()
 	for _, pattern := range []string{"POST /v1/drain", "POST /v1/resume", "PUT /v1/maintenance", "DELETE /v1/maintenance"} {
-		for _, c := range []struct{ query, body, want string }{{"?service=", "", "is empty"}, {"", "service=a", "reads no body"}} {
+		for _, c := range []struct{ query, body, want string }{
+			{"?service=", "", "is empty"}, {"", "service=a", "reads no body"}, {"", `{"Service":"a"}`, "reads no body"},
+		} {
 			method, path, _ := strings.Cut(pattern, " ")
 			r, w := httptest.NewRequest(method, "http://127.0.0.1:8055"+path+c.query, strings.NewReader(c.body)), httptest.NewRecorder()
 			r.RemoteAddr = "127.0.0.1:50000"
