@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/dubbo"
 	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
@@ -220,6 +221,10 @@ func (c *call) spendRetry(now time.Time) bool {
 func (c *call) afterRefusedStream(now time.Time, failed *failure) *instance {
 	if c.refusedStreams++; failed.sent || c.refusedStreams > maxRefusedStreams {
 		return nil
+	}
+	if errors.Is(failed.err, dubbo.ErrDeclined) {
+		c.exclude()
+		return c.redraw(now)
 	}
 	if c.refusedStreams > 1 {
 		c.exclude()

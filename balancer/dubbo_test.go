@@ -173,6 +173,9 @@ func TestADubboCallMovesOnFromAProviderWithoutAFreeThread(t *testing.T) {
 
 	r.publish("orders", full.Endpoint)
 	r.call("/orders/add", "[]").isProxyError(t, 502, "upstream-failed", "thread pool is exhausted")
+	if got := full.calls.Load(); got != 2 {
+		t.Errorf("two calls were sent %d times to a provider that is overloaded", got)
+	}
 }
 
 func TestAReadOnlyProviderGetsNoNewCallsWhileAnotherIsLeft(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/zksidecar/zksidecar/internal/zktest"
@@ -164,7 +165,7 @@ func TestCallingDubboWithJSON(t *testing.T) {
 	}
 	var peers []*javaPeer
 	for _, k := range kinds {
-		peers = append(peers, ordersProvider(t, zk, k.module, k.protocol, k.group, "provider.group="+k.group, "provider.version=1.2", "protocol.heartbeat=3000", k.setting).javaPeer)
+		peers = append(peers, ordersProvider(t, zk, k.module, k.protocol, k.group, "provider.group="+k.group, "provider.version=1.2", "protocol.heartbeat=3000", "protocol.threads=16", k.setting).javaPeer)
 	}
 	sidecar := rig.NewSidecar(t, relay.Addr, "--access-log", "--log-level=debug")
 	sidecar.Install()
@@ -203,6 +204,17 @@ func TestCallingDubboWithJSON(t *testing.T) {
 			}
 		})
 	}
+	t.Run("a call gets 502 from a provider with no free thread, which then takes calls again", func(t *testing.T) {
+		var all sync.WaitGroup
+		for _, k := range kinds {
+			want := map[string]string{"dubbo": "declined the request", "tri": "0x1f4"}[k.protocol]
+			all.Go(func() { caller(k.group).overload(t, want) })
+		}
+		all.Wait()
+		for _, k := range kinds {
+			zktest.Eventually(t, k.group+" answers", func() bool { return caller(k.group).call("add", "[1, 2]", "").body == "3" })
+		}
+	})
 	t.Run("Triple's own JSON is passed on", func(t *testing.T) {
 		// Triple wants the token from the client, which shows that the sidecar has added none.
 		caller("triple").check(t, jsonCase{orders + "/add", "[1, 2]", "", 403, "token"})
@@ -226,6 +238,24 @@ func TestCallingDubboWithJSON(t *testing.T) {
 		relay.Heal()
 		zktest.Eventually(t, "the token has been read again", func() bool { return c.call("add", "[1, 2]", "").body == "3" })
 	})
+}
+
+// overload opens more slow calls than the provider has threads. Each that fails must get a 502 that holds want.
+func (c jsonCaller) overload(t *testing.T, want string) {
+	var open sync.WaitGroup
+	var full atomic.Bool
+	for range 40 {
+		open.Go(func() {
+			if got := c.call("name", "[2000]", ""); got.status != http.StatusOK {
+				if full.Store(true); got.status != http.StatusBadGateway || !strings.Contains(got.body, want) {
+					t.Errorf("%s: got %v, want 502 and %q", c, got, want)
+				}
+			}
+		})
+	}
+	if open.Wait(); !full.Load() {
+		t.Errorf("%s: no call failed", c)
+	}
 }
 
 func savedState(t *testing.T, sidecar *rig.Sidecar) string {

@@ -93,9 +93,12 @@ func (c *Call) explain(failure error) ([]byte, error) {
 	}
 }
 
-// declined is for a call whose method has not run, and which another provider may take.
+// ErrDeclined says that a call's method has not run. Another provider may take the call, and
+// this one would decline it again.
+var ErrDeclined = fmt.Errorf("%w", message.ErrRefused)
+
 func (c *Call) declined(why string) error {
-	return fmt.Errorf("%w: %s", message.ErrRefused, c.quote(why))
+	return fmt.Errorf("%w: %s", ErrDeclined, c.quote(why))
 }
 
 // quote makes a provider's text fit for an error.
