@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,8 @@ import (
 	"github.com/zksidecar/zksidecar/internal/hessian"
 	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/application"
+	"github.com/zksidecar/zksidecar/session"
 )
 
 // putProcess registers 127.0.0.N:80 in the application "shop". more is further metadata.
@@ -137,5 +140,25 @@ func TestServiceAsksNothingAboutDubbo27InAFleetWithoutIt(t *testing.T) {
 	x.await("a.B", "1")
 	if got := x.relay.Traffic().Requests[zktest.OpChildren] - before; got != 3 {
 		t.Errorf("%d listings, for the providers, the rules and the Curator nodes", got)
+	}
+}
+
+// No watch sees that child, since one on each mapping would cost every fleet that has no Dubbo 2.7.
+func TestFirstChildOfDubbo3sMappingIsFoundByTheComparison(t *testing.T) {
+	x := prepare(t)
+	x.Put("/dubbo/mapping/a.B", "a.B@zksidecar")
+	x.start()
+	var s *session.Session
+	zktest.Eventually(t, "there is a session", func() bool { s = x.tracker.client.Current(); return s != nil })
+	r := reader{session: s, watcher: x.tracker.client.NewWatcher(), waiters: newRootWaiters()}
+	defer r.watcher.Close()
+	a := newApplications(x.opts.Roots, "a.B", new(application.Cache))
+	if err := a.read(t.Context(), r, nil); err != nil {
+		t.Fatal(err)
+	}
+	x.Put("/dubbo/mapping/a.B/shop", "")
+	r.periodic = true
+	if err := a.read(t.Context(), r, nil); err != nil || !slices.Contains(a.names(), "shop") {
+		t.Errorf("got %q, %v", a.names(), err)
 	}
 }
