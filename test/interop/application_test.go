@@ -30,6 +30,9 @@ type mixedFleet struct {
 	strict bool
 	// mayLoseCall says that the 3.3 consumer is switching to the interface, and has lost no call yet.
 	mayLoseCall bool
+	// mayDropProvider says that in this step it has not yet dropped a provider that a call had
+	// chosen. That can happen when any node goes or changes, a Java provider's too.
+	mayDropProvider bool
 }
 
 // switchingToInterface runs steps in which the 3.3 consumer's list by application empties, and
@@ -42,24 +45,29 @@ func (m *mixedFleet) switchingToInterface(steps func()) {
 	m.mayLoseCall = false
 }
 
-// excuse reports whether the 3.3 consumer's latest failed call is the one that a switch may lose.
+// excuse reports whether the 3.3 consumer's latest failed call was lost to a race inside Dubbo.
+// The consumer makes one call at a time, so each race can cost only one.
 func (m *mixedFleet) excuse() bool {
-	if !m.mayLoseCall {
-		return false
-	}
-	m.mayLoseCall = false
 	log, err := os.ReadFile(m.consumers[1].log)
 	must(m.t, err)
 	latest, _, _ := strings.Cut(string(log[strings.LastIndex(string(log), "\norg.apache.dubbo.rpc.RpcException: ")+1:]), "\n")
-	m.t.Logf("a call failed during the switch: %s", latest)
-	// The list emptied before the call read it, or before the call was sent.
-	return strings.Contains(latest, "No provider available from registry ServiceDiscoveryRegistryDirectory") ||
-		strings.HasSuffix(latest, "This invoker has been destroyed!")
+	m.t.Logf("a call failed: %s", latest)
+	destroyed := strings.HasSuffix(latest, "This invoker has been destroyed!")
+	switch {
+	case m.mayDropProvider && destroyed:
+		m.mayDropProvider = false
+	case m.mayLoseCall && (destroyed || strings.Contains(latest, "No provider available from registry ServiceDiscoveryRegistryDirectory")):
+		m.mayLoseCall = false
+	default:
+		return false
+	}
+	return true
 }
 
 // callUntil counts each consumer's answers in windows of calls, until done accepts a window.
 func (m *mixedFleet) callUntil(what string, done func(answers [2]map[string]int) bool) {
 	m.t.Helper()
+	m.mayDropProvider = true
 	for start := time.Now(); ; {
 		answers := [2]map[string]int{{}, {}}
 		for range window / calls {
