@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -61,15 +62,15 @@ func TestTripleProvidersStopUnderJSONAndJavaCalls(t *testing.T) {
 	t.Parallel()
 	f := &fleet{t: t, module: "triple", zk: zktest.Start(t, zktest.Options{}).ConnectString()}
 	sidecar := rig.StartSidecar(t, f.zk)
-	providers := map[string]*javaPeer{}
+	providers := map[string]provider{}
 	for name, class := range map[string]string{
 		"boot": "BootProvider", "hooked": "ShutdownHookProvider", "bare": "OrdersProvider", "staying": "OrdersProvider",
 	} {
 		port := strconv.Itoa(zktest.Port(t))
-		providers[name] = f.start(class, name, []string{"protocol.name=tri", "protocol.port=" + port, "provider.warmup=0"})
+		providers[name] = provider{f.start(class, name, []string{"protocol.name=tri", "protocol.port=" + port, "provider.warmup=0"}), port}
 	}
 	for _, p := range providers {
-		awaitReady(p)
+		awaitReady(p.javaPeer)
 	}
 	java := consumer{f.start("SteadyConsumer", "caller", []string{"registry.parameters.delay-notification=0"})}
 	awaitReady(java.javaPeer)
@@ -77,23 +78,27 @@ func TestTripleProvidersStopUnderJSONAndJavaCalls(t *testing.T) {
 		java.send("")
 		return java.readAnswers()
 	}
-	load := startJSONLoad(t, sidecar, 16, 1500*time.Millisecond) // as in SteadyConsumer
+	const open, each = 16, 1500 * time.Millisecond // SteadyConsumer's calls take as long
+	load := startJSONLoad(t, sidecar, open, each)
 	for name := range providers {
 		load.awaitAnswers(name, 1)
 		zktest.Eventually(t, name+" answers Java", func() bool { return javaCounts()["typed/"+name] > 0 })
 	}
 
-	var stopping sync.WaitGroup
-	stopping.Go(providers["boot"].terminate)
-	stopping.Go(providers["hooked"].terminate)
-	stopping.Wait()
-	before := javaCounts()
-	t.Logf("after boot and hooked have stopped, Java has %v", before)
+	// These two take 10 s to exit. The test goes on once they are unlisted and their calls have ended.
+	providers["boot"].child.Signal(syscall.SIGTERM)
+	providers["hooked"].child.Signal(syscall.SIGTERM)
+	sidecar.AwaitInstances(orders, providers["bare"].addr(), providers["staying"].addr())
+	load.stop()
 	if failures := load.failures(); len(failures) > 0 {
 		t.Fatalf("calls failed when providers with Spring Boot and with the hook stopped: %v", failures)
 	}
 
 	// Dubbo's own shutdown hook closes the connections while methods run.
+	load = startJSONLoad(t, sidecar, open, each)
+	load.awaitAnswers("bare", 1)
+	before := javaCounts()
+	t.Logf("after boot and hooked have left, Java has %v", before)
 	providers["bare"].child.Signal(syscall.SIGTERM)
 	for _, way := range []string{"typed", "generic", "typed-retrying", "generic-retrying"} {
 		zktest.Eventually(t, "Java has lost a "+way+" call too, as the manual says", func() bool {
@@ -107,8 +112,8 @@ func TestTripleProvidersStopUnderJSONAndJavaCalls(t *testing.T) {
 		t.Error("no JSON call failed, so the calls that Dubbo cut were sent twice")
 	}
 	for got, count := range failures {
-		if got.status != http.StatusBadGateway {
-			t.Errorf("%d calls that Dubbo cut got %d %s, want 502", count, got.status, got.body)
+		if got.status != http.StatusBadGateway || !strings.Contains(got.body, providers["bare"].addr()) {
+			t.Errorf("%d calls got %d %s, want 502 from bare", count, got.status, got.body)
 		}
 	}
 }

@@ -19,7 +19,7 @@ import org.apache.dubbo.rpc.service.GenericService;
  */
 public final class SteadyConsumer {
   private static final Map<String, Integer> COUNTS = new ConcurrentSkipListMap<>();
-  private static final int THREADS = 16; // for each way
+  private static final int THREADS = 40; // for each way, so that each provider has some open
   private static final int DELAY = 1500; // milliseconds that a call takes
 
   public static void main(String[] args) {
