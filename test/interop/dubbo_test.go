@@ -88,8 +88,7 @@ func TestSelfRegisteredProvidersResolveAndTakeCallsThroughAnUpstream(t *testing.
 	eachDubbo(t, func(t *testing.T, f *fleet) {
 		byApplication := map[string][]string{
 			"dubbo2": {"registry.address=zookeeper://" + f.zk + "?registry-type=service", "metadata-report.address=zookeeper://" + f.zk},
-			// The tag keeps it out of the interface's plain name.
-			"dubbo3": {"application.register-mode=instance", "provider.tag=gray"},
+			"dubbo3": {"application.register-mode=instance"},
 		}
 		// Dubbo dials the host's own address in place of any in 127/8, but leaves ::1 alone.
 		upstream := func() string { return "[::1]:" + strconv.Itoa(zktest.Port(t)) }
@@ -98,7 +97,8 @@ func TestSelfRegisteredProvidersResolveAndTakeCallsThroughAnUpstream(t *testing.
 			name, service, upstream string
 		}{
 			{f.provider("till", byInterface), "till", greeter, upstream()},
-			{f.provider("shop", byApplication[f.module]...), "shop", "shop", upstream()},
+			// The tag keeps it out of the interface's plain name.
+			{f.provider("shop", append(byApplication[f.module], "provider.tag=gray")...), "shop", "shop", upstream()},
 		}
 		// This consumer knows no registry. It has only the sidecar's ports.
 		caller := f.consumer("registry.address=N/A", "config-center.address=")

@@ -57,8 +57,8 @@ func eachDubbo(t *testing.T, test func(*testing.T, *fleet)) {
 	}
 }
 
-// start runs a Dubbo program. Settings are Dubbo's properties less "dubbo.".
-func (f *fleet) start(class, name string, settings []string) *javaPeer {
+// start runs a Dubbo program. Settings are Dubbo's properties less "dubbo.". properties begin with -D.
+func (f *fleet) start(class, name string, settings []string, properties ...string) *javaPeer {
 	f.t.Helper()
 	args := []string{name}
 	for _, setting := range append([]string{
@@ -72,7 +72,7 @@ func (f *fleet) start(class, name string, settings []string) *javaPeer {
 	}, settings...) {
 		args = append(args, "-Ddubbo."+setting)
 	}
-	return startJava(f.t, f.module, class, args...)
+	return startJava(f.t, f.module, class, append(args, properties...)...)
 }
 
 // provider is a Dubbo provider that answers with its name.
@@ -87,7 +87,12 @@ func (f *fleet) provider(name string, settings ...string) provider {
 	port := strconv.Itoa(zktest.Port(f.t))
 	// Without this a new Java provider gets almost no calls for ten minutes.
 	usual := []string{"protocol.name=dubbo", "protocol.port=" + port, "provider.warmup=0"}
-	return provider{f.start("Provider", name, append(usual, settings...)), port}
+	var properties []string
+	if f.module == "dubbo2" {
+		// Its metadata service would take the first free port from 20880, and two providers can choose the same.
+		properties = []string{"-DDUBBO_PORT_TO_BIND=" + port}
+	}
+	return provider{f.start("Provider", name, append(usual, settings...), properties...), port}
 }
 
 // unregistered starts a provider that knows nothing of ZooKeeper.
