@@ -44,7 +44,7 @@ func DubboServiceName(child string) (string, bool) {
 // ReservedByDubbo reports whether Dubbo keeps something other than a service
 // under that name in its root.
 func ReservedByDubbo(name string) bool {
-	return name == "config" || name == "exported-urls" || name == "mapping" || name == "metadata"
+	return name == "config" || name == "mapping" || name == "metadata"
 }
 
 // javaDifferences holds the two characters on which java.net.URLEncoder and

@@ -201,7 +201,7 @@ func TestDirectoriesAreNamedAsJavaNamesThem(t *testing.T) {
 			t.Errorf("DubboServiceName(%q) = %q, %t", child, got, ok)
 		}
 	}
-	for _, child := range []string{"config", "exported-urls", "mapping", "metadata", "50%", "a$b"} {
+	for _, child := range []string{"config", "mapping", "metadata", "50%", "a$b"} {
 		if got, ok := registry.DubboServiceName(child); ok {
 			t.Errorf("DubboServiceName(%q) = %q, want no service", child, got)
 		}
