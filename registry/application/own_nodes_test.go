@@ -31,7 +31,7 @@ func (f fixture) awaitTokens(want ...string) {
 func TestRevisionGoesWithItsLastInstance(t *testing.T) {
 	t.Parallel()
 	addr := zktest.Start(t, zktest.Options{JVMFlags: []string{"-Dznode.container.checkIntervalMs=20"}}).ConnectString()
-	f := fixture{zktest.Observe(t, addr), t, addr, false}
+	f := fixture{Observer: zktest.Observe(t, addr), t: t, addr: addr}
 	first, _ := f.sidecar(1, token("old"))
 	second, _ := f.sidecar(2, token("old"))
 	f.awaitTokens("old")
@@ -43,7 +43,7 @@ func TestRevisionGoesWithItsLastInstance(t *testing.T) {
 	first.Withdraw(registry.CauseDrain)
 	f.confirm(first)
 	t.Run("a session that ends", func(t *testing.T) {
-		f := fixture{f.Observer, t, addr, false}
+		f := fixture{Observer: f.Observer, t: t, addr: addr}
 		f.sidecar(3, token("other"))
 		f.awaitTokens("new", "other")
 	})

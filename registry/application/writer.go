@@ -34,6 +34,8 @@ type Writer struct {
 	// refused says that ZooKeeper has refused a request, and no node has been written since.
 	refused  atomic.Bool
 	followed chan struct{} // tells Run of a call of Follow
+	// consumerDelay is shorter in tests.
+	consumerDelay time.Duration
 
 	mu      sync.Mutex // guards the rest, and is held during requests
 	watcher *session.Watcher
@@ -49,12 +51,14 @@ type Writer struct {
 	uses map[string]*ownNode
 	// needed is the one of uses that the last repair wanted node to name, or nil.
 	needed *ownNode
+	// migration is nil unless node was to go after it was last written.
+	migration *migration
 }
 
 // NewWriter returns a Writer that does nothing before the first Follow. roots.Applications must not be empty.
 func NewWriter(client *session.Client, roots registry.Roots, name string, addr registry.Address, log *slog.Logger) *Writer {
 	return &Writer{
-		client: client, roots: roots, name: name, addr: addr, log: log,
+		client: client, roots: roots, name: name, addr: addr, log: log, consumerDelay: consumerDelay,
 		followed: make(chan struct{}, 1), watcher: client.NewWatcher(), survey: NewSurvey(roots, name),
 	}
 }
@@ -78,6 +82,7 @@ func (w *Writer) Follow(ctx context.Context, s *session.Session, listed *registr
 	if s != w.session {
 		w.node, w.uses = ownNode{session: s, path: nodePath(w.roots, w.name, w.addr)}, map[string]*ownNode{}
 		w.survey.Invalidate(session.Changes{Everything: true})
+		w.cancelMigration()
 	}
 	w.session, w.listed = s, listed
 	w.repair(ctx)
@@ -191,7 +196,11 @@ func (w *Writer) apply(ctx context.Context) error {
 	}
 	var v verdict
 	if v, w.expires = w.judge.decide(own, w.survey.Providers, w.survey.Found, time.Now()); v == remove {
-		return w.node.remove(ctx, true)
+		if wait, err := w.migrateConsumers(ctx); err != nil {
+			return err
+		} else if !wait {
+			return w.node.remove(ctx, true)
+		}
 	}
 	if err := w.node.read(ctx, w.watcher); err != nil {
 		return err
@@ -203,6 +212,9 @@ func (w *Writer) apply(ctx context.Context) error {
 		} else if len(others.Children) == 0 {
 			return err
 		}
+	}
+	if v != remove {
+		w.cancelMigration()
 	}
 	if err := w.ensureDirectory(ctx, path.Dir(w.node.path), false); err != nil {
 		return err

@@ -29,15 +29,16 @@ const (
 
 type fixture struct {
 	*zktest.Observer
-	t        *testing.T
-	addr     string
-	external bool
+	t             *testing.T
+	addr          string
+	external      bool
+	consumerDelay time.Duration
 }
 
 func newFixture(t *testing.T) fixture {
 	t.Parallel()
 	addr, chroot := zktest.Shared(t)
-	return fixture{zktest.Observe(t, addr+chroot), t, addr, false}
+	return fixture{Observer: zktest.Observe(t, addr+chroot), t: t, addr: addr}
 }
 
 // sidecar registers 127.0.0.1 with a port. stop ends the Registrar, and not its session.
@@ -47,7 +48,9 @@ func (f fixture) sidecar(port int, meta ...registry.Param) (r *registry.Registra
 	roots := registry.Roots{Dubbo: "/dubbo", Curator: "/services"}
 	addr, _ := registry.ParseAddress(fmt.Sprint("127.0.0.1:", port))
 	r = registry.NewRegistrar(client, format.All{}, roots, "a.B", addr, log)
-	r.SetMirror(NewWriter(client, roots, "a.B", addr, log))
+	writer := NewWriter(client, roots, "a.B", addr, log)
+	writer.consumerDelay = f.consumerDelay
+	r.SetMirror(writer)
 	ctx, cancel := context.WithCancel(f.t.Context())
 	var connected, registering sync.WaitGroup
 	connected.Go(func() { client.Run(f.t.Context()) })

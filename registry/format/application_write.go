@@ -80,6 +80,27 @@ func OwnApplicationNode(r registry.Registration, addr registry.Address) []byte {
 	return data
 }
 
+// MigrationRuleNode names a rule that makes a service's Dubbo 3 consumers use the nodes by
+// interface. id makes the name unique, and must need no escaping.
+func MigrationRuleNode(s registry.Service, id string) string {
+	query := []string{
+		"category=configurators", "side=consumer",
+		// Use the list by application only if it is twice as long as the other.
+		"migration.threshold=2",
+		// A key with "~" is a condition. Dubbo 2.7 has no such setting, and so is left alone.
+		"~background=false",
+		"~zksidecar.migration." + id + "=*",
+	}
+	p := serviceParams(s)
+	if group := p.group(); group != "" {
+		query = append(query, "group="+group)
+	}
+	if version := p.get("version"); version != "" {
+		query = append(query, "version="+version)
+	}
+	return registry.JavaEscape("override://" + registry.AnyHost + "/" + s.Name + "?" + strings.Join(query, "&"))
+}
+
 // Provider is a node in a providers directory, with what it says about its writer.
 type Provider struct {
 	registry.Instance

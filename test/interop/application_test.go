@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/rig"
 )
 
@@ -28,40 +29,22 @@ type mixedFleet struct {
 	consumers [2]consumer // 2.7 and 3.3
 	// strict makes a failed call fail the test. No call is retried.
 	strict bool
-	// mayLoseCall says that the 3.3 consumer is switching to the interface, and has lost no call yet.
-	mayLoseCall bool
-	// mayDropProvider says that in this step it has not yet dropped a provider that a call had
-	// chosen. That can happen when any node goes or changes, a Java provider's too.
+	// mayDropProvider says that in this step the 3.3 consumer has not yet dropped a provider that
+	// a call had chosen. That can happen when any node goes or changes, a Java provider's too.
 	mayDropProvider bool
 }
 
-// switchingToInterface runs steps in which the 3.3 consumer's list by application empties, and
-// lets that consumer lose one call. Dubbo's MigrationInvoker sees that the list has a provider,
-// and reads it a moment later, so the same happens in a fleet with no sidecar. No state of a
-// provider's nodes turns new calls away from the list and still serves a call that has chosen it.
-func (m *mixedFleet) switchingToInterface(steps func()) {
-	m.mayLoseCall = true
-	steps()
-	m.mayLoseCall = false
-}
-
-// excuse reports whether the 3.3 consumer's latest failed call was lost to a race inside Dubbo.
-// The consumer makes one call at a time, so each race can cost only one.
+// excuse reports whether the 3.3 consumer's latest failed call went to a provider that it had just
+// dropped. Dubbo's default retries repeat such a call. The consumer makes one call at a time, so a
+// change can cost only one.
 func (m *mixedFleet) excuse() bool {
 	log, err := os.ReadFile(m.consumers[1].log)
 	must(m.t, err)
 	latest, _, _ := strings.Cut(string(log[strings.LastIndex(string(log), "\norg.apache.dubbo.rpc.RpcException: ")+1:]), "\n")
 	m.t.Logf("a call failed: %s", latest)
-	destroyed := strings.HasSuffix(latest, "This invoker has been destroyed!")
-	switch {
-	case m.mayDropProvider && destroyed:
-		m.mayDropProvider = false
-	case m.mayLoseCall && (destroyed || strings.Contains(latest, "No provider available from registry ServiceDiscoveryRegistryDirectory")):
-		m.mayLoseCall = false
-	default:
-		return false
-	}
-	return true
+	excused := m.mayDropProvider && strings.HasSuffix(latest, "This invoker has been destroyed!")
+	m.mayDropProvider = false
+	return excused
 }
 
 // callUntil counts each consumer's answers in windows of calls, until done accepts a window.
@@ -163,14 +146,20 @@ func TestEveryMixOfDubboVersionsSharesTheCalls(t *testing.T) {
 	m.strict = true
 
 	java2 := two.provider("java2", java...)
-	m.switchingToInterface(func() { same("2.7 joins", weights{"ours": 3, "java2": 1}) })
+	same("2.7 joins", weights{"ours": 3, "java2": 1})
+	ownNodes, rules := "/services/"+registry.OwnApplication(greeter), roots.Configurators(greeter)
+	if len(three.nodes.Children(ownNodes)) == 0 {
+		t.Error("our node by application went before the 3.3 consumer had left it")
+	}
+	m.callUntil("our node and our rule go", func([2]map[string]int) bool {
+		return len(three.nodes.Children(ownNodes))+len(three.nodes.Children(rules)) == 0
+	})
+	same("both have gone", weights{"ours": 3, "java2": 1})
 	// Java 3.3 hides Java 2.7 from its own consumers, with or without a sidecar.
 	java3 := three.provider("java3", java...)
 	m.await("3.3 joins", weights{"ours": 3, "java2": 1, "java3": 1}, weights{"ours": 3, "java3": 1})
-	m.switchingToInterface(func() {
-		m.during("3.3 stops", java3.quit)
-		same("the last 3.3 has left", weights{"ours": 3, "java2": 1})
-	})
+	m.during("3.3 stops", java3.quit)
+	same("the last 3.3 has left", weights{"ours": 3, "java2": 1})
 	command("maint", "on")
 	same("2.7 alone", weights{"java2": 1})
 	java3 = three.provider("java3", java...)

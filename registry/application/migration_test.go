@@ -1,0 +1,113 @@
+package application
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/format"
+)
+
+const rulesDir = "/dubbo/a.B/configurators"
+
+var dubbo2Provider = providersDir + "/" + registry.JavaEscape("dubbo://127.0.0.1:4/a.B?release=2.7.23")
+
+// withConsumer returns a fixture with the directory that a consumer makes.
+func withConsumer(t *testing.T, delay time.Duration) fixture {
+	f := newFixture(t)
+	f.consumerDelay = delay
+	f.Put(rulesDir, "")
+	return f
+}
+
+func (f fixture) awaitRules(n int) (rules []string) {
+	f.t.Helper()
+	zktest.Eventually(f.t, "the number of rules is right", func() bool {
+		rules = f.Children(rulesDir)
+		return len(rules) == n
+	})
+	return rules
+}
+
+// lastChildChange is the number of the transaction that last added or removed a child.
+func (f fixture) lastChildChange(dir string) int64 {
+	f.t.Helper()
+	_, stat, err := f.Conn.Exists(f.Chroot + dir)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	return stat.Pzxid
+}
+
+func TestRuleComesBeforeTheNodeGoesAndOutlastsIt(t *testing.T) {
+	const delay = time.Second
+	f := withConsumer(t, delay)
+	f.sidecar(1, registry.Param{Key: "group", Value: "eu"}, registry.Param{Key: "version", Value: "1.0"})
+	joined := time.Now()
+	f.Put(dubbo2Provider, "")
+	node := f.awaitRules(1)[0]
+	f.await()
+	if waited := time.Since(joined); waited < delay {
+		t.Errorf("the node went after %v", waited)
+	}
+	f.awaitRules(0)
+	if f.lastChildChange(rulesDir) < f.lastChildChange(ownDir) {
+		t.Error("the rule went before the node")
+	}
+	if text, _ := url.QueryUnescape(node); !strings.HasSuffix(text, "&group=eu&version=1.0") {
+		t.Errorf("the rule %s is not for our consumers", text)
+	}
+	if rule, err := format.ParseOverride(node); err != nil || rule.Host != "" {
+		t.Errorf("a sidecar reads the rule as %+v, %v", rule, err)
+	}
+}
+
+func TestRuleGoesAtOnceIfTheNodeMayStay(t *testing.T) {
+	f := withConsumer(t, time.Hour)
+	f.sidecar(1)
+	f.sidecar(2)
+	for range 2 {
+		f.Put(dubbo2Provider, "")
+		f.awaitRules(2)
+		f.Remove(dubbo2Provider)
+		f.awaitRules(0)
+		f.await("127.0.0.1:1", "127.0.0.1:2")
+	}
+}
+
+func TestDrainDoesNotWaitForConsumersToMove(t *testing.T) {
+	f := withConsumer(t, time.Hour)
+	r, _ := f.sidecar(1)
+	f.Put(dubbo2Provider, "")
+	f.awaitRules(1)
+	r.Withdraw(registry.CauseDrain)
+	if f.confirm(r); len(f.Children(ownDir)) != 0 || len(f.Children(rulesDir)) != 1 {
+		t.Errorf("the nodes are %q, and the rules are %q", f.Children(ownDir), f.Children(rulesDir))
+	}
+}
+
+func TestRuleGoesAfterItsWriterHasStopped(t *testing.T) {
+	f := withConsumer(t, time.Second)
+	_, stop := f.sidecar(1)
+	f.Put(dubbo2Provider, "")
+	f.awaitRules(1)
+	stop()
+	f.awaitRules(0)
+}
+
+func TestNodeGoesAtOnceIfTheRuleIsRefused(t *testing.T) {
+	f := withConsumer(t, time.Hour)
+	f.setACL(rulesDir, zk.WorldACL(zk.PermRead))
+	f.sidecar(1)
+	f.Put(dubbo2Provider, "")
+	f.await()
+	f.Put(providersDir+"/"+registry.JavaEscape("dubbo://127.0.0.1:5/a.B?application=shop&release=3.3.6"), "")
+	f.Put("/services/shop/127.0.0.1:5", "")
+	f.Put(mappingNode, "shop")
+	f.await("127.0.0.1:1")
+}
