@@ -12,8 +12,8 @@ import (
 )
 
 // consumerDelay is how long a Dubbo 3 consumer may take to act on a change. It pauses for
-// up to 5 s after each one, and ours may come second.
-const consumerDelay = 10 * time.Second
+// up to 5 s after each one, and ours may come third.
+const consumerDelay = 15 * time.Second
 
 // migration moves Dubbo 3 consumers to the nodes by interface before our node by application goes.
 //
