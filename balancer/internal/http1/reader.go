@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
@@ -82,19 +83,20 @@ func (r *reader) takeLine(text *[]byte, limit int) (ended bool, err error) {
 
 // takeBlock moves unread bytes to text, up to the first empty line if that has come.
 func (r *reader) takeBlock(text *[]byte, limit int) (ended bool, err error) {
-	// Of the line that text ends in, only whether it is empty so far matters.
-	partial := (*text)[max(0, len(*text)-2):]
-	partial = partial[bytes.LastIndexByte(partial, '\n')+1:]
+	before, unread := view(*text), view(r.unread)
 	n := 0
-	for !ended {
-		end := bytes.IndexByte(r.unread[n:], '\n')
-		if end < 0 {
-			n = len(r.unread)
-			break
-		}
-		line := r.unread[n : n+end]
-		ended = len(partial)+end == 0 || len(partial)+end == 1 && (string(partial) == "\r" || string(line) == "\r")
-		n, partial = n+end+1, nil
+	switch last, hadCR := strings.CutSuffix(before, "\r"); {
+	case last != "" && last[len(last)-1] != '\n': // text ends inside a line that is not empty
+	case strings.HasPrefix(unread, "\n"):
+		n = len("\n")
+	case !hadCR && strings.HasPrefix(unread, crlf):
+		n = len(crlf)
+	}
+	if n == 0 {
+		n = message.EmptyLineEnd(unread)
+	}
+	if ended = n > 0; !ended {
+		n = len(unread)
 	}
 	if len(*text)+n > limit {
 		return false, errTooLong

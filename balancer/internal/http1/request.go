@@ -38,10 +38,13 @@ func checkStart(partial string) error {
 }
 
 func parseRequestLine(req *message.Request, line string) error {
-	method, rest, _ := strings.Cut(line, " ")
-	target, version, _ := strings.Cut(rest, " ")
+	start, end := message.TokenLength(line)+1, len(line)-len(" HTTP/1.1")
+	if start == 1 || start > end || line[start-1] != ' ' || line[end] != ' ' {
+		return errNotHTTP
+	}
+	method, target, version := line[:start-1], line[start:end], line[end+1:]
 	major, minor, ok := parseVersion(version)
-	if !ok || !message.IsToken(method) {
+	if !ok || strings.IndexByte(target, ' ') >= 0 {
 		return errNotHTTP
 	}
 	if major != 1 {
@@ -74,6 +77,9 @@ func isDigit(b byte) bool { return '0' <= b && b <= '9' }
 
 // cutOrigin moves the scheme and the host of a whole URL to req, and returns the rest.
 func cutOrigin(req *message.Request, target string) string {
+	if strings.HasPrefix(target, "/") {
+		return target
+	}
 	if target, req.Proxied = message.CutPrefixFold(target, "http://"); !req.Proxied {
 		if target, req.WantsTLS = message.CutPrefixFold(target, "https://"); !req.WantsTLS {
 			return target

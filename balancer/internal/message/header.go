@@ -197,6 +197,9 @@ func (h *Header) TakeLength() (int64, error) {
 		return UnknownLength, nil
 	}
 	field, length := &(*h)[i], int64(UnknownLength)
+	if n, err := strconv.Atoi(field.Value); err == nil && field.Value[0] > '0' {
+		return int64(n), nil // one plain number
+	}
 	var plain string
 	for number := range strings.SplitSeq(field.Value, ",") {
 		number = TrimSpace(number)

@@ -84,6 +84,27 @@ func TextLength(s string) int {
 	return n
 }
 
+// EmptyLineEnd returns where the first empty line that follows an LF ends, or 0 if s has none.
+func EmptyLineEnd(s string) int {
+	for i := 0; i < len(s); i++ {
+		// Pass over eight bytes at a time. An LF that a control character follows gives a zero byte.
+		for ; i+9 <= len(s); i += 8 {
+			word := (wordAt(s, i) ^ '\n'*ones) | wordAt(s, i+1)&(0xf0*ones)
+			if zeros := (word - ones) &^ word & tops; zeros != 0 {
+				i += bits.TrailingZeros64(zeros) / 8
+				break
+			}
+		}
+		switch {
+		case strings.HasPrefix(s[i:], "\n\r\n"):
+			return i + len("\n\r\n")
+		case strings.HasPrefix(s[i:], "\n\n"):
+			return i + len("\n\n")
+		}
+	}
+	return 0
+}
+
 // TrimSpace removes the spaces and tabs at both ends of s.
 func TrimSpace(s string) string {
 	for s != "" && (s[0] == ' ' || s[0] == '\t') {
