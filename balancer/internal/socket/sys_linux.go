@@ -18,14 +18,14 @@ const (
 )
 
 // recv and send are short enough to be inlined. After a system call, each return is slow.
-func recv(fd uintptr, p []byte, flags uintptr) (_ int, errno syscall.Errno) {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
-	return int(n), errno
+func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
+	n := socketCall(unix.SYS_RECVFROM, fd, unsafe.SliceData(p), len(p), flags)
+	return n, syscall.Errno(max(-n, 0))
 }
 
-func send(fd uintptr, p []byte, flags uintptr) (_ int, errno syscall.Errno) {
-	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
-	return int(n), errno
+func send(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
+	n := socketCall(unix.SYS_SENDTO, fd, unsafe.SliceData(p), len(p), flags)
+	return n, syscall.Errno(max(-n, 0))
 }
 
 func shutDownWrites(fd uintptr) { _, _, _ = unix.RawSyscall(unix.SYS_SHUTDOWN, fd, unix.SHUT_WR, 0) }
