@@ -14,6 +14,14 @@ import (
 )
 
 func startHTTPSidecar(t *testing.T, instances httpInstances) httpProxy {
+	return startHTTPSidecarFrom(t, "zksidecar", rig.Binary(t), instances)
+}
+
+func startLastRelease(t *testing.T, instances httpInstances) httpProxy {
+	return startHTTPSidecarFrom(t, "Its last release", rig.Released(t), instances)
+}
+
+func startHTTPSidecarFrom(t *testing.T, name, binary string, instances httpInstances) httpProxy {
 	addr, chroot := zktest.Shared(t)
 	zk := zktest.Observe(t, addr+chroot)
 	for _, instance := range instances.http1 {
@@ -24,26 +32,30 @@ func startHTTPSidecar(t *testing.T, instances httpInstances) httpProxy {
 	}
 	tcp, h2 := zktest.Addr(t), zktest.Addr(t)
 	sidecar := rig.NewSidecar(t, addr+chroot, "--upstream", "orders=tcp://"+tcp, "--upstream", "rpc="+h2)
-	sidecar.Args = append([]string{"taskset", "--cpu-list", serverCore(t)}, sidecar.Args...) // as the peers start
+	sidecar.Args = append([]string{"taskset", "--cpu-list", serverCore(t), binary}, sidecar.Args[1:]...) // as the peers start
 	sidecar.Start()
-	return httpProxy{name: "zksidecar", pid: sidecar.PID(), http: sidecar.Proxy, bulk: sidecar.Proxy, tcp: tcp, tcpBulk: tcp, h2: h2}
+	return httpProxy{name: name, pid: sidecar.PID(), http: sidecar.Proxy, bulk: sidecar.Proxy, tcp: tcp, tcpBulk: tcp, h2: h2}
 }
 
-// startHTTPProxies returns the sidecar and then its peers, all answering.
+// startHTTPProxies returns the sidecar, its last release and then its peers, all answering.
 func startHTTPProxies(t *testing.T) (proxies []httpProxy) {
 	instances := startHTTPInstances(t)
-	for _, start := range append([]httpStarter{startHTTPSidecar}, httpPeers...) {
+	for _, start := range append([]httpStarter{startHTTPSidecar, startLastRelease}, httpPeers...) {
 		p := start(t, instances)
 		if p.pid == 0 {
 			continue
 		}
-		zktest.Eventually(t, p.name+" answers", func() bool {
-			conn, err := smallGET.open(p.http)
-			return err == nil && conn.Close() == nil
-		})
+		awaitAnswer(t, p.name, p.http)
 		proxies = append(proxies, p)
 	}
 	return proxies
+}
+
+func awaitAnswer(t *testing.T, name, addr string) {
+	zktest.Eventually(t, name+" answers", func() bool {
+		conn, err := smallGET.open(addr)
+		return err == nil && conn.Close() == nil
+	})
 }
 
 func TestHTTP(t *testing.T) {
@@ -57,7 +69,7 @@ func TestHTTP(t *testing.T) {
 		call        httpCall
 		connections int
 		port        func(httpProxy) string
-		peers       int // how many take part
+		peers       int // how many take part, beside our last release
 	}{
 		{"get", "Small GET, 32 connections", smallGET, 32, plain, 4},
 		{"post", "Small POST with a chunked reply, 32 connections", smallPOST, 32, plain, 4},
@@ -70,7 +82,7 @@ func TestHTTP(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var candidates []candidate
-			for _, p := range proxies[:min(1+c.peers, len(proxies))] {
+			for _, p := range proxies[:min(2+c.peers, len(proxies))] {
 				if port := c.port(p); port != "" {
 					candidates = append(candidates, candidate{p.name, p.pid, func(t *testing.T, d time.Duration) turnResult {
 						return c.call.wrk(t, port, c.connections, d)
