@@ -14,7 +14,7 @@ PEERS := .tools/peers
 export ZKTEST_STRICT := 1
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build demo test lint faults fleet clients interop operate bench bench-dubbo dist dist-test zookeeper
+.PHONY: build demo test lint faults fleet clients interop operate bench bench-dubbo profile dist dist-test zookeeper
 
 build:
 	CGO_ENABLED=0 go build -tags urfave_cli_no_docs -o bin/ ./cmd/zksidecar ./examples/orders ./examples/demo
@@ -65,6 +65,13 @@ bench: zookeeper $(if $(MICROMAMBA),$(PEERS))
 bench-dubbo: zookeeper
 	@scripts/need $(NAMESPACES) javac=default-jdk-headless mvn=maven
 	go test -count=1 -v -tags interop,bench ./test/interop -run CostOfAJSONCall
+
+# Renews the profile that guides the compiler. Run it after a change to the code that every request runs.
+profile: zookeeper
+	@scripts/need wrk nginx
+	mkdir -p bin
+	CGO_ENABLED=0 go test -count=1 -trimpath -tags bench -o bin/bench.test ./test/bench -run Profile -profile $(abspath bin/cpu.pprof)
+	go tool pprof -proto -output cmd/zksidecar/default.pgo bin/bench.test bin/cpu.pprof # leaves out the absolute path
 
 # Static binaries, archives, .deb packages and checksums, in dist/.
 dist: VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)

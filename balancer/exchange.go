@@ -197,14 +197,22 @@ func (x *exchange) connect() (err error) {
 	return nil
 }
 
-// roundTrip sets res. It passes interim responses on as they come.
+// roundTrip sets res.
 func (x *exchange) roundTrip() error {
 	if err := x.upload.send(x.req, x.lease); err != nil {
 		return err
 	}
 	if x.upload.isRunning() && x.req.Header.HasToken(message.Expect, "100-continue") {
-		defer x.interim.continueSoon(x.client)()
+		stop := x.interim.continueSoon(x.client)
+		err := x.receive()
+		stop()
+		return err
 	}
+	return x.receive()
+}
+
+// receive passes interim responses on as they come.
+func (x *exchange) receive() error {
 	for {
 		res, err := x.lease.Receive()
 		if err != nil {

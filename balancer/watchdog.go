@@ -35,6 +35,8 @@ func isOverdue(err error) bool {
 
 // watchdog is how other goroutines end the current try of an exchange: its timer, the
 // upload, and those that notice a client leave or the balancer stop.
+//
+// The methods that every request calls have no defer, so that they can be inlined.
 type watchdog struct {
 	// onSlow, unless nil, is called once for a request that has run for slowAfter.
 	onSlow func()
@@ -67,13 +69,13 @@ type watchdog struct {
 
 func (w *watchdog) start(c *call) {
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.running, w.slow, w.busy = true, false, c.began.Sub(w.began) < busyInterval
 	w.began, w.halfClosed = c.began, time.Time{}
 	if w.responseTimeout, w.ackTimeout = c.responseTimeout(), c.opts.ConnectTimeout; !c.replayable {
 		w.ackTimeout *= lastChanceFactor
 	}
 	w.setFirstCheck(min(slowAfter, w.ackTimeout, cmp.Or(w.responseTimeout, slowAfter)))
+	w.mu.Unlock()
 }
 
 func (w *watchdog) setFirstCheck(after time.Duration) {
@@ -96,19 +98,19 @@ func (w *watchdog) setResponseTimeout(timeout time.Duration) {
 
 func (w *watchdog) stop() {
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	if w.running = false; !w.busy || !w.timerEarly {
 		w.timer.Stop()
 		w.timerEarly = false
 	}
+	w.mu.Unlock()
 }
 
 // watch begins a try.
 func (w *watchdog) watch(instance message.Instance, now time.Time) {
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.awaitingHead, w.offered, w.since = true, false, now
 	w.setInstance(instance)
+	w.mu.Unlock()
 }
 
 // adopt begins a try whose head has come already.
@@ -131,16 +133,17 @@ func (w *watchdog) setInstance(instance message.Instance) {
 // unwatch ends a try. Nothing touches its connection afterwards.
 func (w *watchdog) unwatch() {
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.instance = nil
+	w.mu.Unlock()
 }
 
 // endWait ends the timeouts of the try. It returns the cause if the try has been aborted.
 func (w *watchdog) endWait() error {
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.awaitingHead = false
-	return w.cause
+	cause := w.cause
+	w.mu.Unlock()
+	return cause
 }
 
 // explain returns why the try was aborted, or else err.
@@ -200,8 +203,9 @@ func (w *watchdog) close(cause error) {
 
 func (w *watchdog) closedBy() error {
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.closed
+	cause := w.closed
+	w.mu.Unlock()
+	return cause
 }
 
 // reopen undoes close, for the next client.
