@@ -22,6 +22,7 @@ var (
 // httpProxy is a running proxy in front of the three instances.
 type httpProxy struct {
 	name string
+	ours bool // the sidecar or its last release
 	pid  int
 	// Its ports for HTTP and for raw TCP, which not all have. The bulk ones are set
 	// up for large bodies, where that takes other settings.

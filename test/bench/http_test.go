@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"testing"
 	"time"
 
@@ -18,6 +19,10 @@ func startHTTPSidecar(t *testing.T, instances httpInstances) httpProxy {
 }
 
 func startLastRelease(t *testing.T, instances httpInstances) httpProxy {
+	if !rig.HasReleased() {
+		t.Log("leaving out the last release, which a source archive or a shallow clone lacks")
+		return httpProxy{}
+	}
 	return startHTTPSidecarFrom(t, "Its last release", rig.Released(t), instances)
 }
 
@@ -34,7 +39,7 @@ func startHTTPSidecarFrom(t *testing.T, name, binary string, instances httpInsta
 	sidecar := rig.NewSidecar(t, addr+chroot, "--upstream", "orders=tcp://"+tcp, "--upstream", "rpc="+h2)
 	sidecar.Args = append([]string{"taskset", "--cpu-list", serverCore(t), binary}, sidecar.Args[1:]...) // as the peers start
 	sidecar.Start()
-	return httpProxy{name: name, pid: sidecar.PID(), http: sidecar.Proxy, bulk: sidecar.Proxy, tcp: tcp, tcpBulk: tcp, h2: h2}
+	return httpProxy{name: name, ours: true, pid: sidecar.PID(), http: sidecar.Proxy, bulk: sidecar.Proxy, tcp: tcp, tcpBulk: tcp, h2: h2}
 }
 
 // startHTTPProxies returns the sidecar, its last release and then its peers, all answering.
@@ -60,6 +65,7 @@ func awaitAnswer(t *testing.T, name, addr string) {
 
 func TestHTTP(t *testing.T) {
 	proxies := startHTTPProxies(t)
+	firstPeer := slices.IndexFunc(proxies, func(p httpProxy) bool { return !p.ours })
 	plain := func(p httpProxy) string { return p.http }
 	bulk := func(p httpProxy) string { return p.bulk }
 	raw := func(p httpProxy) string { return p.tcp }
@@ -82,7 +88,7 @@ func TestHTTP(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var candidates []candidate
-			for _, p := range proxies[:min(2+c.peers, len(proxies))] {
+			for _, p := range proxies[:min(firstPeer+c.peers, len(proxies))] {
 				if port := c.port(p); port != "" {
 					candidates = append(candidates, candidate{p.name, p.pid, func(t *testing.T, d time.Duration) turnResult {
 						return c.call.wrk(t, port, c.connections, d)
