@@ -19,14 +19,20 @@ const consumerDelay = 15 * time.Second
 //
 // For each call, a consumer first sees that its list by application has a provider, and then
 // reads that list. A call fails, and is not retried, if the list empties between the two. So we
-// write a rule that makes consumers leave the list while it still works. Our node goes after
-// one consumerDelay, and the rule after another.
+// write a rule that makes consumers leave the list while it still works. Our node goes one
+// consumerDelay after that, and the rule one consumerDelay after the node.
 type migration struct {
-	rule        string // its path
-	written     bool
-	nodeMayGoAt time.Time
-	// deleteRule works without the Writer, which may stop before its session does.
+	session     *session.Session
+	id          string
+	rule        string    // its path
+	nodeMayGoAt time.Time // zero until the rule is known to exist
+	// deleteRule is nil until the migration ends. It works without the Writer, which may stop
+	// before its session does.
 	deleteRule *time.Timer
+}
+
+func (w *Writer) rulePath(id string) string {
+	return path.Join(w.roots.Configurators(w.name), format.MigrationRuleNode(w.listed.Service, id))
 }
 
 // migrateConsumers comes before our node is removed, and reports whether that has to wait.
@@ -34,25 +40,25 @@ func (w *Writer) migrateConsumers(ctx context.Context) (wait bool, err error) {
 	if err := w.node.read(ctx, nil); err != nil || !w.node.exists {
 		return false, err
 	}
-	if w.migration == nil {
-		s, id := w.session, fmt.Sprintf("%x-%x", uint64(w.session.ID()), time.Now().UnixNano())
-		rule := path.Join(w.roots.Configurators(w.name), format.MigrationRuleNode(w.listed.Service, id))
-		w.migration = &migration{rule: rule, deleteRule: time.AfterFunc(2*w.consumerDelay, func() { w.deleteRule(s, rule) })}
+	// Another group or version has other consumers, and so needs another rule.
+	if m := w.migration; m == nil || m.deleteRule != nil || m.rule != w.rulePath(m.id) {
+		w.endMigration()
+		id := fmt.Sprintf("%x-%x", uint64(w.session.ID()), time.Now().UnixNano())
+		w.migration = &migration{session: w.session, id: id, rule: w.rulePath(id)}
 	}
 	m := w.migration
-	if !m.written {
-		_, err := w.session.Create(ctx, m.rule, session.Spec{Kind: session.Ephemeral})
-		m.deleteRule.Reset(2 * w.consumerDelay)
-		switch {
+	if m.nodeMayGoAt.IsZero() {
+		switch _, err := w.session.Create(ctx, m.rule, session.Spec{Kind: session.Ephemeral}); {
 		case session.Transient(err), ctx.Err() != nil:
 			return false, errors.Join(err, ctx.Err())
-		case errors.Is(err, session.ErrNoNode):
-			return false, nil // the first consumer makes the directory, so there is none
 		case isRefusal(err):
 			w.log.Warn("cannot move Dubbo 3 consumers to the nodes by interface in advance, so they may fail a few calls", "cause", err)
+			fallthrough
+		case errors.Is(err, session.ErrNoNode): // the first consumer makes the directory, so there is none
+			w.migration = nil
 			return false, nil
 		}
-		m.written, m.nodeMayGoAt = true, time.Now().Add(w.consumerDelay)
+		m.nodeMayGoAt = time.Now().Add(w.consumerDelay)
 	}
 	if wait = time.Now().Before(m.nodeMayGoAt); wait {
 		w.expires = m.nodeMayGoAt
@@ -60,10 +66,17 @@ func (w *Writer) migrateConsumers(ctx context.Context) (wait bool, err error) {
 	return wait, nil
 }
 
+// endMigration deletes the rule, if there is one, after a consumerDelay.
+func (w *Writer) endMigration() {
+	if m := w.migration; m != nil && m.deleteRule == nil {
+		m.deleteRule = time.AfterFunc(w.consumerDelay, func() { w.deleteRule(m.session, m.rule) })
+	}
+}
+
 // cancelMigration deletes the rule at once, because it hides any provider that is registered
 // by application only.
 func (w *Writer) cancelMigration() {
-	if w.migration != nil && w.migration.deleteRule.Stop() {
+	if w.endMigration(); w.migration != nil && w.migration.deleteRule.Stop() {
 		w.migration.deleteRule.Reset(0)
 	}
 	w.migration = nil

@@ -2,6 +2,7 @@ package application
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,37 +35,82 @@ func (f fixture) awaitRules(n int) (rules []string) {
 	return rules
 }
 
-// lastChildChange is the number of the transaction that last added or removed a child.
-func (f fixture) lastChildChange(dir string) int64 {
+func (f fixture) stat(dir string) *zk.Stat {
 	f.t.Helper()
 	_, stat, err := f.Conn.Exists(f.Chroot + dir)
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	return stat.Pzxid
+	return stat
+}
+
+// awaitRuleWritten cannot miss a rule that has already gone.
+func (f fixture) awaitRuleWritten() {
+	f.t.Helper()
+	zktest.Eventually(f.t, "a rule has been written", func() bool { return f.stat(rulesDir).Cversion > 0 })
+}
+
+// awaitNodeThenRuleGone also checks that there has been only one rule.
+func (f fixture) awaitNodeThenRuleGone() {
+	f.t.Helper()
+	f.await()
+	f.awaitRules(0)
+	if rules := f.stat(rulesDir); rules.Pzxid < f.stat(ownDir).Pzxid {
+		f.t.Error("the rule went before the node")
+	} else if rules.Cversion != 2 {
+		f.t.Errorf("the rules changed %d times", rules.Cversion)
+	}
 }
 
 func TestRuleComesBeforeTheNodeGoesAndOutlastsIt(t *testing.T) {
-	const delay = time.Second
+	const delay = 300 * time.Millisecond
 	f := withConsumer(t, delay)
-	f.sidecar(1, registry.Param{Key: "group", Value: "eu"}, registry.Param{Key: "version", Value: "1.0"})
+	f.sidecar(1)
 	joined := time.Now()
 	f.Put(dubbo2Provider, "")
-	node := f.awaitRules(1)[0]
 	f.await()
-	if waited := time.Since(joined); waited < delay {
-		t.Errorf("the node went after %v", waited)
+	nodeWent := time.Since(joined)
+	f.awaitNodeThenRuleGone()
+	if ruleWent := time.Since(joined); nodeWent < delay || ruleWent < 2*delay {
+		t.Errorf("the node went after %v, and the rule after %v", nodeWent, ruleWent)
 	}
-	f.awaitRules(0)
-	if f.lastChildChange(rulesDir) < f.lastChildChange(ownDir) {
-		t.Error("the rule went before the node")
-	}
+}
+
+// An outage can also make the node late.
+func TestRuleOutlastsANodeThatGoesLate(t *testing.T) {
+	const delay = 50 * time.Millisecond
+	f := withConsumer(t, delay)
+	f.sidecar(1)
+	f.setACL(ownDir, zk.WorldACL(zk.PermAll&^zk.PermDelete))
+	f.Put(dubbo2Provider, "")
+	f.awaitRuleWritten()
+	time.Sleep(6 * delay)
+	f.setACL(ownDir, zk.WorldACL(zk.PermAll))
+	f.awaitNodeThenRuleGone()
+}
+
+func TestRuleFollowsTheGroupAndVersion(t *testing.T) {
+	f := withConsumer(t, time.Hour)
+	r, _ := f.sidecar(1)
+	f.Put(dubbo2Provider, "")
+	first := f.awaitRules(1)[0]
+	r.SetDesired(registration(registry.Param{Key: "group", Value: "eu"}, registry.Param{Key: "version", Value: "1.0"}))
+	node := slices.DeleteFunc(f.awaitRules(2), func(node string) bool { return node == first })[0]
 	if text, _ := url.QueryUnescape(node); !strings.HasSuffix(text, "&group=eu&version=1.0") {
 		t.Errorf("the rule %s is not for our consumers", text)
 	}
 	if rule, err := format.ParseOverride(node); err != nil || rule.Host != "" {
 		t.Errorf("a sidecar reads the rule as %+v, %v", rule, err)
 	}
+}
+
+func TestRuleGoesAfterADrain(t *testing.T) {
+	f := withConsumer(t, 300*time.Millisecond)
+	r, _ := f.sidecar(1)
+	f.Put(dubbo2Provider, "")
+	f.awaitRuleWritten()
+	r.Withdraw(registry.CauseDrain)
+	f.awaitNodeThenRuleGone()
 }
 
 func TestRuleGoesAtOnceIfTheNodeMayStay(t *testing.T) {
@@ -92,10 +138,10 @@ func TestDrainDoesNotWaitForConsumersToMove(t *testing.T) {
 }
 
 func TestRuleGoesAfterItsWriterHasStopped(t *testing.T) {
-	f := withConsumer(t, time.Second)
+	f := withConsumer(t, 500*time.Millisecond)
 	_, stop := f.sidecar(1)
 	f.Put(dubbo2Provider, "")
-	f.awaitRules(1)
+	f.awaitRuleWritten()
 	stop()
 	f.awaitRules(0)
 }

@@ -101,6 +101,7 @@ func (w *Writer) Run(ctx context.Context, changed func()) {
 	defer func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
+		w.endMigration()
 		w.survey.Wait()
 	}()
 	defer w.watcher.Close()
@@ -167,6 +168,10 @@ func (w *Writer) repair(ctx context.Context) {
 		} else if !w.refused.Swap(true) {
 			w.log.Warn("cannot register by application, so Dubbo 3 consumers will not call this instance beside a provider that does", "cause", w.failure)
 		}
+	}
+	// While the node is another sidecar's, we wait to remove it only if we have a verdict.
+	if !w.node.held && (!w.node.exists || w.listed == nil || isRefusal(w.failure)) {
+		w.endMigration()
 	}
 	switch {
 	case w.node.held && !had:
