@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-zookeeper/zk"
+
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/rig"
@@ -145,12 +147,16 @@ func TestEveryMixOfDubboVersionsSharesTheCalls(t *testing.T) {
 	m.consumers[1].awaitAnswersFrom("ours", "migration.step=FORCE_APPLICATION")
 	m.strict = true
 
+	ownNodes, rules := "/services/"+registry.OwnApplication(greeter), roots.Configurators(greeter)
+	allow := func(perms int32) {
+		_, err := three.nodes.Conn.SetACL(ownNodes, zk.WorldACL(perms), -1)
+		must(t, err)
+	}
+	// While our node by application cannot go, only our rule can make the 3.3 consumer leave it.
+	allow(zk.PermAll &^ zk.PermDelete)
 	java2 := two.provider("java2", java...)
 	same("2.7 joins", weights{"ours": 3, "java2": 1})
-	ownNodes, rules := "/services/"+registry.OwnApplication(greeter), roots.Configurators(greeter)
-	if len(three.nodes.Children(ownNodes)) == 0 {
-		t.Error("our node by application went before the 3.3 consumer had left it")
-	}
+	allow(zk.PermAll)
 	m.callUntil("our node and our rule go", func([2]map[string]int) bool {
 		return len(three.nodes.Children(ownNodes))+len(three.nodes.Children(rules)) == 0
 	})
