@@ -114,10 +114,9 @@ func TestNodesFollowTheOtherProviders(t *testing.T) {
 
 func TestSidecarThatWaitsForAProviderToReturnIsNotHiddenByANewOne(t *testing.T) {
 	f := newFixture(t)
-	old := providersDir + "/" + registry.JavaEscape("dubbo://127.0.0.1:4/a.B?release=2.7.23")
-	f.Put(old, "")
+	f.Put(dubbo2Provider, "")
 	f.sidecar(1)
-	f.Remove(old)
+	f.Remove(dubbo2Provider)
 	f.sidecar(2)
 	f.await("127.0.0.1:1", "127.0.0.1:2")
 }
