@@ -24,7 +24,8 @@ const (
 
 func badTry(peerRate float64) float64 { return math.Log((1 + peerRate) / (2 * peerRate)) }
 
-// evidence is what a run of tries says against an instance. The run ends when sum is 0.
+// evidence is what a run of tries says against an instance. The run has ended if sum is below 0.
+// It is cleared only by the next bad try, so that a good one can still be taken back.
 type evidence struct {
 	sum        float64
 	firstEvent uint64 // of the history
@@ -32,15 +33,17 @@ type evidence struct {
 	lastBad    time.Time // when the latest try that counted in full ended
 }
 
-func (e *evidence) addGood() {
-	if e.sum, e.good = e.sum+goodTry, e.good+1; e.sum <= 0 {
-		e.sum, e.good, e.bad = 0, 0, 0
-	}
-}
+func (e *evidence) addGood() { e.sum, e.good = e.sum+goodTry, e.good+1 }
+
+// takeBackGood is for a try that has failed after all.
+func (e *evidence) takeBackGood() { e.sum, e.good = e.sum-goodTry, max(0, e.good-1) }
 
 // addBad reports whether there is now enough. peerRate says how often the peers' tries have
 // been as bad, from an event on.
 func (e *evidence) addBad(t Try, now time.Time, peerRate func(firstEvent uint64) float64) bool {
+	if e.sum < 0 {
+		e.sum, e.good, e.bad = 0, 0, 0
+	}
 	if e.bad == 0 {
 		e.firstEvent = t.firstEvent
 	}

@@ -142,7 +142,7 @@ func (set *Set) weigh(t Try, now time.Time, result Result, limit time.Duration) 
 		}
 	case result <= ClientError:
 		o.failures.addGood()
-		if o.slowness.addGood(); o.failures.sum == 0 && o.slowness.sum == 0 && o.level > 0 {
+		if o.slowness.addGood(); o.failures.sum <= 0 && o.slowness.sum <= 0 && o.level > 0 {
 			o.level = 0
 			set.service.notify(Change{Addr: in.Addr})
 		}
@@ -157,9 +157,7 @@ func (set *Set) weighFailure(t Try, now time.Time) {
 
 func (set *Set) noteLateFailure(t Try, now time.Time) {
 	if o := &t.instance.outlier; o.cause == None {
-		if o.failures.sum > 0 {
-			o.failures.sum, o.failures.good = o.failures.sum-goodTry, max(0, o.failures.good-1) // it was taken for a good one
-		}
+		o.failures.takeBackGood()
 		set.weighFailure(t, now)
 	}
 }
