@@ -31,6 +31,8 @@ type migration struct {
 	deleteRule *time.Timer
 }
 
+func (m *migration) isWaiting() bool { return m != nil && time.Now().Before(m.nodeMayGoAt) }
+
 func (w *Writer) rulePath(id string) string {
 	return path.Join(w.roots.Configurators(w.name), format.MigrationRuleNode(w.listed.Service, id))
 }
@@ -60,7 +62,7 @@ func (w *Writer) migrateConsumers(ctx context.Context) (wait bool, err error) {
 		}
 		m.nodeMayGoAt = time.Now().Add(w.consumerDelay)
 	}
-	if wait = time.Now().Before(m.nodeMayGoAt); wait {
+	if wait = m.isWaiting(); wait {
 		w.expires = m.nodeMayGoAt
 	}
 	return wait, nil

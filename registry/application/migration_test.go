@@ -157,3 +157,14 @@ func TestNodeGoesAtOnceIfTheRuleIsRefused(t *testing.T) {
 	f.Put(mappingNode, "shop")
 	f.await("127.0.0.1:1")
 }
+
+func TestPredecessorsNodeGoesThoughOursIsRefused(t *testing.T) {
+	f := withConsumer(t, time.Second)
+	f.Put(dubbo2Provider, "")
+	f.Put(ownDir+"/127.0.0.1:1", "")
+	f.Put(mappingNode, "shop")
+	f.setACL(mappingNode, zk.WorldACL(zk.PermRead))
+	f.sidecar(1)
+	f.await()
+	f.awaitRules(0)
+}

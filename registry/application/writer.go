@@ -169,8 +169,8 @@ func (w *Writer) repair(ctx context.Context) {
 			w.log.Warn("cannot register by application, so Dubbo 3 consumers will not call this instance beside a provider that does", "cause", w.failure)
 		}
 	}
-	// While the node is another sidecar's, we wait to remove it only if we have a verdict.
-	if !w.node.held && (!w.node.exists || w.listed == nil || isRefusal(w.failure)) {
+	// While the node is another sidecar's, a refusal ends the migration only after its wait.
+	if !w.node.held && (!w.node.exists || w.listed == nil || isRefusal(w.failure) && !w.migration.isWaiting()) {
 		w.endMigration()
 	}
 	switch {
