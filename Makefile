@@ -25,7 +25,7 @@ demo: zookeeper build
 
 # Without -pgo=off, test and vet compile every package twice: once more with the profile in cmd/zksidecar.
 test: zookeeper
-	go test -pgo=off -race ./...
+	GOFLAGS="$$GOFLAGS -pgo=off" go test -race ./... # also for the binaries that tests build
 	go test ./balancer/internal/pick # -race makes its simulations ten times slower
 	go test ./balancer -run NoAllocation # and makes pools allocate
 
