@@ -84,7 +84,7 @@ func OwnApplicationNode(r registry.Registration, addr registry.Address) []byte {
 // interface. id makes the name unique, and must need no escaping.
 func MigrationRuleNode(s registry.Service, id string) string {
 	query := []string{
-		"category=configurators", "side=consumer",
+		"side=consumer",
 		// Use the list by application only if it is twice as long as the other.
 		"migration.threshold=2",
 		// A key with "~" is a condition. Dubbo 2.7 has no such setting, and so is left alone.
@@ -92,13 +92,7 @@ func MigrationRuleNode(s registry.Service, id string) string {
 		"~zksidecar.migration." + id + "=*",
 	}
 	p := serviceParams(s)
-	if group := p.group(); group != "" {
-		query = append(query, "group="+group)
-	}
-	if version := p.get("version"); version != "" {
-		query = append(query, "version="+version)
-	}
-	return registry.JavaEscape("override://" + registry.AnyHost + "/" + s.Name + "?" + strings.Join(query, "&"))
+	return overrideNodeName(registry.AnyHost, s.Name, appendGroupAndVersion(query, p.group(), p.get("version")))
 }
 
 // Provider is a node in a providers directory, with what it says about its writer.

@@ -20,25 +20,30 @@ const notePrefix = "~zksidecar.note."
 // OverrideNode is the name of the node in a configurators directory that holds a rule for
 // one host and port. ParseOverride reads it.
 func OverrideNode(service string, rule registry.Rule) string {
-	query := []string{"category=configurators", "dynamic=false"}
-	add := func(key, value string) {
-		if value != "" {
-			query = append(query, key+"="+value)
-		}
-	}
+	query := []string{"dynamic=false"}
 	if rule.Disabled != nil {
-		add("disabled", strconv.FormatBool(*rule.Disabled))
+		query = append(query, "disabled="+strconv.FormatBool(*rule.Disabled))
 	}
 	if rule.Weight != nil {
-		add("weight", strconv.Itoa(*rule.Weight))
+		query = append(query, "weight="+strconv.Itoa(*rule.Weight))
 	}
-	add("group", rule.Group)
-	add("version", rule.Version)
 	note, _ := json.Marshal(rule.Note) // strings and a time of this era cannot fail
-	add(notePrefix+base64.RawURLEncoding.EncodeToString(note), "*")
+	query = append(appendGroupAndVersion(query, rule.Group, rule.Version), notePrefix+base64.RawURLEncoding.EncodeToString(note)+"=*")
+	return overrideNodeName(net.JoinHostPort(rule.Host, strconv.Itoa(int(rule.Port))), service, query)
+}
 
-	address := net.JoinHostPort(rule.Host, strconv.Itoa(int(rule.Port)))
-	return registry.JavaEscape("override://" + address + "/" + service + "?" + strings.Join(query, "&"))
+func overrideNodeName(address, service string, query []string) string {
+	return registry.JavaEscape("override://" + address + "/" + service + "?category=configurators&" + strings.Join(query, "&"))
+}
+
+func appendGroupAndVersion(query []string, group, version string) []string {
+	if group != "" {
+		query = append(query, "group="+group)
+	}
+	if version != "" {
+		query = append(query, "version="+version)
+	}
+	return query
 }
 
 // parseNote reads a parameter of an override:// URL, and reports whether it is a note.

@@ -56,7 +56,7 @@ func (r *reader) takeChunkLine() error {
 		r.state = atChunkSize
 		return nil
 	}
-	end := message.TokenLength(line)
+	end := message.TokenLength(line) // extensions are for one hop, and are dropped
 	size, err := strconv.ParseUint(line[:end], 16, 63)
 	if extensions := message.TrimSpace(line[end:]); !ok || err != nil || extensions != "" && (extensions[0] != ';' || !message.IsText(extensions)) {
 		return message.Invalid("a chunk's size line is malformed")
