@@ -18,8 +18,8 @@ import (
 	"testing"
 
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func endpointAt(addr net.Addr, protocol string) discovery.Endpoint {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestConfigureOpensAllOrNothing(t *testing.T) {

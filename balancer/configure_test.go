@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestRemovedPortFinishesWhatItHasOpen(t *testing.T) {

@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
+	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/dubbowire"
-	"github.com/zksidecar/zksidecar/internal/hessian"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestDubboCallsShareAConnectionAndMayEndInAnyOrder(t *testing.T) {

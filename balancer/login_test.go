@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // serveNTLM logs in connections in NTLM's two steps, and answers with the user's name.

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/hessian"
 )
 
 // publishWith publishes a service under a policy of one key.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestUnsentRequestMovesOn(t *testing.T) {

@@ -22,7 +22,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // testTimeout is how long a test waits for something that should happen at once.

@@ -9,7 +9,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zksidecar/zksidecar/coordination"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestABarrierBlocksUntilItIsRemoved(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/zksidecar/zksidecar/coordination"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestCountersKeepTheirWidth(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/coordination"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/session"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 var mutex = coordination.Lock{Recipe: coordination.Mutex, Path: "/locks/job"}

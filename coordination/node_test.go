@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/coordination"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/session"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestWritesWhoseReplyIsLost(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func override(host, params string) string {

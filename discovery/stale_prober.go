@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/zksidecar/zksidecar/internal/tcpprobe"
+	"github.com/zksidecar/zksidecar/base/tcpprobe"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"github.com/miekg/dns"
 	"go.uber.org/goleak"
 
+	"github.com/zksidecar/zksidecar/base/listen"
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/listen"
 	"github.com/zksidecar/zksidecar/registry"
 )
 

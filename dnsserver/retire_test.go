@@ -7,8 +7,8 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/zksidecar/zksidecar/base/listen"
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/listen"
 )
 
 func TestReplacedServerLosesNoQuery(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/zksidecar/zksidecar/internal/process"
+	"github.com/zksidecar/zksidecar/base/process"
 )
 
 // maxOutput is how much of a probe's output is kept.

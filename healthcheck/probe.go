@@ -9,7 +9,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/zksidecar/zksidecar/internal/tcpprobe"
+	"github.com/zksidecar/zksidecar/base/tcpprobe"
 )
 
 // maxBody is how much of a reply is read.

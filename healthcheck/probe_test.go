@@ -22,8 +22,8 @@ import (
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/zksidecar/zksidecar/internal/process"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/base/process"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

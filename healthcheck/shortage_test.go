@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // Not parallel, because it takes the descriptors of the whole process.

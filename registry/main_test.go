@@ -3,7 +3,7 @@ package registry
 import (
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestMain(m *testing.M) { zktest.Main(m) }

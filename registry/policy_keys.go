@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/spelling"
+	"github.com/zksidecar/zksidecar/base/spelling"
 )
 
 // MaxShares is how many selectors a split may have.

@@ -11,8 +11,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/session"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 var soundKeys = []string{

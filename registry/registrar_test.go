@@ -15,10 +15,10 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 const ordersDir = "/dubbo/orders/providers"

@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/sasl"
+	"github.com/zksidecar/zksidecar/session/sasl"
 )
 
 // Options configures a Client.

@@ -9,7 +9,7 @@ import (
 	"net"
 	"slices"
 
-	"github.com/zksidecar/zksidecar/internal/sasl"
+	"github.com/zksidecar/zksidecar/session/sasl"
 )
 
 const (

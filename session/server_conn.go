@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/sasl"
+	"github.com/zksidecar/zksidecar/session/sasl"
 )
 
 // The handshake reply: frame length, protocol version, timeout, session, password.

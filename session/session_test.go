@@ -16,8 +16,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/session"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestMain(m *testing.M) { zktest.Main(m) }

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/session"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestThrottledRequestsAreSentAgainWithBackoff(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zksidecar/zksidecar/base/spelling"
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/internal/doctor"
-	"github.com/zksidecar/zksidecar/internal/spelling"
 )
 
 var doctorSettings = []config.Group{config.Admin, config.ZooKeeper, config.Registry}

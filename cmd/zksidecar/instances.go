@@ -10,9 +10,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zksidecar/zksidecar/base/spelling"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/spelling"
 )
 
 // usualDomains may follow a name on the command line, as they do in DNS.

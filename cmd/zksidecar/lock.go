@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zksidecar/zksidecar/base/process"
 	"github.com/zksidecar/zksidecar/coordination"
-	"github.com/zksidecar/zksidecar/internal/process"
 )
 
 // bestEffortTimeout bounds a call that should not wait until a partition ends.

@@ -13,10 +13,10 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zksidecar/zksidecar/base/spelling"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
-	"github.com/zksidecar/zksidecar/internal/spelling"
 	"github.com/zksidecar/zksidecar/registry"
 )
 

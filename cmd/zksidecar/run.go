@@ -8,9 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zksidecar/zksidecar/base/logging"
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/internal/handover"
-	"github.com/zksidecar/zksidecar/internal/logging"
 	"github.com/zksidecar/zksidecar/internal/sidecar"
 )
 

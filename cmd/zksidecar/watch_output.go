@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/process"
+	"github.com/zksidecar/zksidecar/base/process"
 )
 
 // hookStopTime is how long a watch's command has to stop when the watch is interrupted.

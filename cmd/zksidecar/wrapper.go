@@ -11,8 +11,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zksidecar/zksidecar/base/process"
 	"github.com/zksidecar/zksidecar/coordination"
-	"github.com/zksidecar/zksidecar/internal/process"
 )
 
 const watchdogName = "deadman"

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/zksidecar/zksidecar/internal/process"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/base/process"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // fleet is everything that the demo runs.

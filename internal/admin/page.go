@@ -14,8 +14,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/zksidecar/zksidecar/base/spelling"
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/spelling"
 )
 
 var (

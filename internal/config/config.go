@@ -11,9 +11,9 @@ import (
 	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/dnsserver"
 	"github.com/zksidecar/zksidecar/healthcheck"
-	"github.com/zksidecar/zksidecar/internal/kerberos"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
+	"github.com/zksidecar/zksidecar/session/kerberos"
 )
 
 // Config is everything that a sidecar is told. A listener's address is the zero

@@ -12,7 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/zksidecar/zksidecar/internal/spelling"
+	"github.com/zksidecar/zksidecar/base/spelling"
 )
 
 const servicesKey = "services"

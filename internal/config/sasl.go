@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/zksidecar/zksidecar/internal/kerberos"
-	"github.com/zksidecar/zksidecar/internal/sasl"
+	"github.com/zksidecar/zksidecar/session/kerberos"
+	"github.com/zksidecar/zksidecar/session/sasl"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/sasl"
+	"github.com/zksidecar/zksidecar/session/sasl"
 )
 
 func TestSASLDigestKeepsThePasswordOffTheWire(t *testing.T) {

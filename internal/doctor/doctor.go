@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zksidecar/zksidecar/base/tcpprobe"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/tcpprobe"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )

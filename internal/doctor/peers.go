@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/zksidecar/zksidecar/base/spelling"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/spelling"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zksidecar/zksidecar/base/spelling"
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/spelling"
 	"github.com/zksidecar/zksidecar/registry"
 )
 

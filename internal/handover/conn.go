@@ -10,7 +10,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/zksidecar/zksidecar/internal/listen"
+	"github.com/zksidecar/zksidecar/base/listen"
 )
 
 // maxMessage is far above the peers of the largest fleet.

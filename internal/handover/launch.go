@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/process"
+	"github.com/zksidecar/zksidecar/base/process"
 )
 
 // LauncherCommand is the hidden command with which the new binary starts itself once more,

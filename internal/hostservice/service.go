@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zksidecar/zksidecar/base/process"
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/config"
-	"github.com/zksidecar/zksidecar/internal/process"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/application"
 	"github.com/zksidecar/zksidecar/registry/format"

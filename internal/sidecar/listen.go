@@ -8,8 +8,8 @@ import (
 	"syscall"
 
 	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/base/listen"
 	"github.com/zksidecar/zksidecar/internal/config"
-	"github.com/zksidecar/zksidecar/internal/listen"
 )
 
 const upstreamFlag = "--upstream "

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zksidecar/zksidecar/base/process"
 	"github.com/zksidecar/zksidecar/internal/admin"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/config"
-	"github.com/zksidecar/zksidecar/internal/process"
 )
 
 var errStopping = api.Errorf(http.StatusServiceUnavailable, "nothing is changed, because the sidecar is stopping")

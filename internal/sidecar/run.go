@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/process"
+	"github.com/zksidecar/zksidecar/base/process"
 )
 
 // duplicateSignalWindow is how soon after a request to stop another signal is the same

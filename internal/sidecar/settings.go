@@ -7,10 +7,10 @@ import (
 	"net"
 	"slices"
 
+	"github.com/zksidecar/zksidecar/base/logging"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/dnsserver"
 	"github.com/zksidecar/zksidecar/internal/config"
-	"github.com/zksidecar/zksidecar/internal/logging"
 )
 
 const resolvConf = "/etc/resolv.conf"

@@ -13,13 +13,13 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/base/listen"
+	"github.com/zksidecar/zksidecar/base/logging"
 	"github.com/zksidecar/zksidecar/coordination"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/admin"
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/internal/handover"
-	"github.com/zksidecar/zksidecar/internal/listen"
-	"github.com/zksidecar/zksidecar/internal/logging"
 	"github.com/zksidecar/zksidecar/internal/state"
 	"github.com/zksidecar/zksidecar/session"
 )

@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/zksidecar/zksidecar/base/process"
 	"github.com/zksidecar/zksidecar/internal/admin"
-	"github.com/zksidecar/zksidecar/internal/process"
 )
 
 // killed is the exit status of a command that SIGKILL has ended.

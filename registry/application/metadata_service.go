@@ -10,8 +10,8 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/zksidecar/zksidecar/internal/dubbowire"
-	"github.com/zksidecar/zksidecar/internal/hessian"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
+	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
 )

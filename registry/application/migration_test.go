@@ -9,9 +9,9 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 const rulesDir = "/dubbo/a.B/configurators"

@@ -16,10 +16,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/dubbowire"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // Each sample in testdata comes from a real provider of com.example.Greeter. NAME.json is its

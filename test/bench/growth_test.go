@@ -19,8 +19,8 @@ import (
 	"github.com/go-zookeeper/zk"
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // These benchmarks run at two sizes, ten times apart, to show work that grows

@@ -15,8 +15,8 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 var profilePath = flag.String("profile", "", "where TestProfile writes the profile that guides the compiler")

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // TestProxies runs the files in examples/ as they are, beside a sidecar on its

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // tomcatHome is where Debian's packages put Tomcat.

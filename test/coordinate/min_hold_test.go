@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestShortCronJobRunsOnOneOfThreeHosts(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // fullPipe returns the path of a named pipe that is full, and that nobody reads.

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/process"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/base/process"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // TestCompletion presses Tab in real shells, on a terminal that script(1) makes.

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/internal/config"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // ownAddress is that of the host which rig.OnOwnHost makes.

@@ -16,8 +16,8 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // maxBinarySize is a promise: the binary goes into the image of every service.

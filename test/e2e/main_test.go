@@ -16,8 +16,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

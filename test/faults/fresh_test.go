@@ -16,8 +16,8 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // TestFresh is not parallel, because its bounds are the tightest.

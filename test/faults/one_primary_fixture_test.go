@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // redisPool is a client that keeps its connections for as long as they work, and writes on

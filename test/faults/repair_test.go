@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestRepair(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestUnstuck(t *testing.T) {

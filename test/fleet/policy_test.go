@@ -14,9 +14,9 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestPolicyCommands(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // shopScript keeps a login in PHP's default sessions, which are files on one host.

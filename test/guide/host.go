@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/process"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/base/process"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // addresses lists the hosts that have a network namespace of their own. The prompts

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // ZooKeeper is the connect string that the guides use.

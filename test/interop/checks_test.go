@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/test/rig"

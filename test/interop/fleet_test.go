@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // greeter is the interface that the Dubbo programs serve and call.

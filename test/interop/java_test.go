@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/process"
+	"github.com/zksidecar/zksidecar/base/process"
 )
 
 const javaDir = "../../examples/java"

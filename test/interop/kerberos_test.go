@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // debianConf is the krb5.conf that Debian ships. Our realm is not in it, so its KDCs are never asked.

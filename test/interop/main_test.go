@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/process"
+	"github.com/zksidecar/zksidecar/base/process"
 	"github.com/zksidecar/zksidecar/test/rig"
 )
 

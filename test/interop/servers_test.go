@@ -15,8 +15,8 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // runOK runs a command that must succeed, and returns what it printed.

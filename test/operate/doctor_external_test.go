@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/zktest"
 	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestDoctorFindsChecksOfTheWrongHost(t *testing.T) {

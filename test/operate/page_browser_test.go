@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/process"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/base/process"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // browser is one tab of a headless Chromium, driven by the DevTools protocol over

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 const module = "github.com/zksidecar/zksidecar"

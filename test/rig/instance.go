@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // Loopback is 127.0.0.n where the system has it, and otherwise 127.0.0.1.

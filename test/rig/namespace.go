@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 const insideNamespace = "ZKTEST_INSIDE_NAMESPACE"

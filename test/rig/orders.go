@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // Parallel makes a test parallel, and gives it the connect string of an empty registry.

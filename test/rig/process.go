@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/process"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/base/process"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // Process is a program that can be stopped and started again. Its output is

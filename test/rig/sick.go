@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // Sickness is a way in which an instance spoils requests while its check passes. Spoil reports

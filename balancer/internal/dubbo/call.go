@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
-	"github.com/zksidecar/zksidecar/internal/dubbowire"
-	"github.com/zksidecar/zksidecar/internal/hessian"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
+	"github.com/zksidecar/zksidecar/base/hessian"
 )
 
 // Call is a Request to one provider.

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/dubbowire"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
 )
 
 const (

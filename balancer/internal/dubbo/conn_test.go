@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
-	"github.com/zksidecar/zksidecar/internal/dubbowire"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
 )
 
 type pipe struct{ net.Conn }

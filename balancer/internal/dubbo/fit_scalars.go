@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"github.com/zksidecar/zksidecar/internal/hessian"
+	"github.com/zksidecar/zksidecar/base/hessian"
 )
 
 // scalar is a Java type that one JSON value stands for.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/zksidecar/zksidecar/internal/hessian"
+	"github.com/zksidecar/zksidecar/base/hessian"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
-	"github.com/zksidecar/zksidecar/internal/dubbowire"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
 )
 
 var errAborted = errors.New("the call was given up")

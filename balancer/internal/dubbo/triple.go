@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
-	"github.com/zksidecar/zksidecar/internal/dubbowire"
-	"github.com/zksidecar/zksidecar/internal/hessian"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
+	"github.com/zksidecar/zksidecar/base/hessian"
 )
 
 var invokeTypes = []string{"java.lang.String", "[Ljava.lang.String;", "[Ljava.lang.Object;"}

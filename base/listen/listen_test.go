@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/internal/listen"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/base/listen"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func freePort(t *testing.T, udp bool) listen.Port {

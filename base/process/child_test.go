@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/process"
-	"github.com/zksidecar/zksidecar/internal/zktest"
+	"github.com/zksidecar/zksidecar/base/process"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func shell(t *testing.T, script string) *process.Child {

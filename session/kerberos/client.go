@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/sasl"
+	"github.com/zksidecar/zksidecar/session/sasl"
 )
 
 const (

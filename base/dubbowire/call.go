@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/zksidecar/zksidecar/internal/hessian"
+	"github.com/zksidecar/zksidecar/base/hessian"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/zksidecar/zksidecar/internal/hessian"
+	"github.com/zksidecar/zksidecar/base/hessian"
 )
 
 // A frame's header has the magic number, flags, a status, an id of 8 bytes and the body's length in 4.

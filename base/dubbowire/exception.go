@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/zksidecar/zksidecar/internal/hessian"
+	"github.com/zksidecar/zksidecar/base/hessian"
 )
 
 // Exception is what a call threw.

@@ -13,7 +13,7 @@ import (
 	"github.com/jcmturner/gokrb5/v8/messages"
 	"github.com/jcmturner/gokrb5/v8/types"
 
-	"github.com/zksidecar/zksidecar/internal/sasl"
+	"github.com/zksidecar/zksidecar/session/sasl"
 )
 
 // apRequestHeader is Kerberos's object identifier, 1.2.840.113554.1.2.2, and the id of

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/zksidecar/zksidecar/internal/process"
+	"github.com/zksidecar/zksidecar/base/process"
 )
 
 // Server is one ZooKeeper process. Its methods are for one goroutine at a time.
