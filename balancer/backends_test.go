@@ -17,31 +17,31 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
-func endpointAt(addr net.Addr, protocol string) discovery.Endpoint {
+func endpointAt(addr net.Addr, protocol string) catalog.Endpoint {
 	ap := netip.MustParseAddrPort(addr.String())
-	return discovery.Endpoint{
+	return catalog.Endpoint{
 		Instance: registry.Instance{Host: ap.Addr().String(), Port: ap.Port(), Protocol: protocol, Weight: registry.DefaultWeight},
 		Addr:     ap,
 	}
 }
 
-func weighing(weight int, e discovery.Endpoint) discovery.Endpoint {
+func weighing(weight int, e catalog.Endpoint) catalog.Endpoint {
 	e.Weight = weight
 	return e
 }
 
 // drawnFirst makes e the first draw, all but certainly, while it is not ejected.
-func drawnFirst(e discovery.Endpoint) discovery.Endpoint { return weighing(1<<50, e) }
+func drawnFirst(e catalog.Endpoint) catalog.Endpoint { return weighing(1<<50, e) }
 
 // backend is a net/http server that counts its connections.
 type backend struct {
 	*httptest.Server
-	discovery.Endpoint
+	catalog.Endpoint
 	opened, closed atomic.Int32
 }
 
@@ -102,7 +102,7 @@ func echoBody(w http.ResponseWriter, r *http.Request) {
 }
 
 // serveRaw runs script on each connection, and then closes it.
-func serveRaw(t *testing.T, script func(*rawConn)) discovery.Endpoint {
+func serveRaw(t *testing.T, script func(*rawConn)) catalog.Endpoint {
 	listener, err := net.Listen("tcp", anyPort.String())
 	must(t, err)
 	var running sync.WaitGroup
@@ -153,7 +153,7 @@ func (w *rawConn) rawHead() (head string) {
 }
 
 // answering sends one response on each connection, and closes it.
-func answering(t *testing.T, response string) discovery.Endpoint {
+func answering(t *testing.T, response string) catalog.Endpoint {
 	return serveRaw(t, func(w *rawConn) {
 		if w.request() != nil {
 			w.send(response)
@@ -162,7 +162,7 @@ func answering(t *testing.T, response string) discovery.Endpoint {
 }
 
 // refusingUploads answers 413 at the end of a request's head, and then reads on.
-func refusingUploads(t *testing.T) discovery.Endpoint {
+func refusingUploads(t *testing.T) catalog.Endpoint {
 	return serveRaw(t, func(w *rawConn) {
 		if _, err := http.ReadRequest(w.in); err == nil {
 			_, _ = w.send("HTTP/1.1 413 Too Large\nContent-Length: 2\n\nno").rest()
@@ -171,7 +171,7 @@ func refusingUploads(t *testing.T) discovery.Endpoint {
 }
 
 // crashing takes each request, counts it, and closes without a word.
-func crashing(t *testing.T, got *atomic.Int32) discovery.Endpoint {
+func crashing(t *testing.T, got *atomic.Int32) catalog.Endpoint {
 	return serveRaw(t, func(w *rawConn) {
 		if w.request() != nil {
 			got.Add(1)
@@ -180,7 +180,7 @@ func crashing(t *testing.T, got *atomic.Int32) discovery.Endpoint {
 }
 
 // refusing holds a port on which nothing listens.
-func refusing(t *testing.T) discovery.Endpoint {
+func refusing(t *testing.T) catalog.Endpoint {
 	return endpointAt(net.TCPAddrFromAddrPort(freePort(t)), registry.HTTP)
 }
 

@@ -27,7 +27,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // Upstream is a local port that leads to one service.
@@ -59,7 +59,7 @@ type Options struct {
 type Balancer struct {
 	// opts is replaced whole. A request reads it once.
 	opts    atomic.Pointer[Options]
-	catalog *discovery.Catalog
+	catalog *catalog.Catalog
 	log     *slog.Logger
 	// name identifies this process in Via headers, and so lets it see a loop. via is our
 	// entry in that header for each version of HTTP.
@@ -83,8 +83,8 @@ type Balancer struct {
 }
 
 // New returns a balancer that has opened and started nothing. Configure must come before Run.
-func New(catalog *discovery.Catalog, log *slog.Logger) *Balancer {
-	b := &Balancer{catalog: catalog, log: log, name: fmt.Sprintf("zksidecar-%08x", rand.Uint32()), clusters: newClusters(log), retired: map[*port]struct{}{}}
+func New(services *catalog.Catalog, log *slog.Logger) *Balancer {
+	b := &Balancer{catalog: services, log: log, name: fmt.Sprintf("zksidecar-%08x", rand.Uint32()), clusters: newClusters(log), retired: map[*port]struct{}{}}
 	b.via = [...]string{message.HTTP10: "1.0 " + b.name, message.HTTP11: "1.1 " + b.name, message.HTTP2: "2.0 " + b.name}
 	b.running, b.cut = context.WithCancel(context.Background())
 	b.workers.tasks, b.workers.stop = make(chan func()), b.running.Done()

@@ -17,14 +17,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/zksidecar/zksidecar/balancer"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func TestConfigureOpensAllOrNothing(t *testing.T) {
 	t.Parallel()
 	free, taken := freePort(t), serve(t, saying("")).Addr
-	b := balancer.New(discovery.NewCatalog(), slog.New(slog.DiscardHandler))
+	b := balancer.New(catalog.New(), slog.New(slog.DiscardHandler))
 	err := b.Configure(balancer.Options{Listen: free, Upstreams: []balancer.Upstream{{Service: "db", Listen: taken}}}, bind)
 	if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Addr.String() != taken.String() {
 		t.Fatalf("Configure = %v", err)
@@ -33,7 +33,7 @@ func TestConfigureOpensAllOrNothing(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	for range 2 { // the port is free after a failure, and after a Run
-		b := balancer.New(discovery.NewCatalog(), slog.New(slog.DiscardHandler))
+		b := balancer.New(catalog.New(), slog.New(slog.DiscardHandler))
 		zktest.Eventually(t, "the port is free", func() bool { return b.Configure(balancer.Options{Listen: free}, bind) == nil })
 		b.Run(ended)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 const (
@@ -79,7 +79,7 @@ func (c *call) readClock() time.Time {
 func (c *call) lookup(name string) error {
 	c.name = name
 	listed, err := c.b.catalog.Peek(name)
-	if c.now = c.began; errors.Is(err, discovery.ErrPending) {
+	if c.now = c.began; errors.Is(err, catalog.ErrPending) {
 		listed, err = c.b.catalog.Lookup(c.b.running, name)
 		c.readClock()
 	}
@@ -98,7 +98,7 @@ func (c *call) lookup(name string) error {
 	case c.need == needTCP && len(protocols) > 1:
 		choices := make([]string, len(protocols))
 		for i, protocol := range protocols {
-			choices[i] = discovery.Fold(protocol) + "." + name
+			choices[i] = catalog.Fold(protocol) + "." + name
 		}
 		return newError(mixedProtocols, "the instances of %q speak different protocols; choose %s", name, strings.Join(choices, " or "))
 	}
@@ -251,7 +251,7 @@ func (c *call) redraw(now time.Time) *instance {
 			return nil
 		}
 		c.candidates = fresh
-	case !errors.Is(err, discovery.ErrUnavailable):
+	case !errors.Is(err, catalog.ErrUnavailable):
 		return nil // the candidates have left since
 	}
 	if c.need == needDubbo {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -20,7 +20,7 @@ const (
 	needs // the number of them
 )
 
-func (n need) isMetBy(e discovery.Endpoint) bool {
+func (n need) isMetBy(e catalog.Endpoint) bool {
 	if n == needDubbo {
 		return e.Protocol == registry.Dubbo || e.Protocol == registry.Triple
 	}
@@ -30,19 +30,19 @@ func (n need) isMetBy(e discovery.Endpoint) bool {
 // candidates are the instances that a call can go to in one snapshot.
 type candidates struct {
 	cluster   *cluster
-	snapshot  *discovery.Snapshot
+	snapshot  *catalog.Snapshot
 	instances []*instance
 	set       *pick.Set // of the same instances, in the same order
 	protocols []string  // sorted, each once
 	// named is the selection that they were taken from, and endpoints are theirs, in their order.
-	named     *discovery.Selection
-	endpoints []discovery.Endpoint
+	named     *catalog.Selection
+	endpoints []catalog.Endpoint
 	dubboUse  dubboUse // set for needHTTP
 	// isLastResort says that the instances are not listed.
 	isLastResort bool
 }
 
-func (cs *clusters) newCandidates(named *discovery.Selection, n need) *candidates {
+func (cs *clusters) newCandidates(named *catalog.Selection, n need) *candidates {
 	chosen := named.Filter(n.isMetBy)
 	c := &candidates{cluster: cs.get(chosen.Snapshot.Name), snapshot: chosen.Snapshot, named: named, endpoints: chosen.Endpoints}
 	if n == needHTTP {

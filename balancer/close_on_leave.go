@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // errInstanceLeft ends a tunnel or a request under the policy close-on-leave.
@@ -26,7 +26,7 @@ type openStreams struct {
 	log *slog.Logger
 
 	mu     sync.Mutex // held while aborting, so that nothing is aborted after remove
-	latest *discovery.Snapshot
+	latest *catalog.Snapshot
 	groups map[netip.AddrPort]*streamGroup
 }
 
@@ -39,7 +39,7 @@ type streamGroup struct {
 }
 
 // update takes in a snapshot, unless it has seen a later one.
-func (o *openStreams) update(snap *discovery.Snapshot) {
+func (o *openStreams) update(snap *catalog.Snapshot) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.latest == nil || snap.Index > o.latest.Index {
@@ -50,7 +50,7 @@ func (o *openStreams) update(snap *discovery.Snapshot) {
 
 // add holds a stream to an instance that was drawn from a snapshot. If the instance has left
 // since, the stream may be aborted at once.
-func (o *openStreams) add(stream aborter, addr netip.AddrPort, drawnFrom *discovery.Snapshot) {
+func (o *openStreams) add(stream aborter, addr netip.AddrPort, drawnFrom *catalog.Snapshot) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	group := o.groups[addr]
@@ -123,7 +123,7 @@ func (g *streamGroup) stopTimer() {
 }
 
 // closesOnLeave reports whether even a short request must be held in openStreams.
-func closesOnLeave(snap *discovery.Snapshot) bool {
+func closesOnLeave(snap *catalog.Snapshot) bool {
 	return snap.Policy.CloseOnLeave != nil || snap.HasPrimary()
 }
 

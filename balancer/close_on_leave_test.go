@@ -8,26 +8,26 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
-func exclusive(e discovery.Endpoint) discovery.Endpoint {
+func exclusive(e catalog.Endpoint) catalog.Endpoint {
 	e.Exclusive = true
 	return e
 }
 
-func (r *rig) publishClosing(delay time.Duration, endpoints ...discovery.Endpoint) {
-	r.catalog.Publish("db", discovery.Listing{Endpoints: endpoints, Policy: registry.Policy{CloseOnLeave: &delay}})
+func (r *rig) publishClosing(delay time.Duration, endpoints ...catalog.Endpoint) {
+	r.catalog.Publish("db", catalog.Listing{Endpoints: endpoints, Policy: registry.Policy{CloseOnLeave: &delay}})
 }
 
-func echoing(t *testing.T, name string) discovery.Endpoint {
+func echoing(t *testing.T, name string) catalog.Endpoint {
 	return serveRaw(t, func(w *rawConn) { _, _ = io.Copy(w.send(name), w.in) })
 }
 
 func TestOldPrimaryIsCutBeforeTheNewOneIsReached(t *testing.T) {
 	inBothTunnels(t, func(t *testing.T, r *rig, open func(string) *rawConn) {
-		primaries := []discovery.Endpoint{exclusive(echoing(t, "a")), exclusive(echoing(t, "b"))}
+		primaries := []catalog.Endpoint{exclusive(echoing(t, "a")), exclusive(echoing(t, "b"))}
 		var old *rawConn
 		for round := range 40 {
 			// An exclusive service does not wait for the policy's time.
@@ -131,9 +131,9 @@ func TestRequestsThatWaitOnTheOldPrimary(t *testing.T) {
 
 func TestDubboCallsAreClosedOnLeave(t *testing.T) {
 	t.Parallel()
-	for name, publish := range map[string]func(*rig, discovery.Endpoint){
-		"policy":    func(r *rig, e discovery.Endpoint) { r.publishClosing(0, e) },
-		"exclusive": func(r *rig, e discovery.Endpoint) { r.publish("db", exclusive(e)) },
+	for name, publish := range map[string]func(*rig, catalog.Endpoint){
+		"policy":    func(r *rig, e catalog.Endpoint) { r.publishClosing(0, e) },
+		"exclusive": func(r *rig, e catalog.Endpoint) { r.publish("db", exclusive(e)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, arrived := start(t), make(chan struct{}, 1)

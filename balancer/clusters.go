@@ -18,7 +18,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -39,7 +39,7 @@ type clusters struct {
 	freedAt atomic.Pointer[time.Time]
 	hedging sync.WaitGroup
 	// candidates holds those of a selection, for each need.
-	candidates [needs]discovery.Memo[*candidates]
+	candidates [needs]catalog.Memo[*candidates]
 	// nameless counts the requests that named no known service.
 	nameless cluster
 
@@ -70,7 +70,7 @@ type identity struct {
 	host, protocol string
 }
 
-func identityOf(e *discovery.Endpoint) identity { return identity{e.Addr, e.Host, e.Protocol} }
+func identityOf(e *catalog.Endpoint) identity { return identity{e.Addr, e.Host, e.Protocol} }
 
 // instance is the state of one address of a service.
 type instance struct {
@@ -89,7 +89,7 @@ func newClusters(log *slog.Logger) *clusters {
 	cs := &clusters{log: log, byName: map[string]*cluster{}, limiter: limit.New(int64(min(descriptors.Cur, math.MaxInt32)), socket.InUse, os.DirFS("/"))}
 	cs.dialer.HasRoom = cs.limiter.MayDial
 	for n := range needs {
-		cs.candidates[n].Build = func(s *discovery.Selection) *candidates { return cs.newCandidates(s, n) }
+		cs.candidates[n].Build = func(s *catalog.Selection) *candidates { return cs.newCandidates(s, n) }
 	}
 	return cs
 }
@@ -113,13 +113,13 @@ func (cs *clusters) all() []*cluster {
 
 // run forgets services and instances as they leave the registry, and closes connections that
 // have long been idle, until ctx ends.
-func (cs *clusters) run(ctx context.Context, catalog *discovery.Catalog) {
+func (cs *clusters) run(ctx context.Context, services *catalog.Catalog) {
 	sweep := time.NewTicker(sweepInterval)
 	defer sweep.Stop()
 	for ctx.Err() == nil {
-		changed := catalog.Changed()
+		changed := services.Changed()
 		began := time.Now()
-		cs.prune(catalog)
+		cs.prune(services)
 		// Thousands of services change often, and each pruning visits them all.
 		time.Sleep(min(20*time.Since(began), maxPrunePause))
 		select {
@@ -131,13 +131,13 @@ func (cs *clusters) run(ctx context.Context, catalog *discovery.Catalog) {
 	}
 }
 
-func (cs *clusters) prune(catalog *discovery.Catalog) {
+func (cs *clusters) prune(services *catalog.Catalog) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	for name, c := range cs.byName {
-		snap := catalog.Snapshot(name)
+		snap := services.Snapshot(name)
 		if snap == nil {
-			snap = &discovery.Snapshot{Index: math.MaxUint64} // newer than any, and empty
+			snap = &catalog.Snapshot{Index: math.MaxUint64} // newer than any, and empty
 			delete(cs.byName, name)
 		} else {
 			c.streams.update(snap)
@@ -178,7 +178,7 @@ func (cs *clusters) close() {
 }
 
 // instancesOf returns the state of each endpoint of a selection.
-func (c *cluster) instancesOf(chosen *discovery.Selection) []*instance {
+func (c *cluster) instancesOf(chosen *catalog.Selection) []*instance {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	instances := make([]*instance, len(chosen.Endpoints))
@@ -200,7 +200,7 @@ func (c *cluster) instancesOf(chosen *discovery.Selection) []*instance {
 }
 
 // prune forgets the instances that snap no longer has, and starts the hedges that it makes due.
-func (c *cluster) prune(snap *discovery.Snapshot) {
+func (c *cluster) prune(snap *catalog.Snapshot) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.pruned == snap.Index {
@@ -210,7 +210,7 @@ func (c *cluster) prune(snap *discovery.Snapshot) {
 	for h := range c.hedges {
 		c.startIfDue(h, snap)
 	}
-	for _, endpoints := range [][]discovery.Endpoint{snap.Endpoints, snap.FellOut} {
+	for _, endpoints := range [][]catalog.Endpoint{snap.Endpoints, snap.FellOut} {
 		for i := range endpoints {
 			if in := c.instances[identityOf(&endpoints[i])]; in != nil {
 				in.listed = max(in.listed, snap.Index)

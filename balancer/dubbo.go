@@ -10,7 +10,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer/internal/dubbo"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -28,7 +28,7 @@ const (
 	dubboByMethod
 )
 
-func dubboUseOf(endpoints []discovery.Endpoint) (use dubboUse) {
+func dubboUseOf(endpoints []catalog.Endpoint) (use dubboUse) {
 	for i := range endpoints {
 		switch e := &endpoints[i]; {
 		case e.Protocol == registry.Triple:

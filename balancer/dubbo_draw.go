@@ -8,7 +8,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer/internal/dubbo"
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -37,16 +37,16 @@ func (c *call) drawProvider(now time.Time) (stopping *instance) {
 }
 
 // mayHaveMethod takes a node that lists no methods to have all.
-func mayHaveMethod(e *discovery.Endpoint, method string) bool {
+func mayHaveMethod(e *catalog.Endpoint, method string) bool {
 	return e.HasMethod(method) || e.Methods == "" && dubbo.IsMethodName(method)
 }
 
-func lacksToken(e *discovery.Endpoint) bool { return e.NeedsToken && e.Token == (registry.Token{}) }
+func lacksToken(e *catalog.Endpoint) bool { return e.NeedsToken && e.Token == (registry.Token{}) }
 
 // noProviderError says why a call's first draw gave nothing.
 func (c *call) noProviderError() error {
 	all := c.candidates.endpoints
-	switch i := slices.IndexFunc(all, func(e discovery.Endpoint) bool { return mayHaveMethod(&e, c.method) }); {
+	switch i := slices.IndexFunc(all, func(e catalog.Endpoint) bool { return mayHaveMethod(&e, c.method) }); {
 	case i < 0 && len(all) > 0:
 		return c.unknownMethodError(c.method, all[0].Methods)
 	case i >= 0 && lacksToken(&all[i]):

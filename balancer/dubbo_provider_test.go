@@ -11,14 +11,14 @@ import (
 
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
 // provider speaks enough of dubbo:// to fail in ways that a real one cannot be made to.
 // test/interop has the real ones.
 type provider struct {
-	discovery.Endpoint
+	catalog.Endpoint
 	opened, calls atomic.Int32
 
 	mu    sync.Mutex

@@ -17,7 +17,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -126,7 +126,7 @@ func TestAListedProviderComesBeforeALastResort(t *testing.T) {
 	triple.Protocol = registry.Triple
 	for _, methods := range [][2]string{{"add", "add"}, {"", "add"}, {"add", ""}} {
 		listed.Methods, triple.Methods = methods[0], methods[1]
-		r.catalog.Publish("orders", discovery.Listing{Endpoints: []discovery.Endpoint{listed.Endpoint}, FellOut: []discovery.Endpoint{triple.Endpoint}})
+		r.catalog.Publish("orders", catalog.Listing{Endpoints: []catalog.Endpoint{listed.Endpoint}, FellOut: []catalog.Endpoint{triple.Endpoint}})
 		r.call("/orders/add", "[]").is(t, 200, "\"listed\"\n")
 	}
 	// No listed instance can take this one.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer/internal/dubbo"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // Triple also serves gRPC and REST mappings, which the registry does not list. So a request that
@@ -34,7 +34,7 @@ func (x *exchange) isTripleCall() (bool, error) {
 }
 
 func (c *candidates) listMethod(method string) bool {
-	return slices.ContainsFunc(c.endpoints, func(e discovery.Endpoint) bool { return e.HasMethod(method) })
+	return slices.ContainsFunc(c.endpoints, func(e catalog.Endpoint) bool { return e.HasMethod(method) })
 }
 
 // passToTriple is run for a request that is not a call. If that was meant as one, and Triple has
@@ -60,7 +60,7 @@ func (x *exchange) passToTriple() error {
 func (x *exchange) wrongCallError() error {
 	c, providers := &x.call, x.call.providers()
 	method, hasQuery := x.dubboMethod()
-	listing := slices.IndexFunc(providers.endpoints, func(e discovery.Endpoint) bool { return e.Methods != "" })
+	listing := slices.IndexFunc(providers.endpoints, func(e catalog.Endpoint) bool { return e.Methods != "" })
 	listed, post := providers.listMethod(method), x.req.Method == http.MethodPost
 	switch {
 	case !x.port.takesCalls(), isGRPC(x.req), listing < 0, !listed && (!post || !dubbo.IsMethodName(method)):

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 const getOrders = "GET / HTTP/1.1\nHost: orders.zk.local\n\n"
@@ -31,7 +31,7 @@ func recording(t *testing.T, r *rig) <-chan *http.Request {
 }
 
 // echoingTarget takes targets that net/http would refuse.
-func echoingTarget(t *testing.T) discovery.Endpoint {
+func echoingTarget(t *testing.T) catalog.Endpoint {
 	return serveRaw(t, func(w *rawConn) { w.send("HTTP/1.0 200 OK\n\n" + strings.Fields(w.rawHead())[1]) })
 }
 

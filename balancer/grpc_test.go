@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -35,13 +35,13 @@ func handling(handle func(grpc.ServerStream) error) grpc.ServerOption {
 	return grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error { return handle(stream) })
 }
 
-func serveGRPC(t *testing.T, opts ...grpc.ServerOption) (*health.Server, discovery.Endpoint) {
+func serveGRPC(t *testing.T, opts ...grpc.ServerOption) (*health.Server, catalog.Endpoint) {
 	listener, err := net.Listen("tcp", anyPort.String())
 	must(t, err)
 	return serveGRPCOn(t, listener, opts...)
 }
 
-func serveGRPCOn(t *testing.T, listener net.Listener, opts ...grpc.ServerOption) (*health.Server, discovery.Endpoint) {
+func serveGRPCOn(t *testing.T, listener net.Listener, opts ...grpc.ServerOption) (*health.Server, catalog.Endpoint) {
 	server, checks := grpc.NewServer(opts...), health.NewServer()
 	grpc_health_v1.RegisterHealthServer(server, checks)
 	go func() { _ = server.Serve(listener) }()

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // A frozen instance looks like a slow one until its own sidecar says that it fails its checks.
@@ -142,11 +142,11 @@ type noClient struct{ message.Client }
 
 func (noClient) Respond(*message.Response, message.Piece) error { return nil }
 
-func (c *cluster) addHedge(h *hedge, catalog *discovery.Catalog) {
+func (c *cluster) addHedge(h *hedge, services *catalog.Catalog) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.hedges[h] = struct{}{}
-	if snap := catalog.Snapshot(c.name); snap != nil {
+	if snap := services.Snapshot(c.name); snap != nil {
 		c.startIfDue(h, snap)
 	}
 }
@@ -158,7 +158,7 @@ func (c *cluster) removeHedge(h *hedge) {
 }
 
 // startIfDue is called with mu held.
-func (c *cluster) startIfDue(h *hedge, snap *discovery.Snapshot) {
+func (c *cluster) startIfDue(h *hedge, snap *catalog.Snapshot) {
 	if snap.FailsChecks(h.call.instance.addr) {
 		delete(c.hedges, h)
 		c.owner.hedging.Go(h.run)

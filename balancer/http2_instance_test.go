@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -28,7 +28,7 @@ import (
 // framer is an HTTP/2 instance's connection, on which a test writes the frames itself.
 type framer struct{ *http2.Framer }
 
-func serveFrames(t *testing.T, script func(framer)) discovery.Endpoint {
+func serveFrames(t *testing.T, script func(framer)) catalog.Endpoint {
 	e := serveRaw(t, func(w *rawConn) {
 		_, _ = w.in.Discard(len(http2.ClientPreface))
 		script(framer{http2.NewFramer(w, w.in)})

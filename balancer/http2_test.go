@@ -14,7 +14,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/zksidecar/zksidecar/balancer"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -84,7 +84,7 @@ var refuseStream = map[string]func(*http2.Framer, uint32) error{
 }
 
 // refusingStreams takes so many bytes of each request's body, and then refuses it.
-func refusingStreams(t *testing.T, after int, how func(*http2.Framer, uint32) error, times *atomic.Int32) discovery.Endpoint {
+func refusingStreams(t *testing.T, after int, how func(*http2.Framer, uint32) error, times *atomic.Int32) catalog.Endpoint {
 	return serveFrames(t, func(framer framer) {
 		taken := map[uint32]int{}
 		_ = framer.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: uint32(after)})

@@ -3,13 +3,13 @@ package balancer
 import (
 	"slices"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // orLastResort returns listed, which may be nil, unless it has nothing for the call
 // and some instances fell out of the registry. A tunnel has no last resort: it would outlast
 // the fault, and may lead to a database that must not be used.
-func (c *call) orLastResort(listed *discovery.Selection) *discovery.Selection {
+func (c *call) orLastResort(listed *catalog.Selection) *catalog.Selection {
 	if c.need == needTCP || listed != nil && listed.SpeaksHTTP() || c.need == needDubbo && hasProvider(listed) {
 		return listed
 	}
@@ -19,6 +19,6 @@ func (c *call) orLastResort(listed *discovery.Selection) *discovery.Selection {
 	return listed
 }
 
-func hasProvider(listed *discovery.Selection) bool {
+func hasProvider(listed *catalog.Selection) bool {
 	return listed != nil && slices.ContainsFunc(listed.Endpoints, needDubbo.isMetBy)
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // acceptPause is the wait after a failed accept, which nearly always means that
@@ -69,7 +69,7 @@ func openListener(u Upstream, open Opener) (*listener, error) {
 // assign makes a listener lead to u. The caller holds mu.
 func (b *Balancer) assign(l *listener, u Upstream, domains []string) {
 	l.wanted = u
-	service, _ := discovery.CutDomain(u.Service, domains)
+	service, _ := catalog.CutDomain(u.Service, domains)
 	if l.port == nil || l.port.service != service || l.port.tcp != u.TCP {
 		b.replacePort(l, b.newPort(l.addr, service, u.TCP), retireGrace)
 	}

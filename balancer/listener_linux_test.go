@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/zksidecar/zksidecar/balancer"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // In an upgrade that may yet fail, the old process still serves the socket, perhaps for a
@@ -30,7 +30,7 @@ func TestSocketIsUnchangedUntilRun(t *testing.T) {
 		return seconds > 0
 	}
 
-	b := balancer.New(discovery.NewCatalog(), slog.New(slog.DiscardHandler))
+	b := balancer.New(catalog.New(), slog.New(slog.DiscardHandler))
 	must(t, b.Configure(balancer.Options{Listen: anyPort}, func(balancer.Upstream) (*net.TCPListener, error) { return shared, nil }))
 	if defersAccept() {
 		t.Error("Configure has changed the socket")

@@ -7,13 +7,13 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // serveNTLM logs in connections in NTLM's two steps, and answers with the user's name.
 // open counts the connections that have begun a login.
-func serveNTLM(t *testing.T, open *atomic.Int32) discovery.Endpoint {
+func serveNTLM(t *testing.T, open *atomic.Int32) catalog.Endpoint {
 	return serveRaw(t, func(w *rawConn) {
 		var challenged bool
 		var user string

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
@@ -50,7 +50,7 @@ func TestFirstAnswerToAHedgedRequestWins(t *testing.T) {
 		r := start(t)
 		var arrived, dropped atomic.Int32
 		answer := map[string]chan struct{}{"first": make(chan struct{}), "second": make(chan struct{})}
-		instance := func(name string) discovery.Endpoint {
+		instance := func(name string) catalog.Endpoint {
 			return serve(t, func(w http.ResponseWriter, req *http.Request) {
 				arrived.Add(1)
 				if hold(req, answer[name]); req.Context().Err() != nil {
@@ -64,7 +64,7 @@ func TestFirstAnswerToAHedgedRequestWins(t *testing.T) {
 		get, post := r.dial().send("GET /orders/a HTTP/1.1\nHost: localhost\n\n"), r.dial().send("POST /orders/b HTTP/1.1\nHost: localhost\n\n")
 		zktest.Eventually(t, "both wait", func() bool { return arrived.Load() == 2 })
 
-		r.catalog.Publish("orders", discovery.Listing{Endpoints: []discovery.Endpoint{second}, Failing: []netip.AddrPort{first.Addr}})
+		r.catalog.Publish("orders", catalog.Listing{Endpoints: []catalog.Endpoint{second}, Failing: []netip.AddrPort{first.Addr}})
 		zktest.Eventually(t, "the GET is sent again", func() bool { return arrived.Load() == 3 })
 		close(answer[winner])
 		get.reply().is(t, 200, winner+"/a")
@@ -92,8 +92,8 @@ func TestHedgeWaitsForAnInstanceThatIsListed(t *testing.T) {
 	w := r.dial().send(getOrders)
 	await(t, "the request arrives", arrived)
 	failing := []netip.AddrPort{frozen.Addr}
-	r.catalog.Publish("orders", discovery.Listing{Failing: failing})
+	r.catalog.Publish("orders", catalog.Listing{Failing: failing})
 	time.Sleep(500 * time.Millisecond) // if the hedge has not been tried by now, the test only proves less
-	r.catalog.Publish("orders", discovery.Listing{Endpoints: []discovery.Endpoint{serve(t, saying("new")).Endpoint}, Failing: failing})
+	r.catalog.Publish("orders", catalog.Listing{Endpoints: []catalog.Endpoint{serve(t, saying("new")).Endpoint}, Failing: failing})
 	w.reply().is(t, 200, "new")
 }

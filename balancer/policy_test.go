@@ -14,18 +14,18 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/base/hessian"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // publishWith publishes a service under a policy of one key.
-func (r *rig) publishWith(service, key, value string, endpoints ...discovery.Endpoint) {
+func (r *rig) publishWith(service, key, value string, endpoints ...catalog.Endpoint) {
 	r.t.Helper()
-	listing := discovery.Listing{Endpoints: endpoints}
+	listing := catalog.Listing{Endpoints: endpoints}
 	must(r.t, listing.Policy.Set(key, value))
 	r.catalog.Publish(service, listing)
 }
 
-func numbered(t *testing.T, n int) (endpoints []discovery.Endpoint) {
+func numbered(t *testing.T, n int) (endpoints []catalog.Endpoint) {
 	for i := range n {
 		endpoints = append(endpoints, serve(t, saying(strconv.Itoa(i))).Endpoint)
 	}
@@ -156,7 +156,7 @@ func TestDubboCallsObeyThePolicy(t *testing.T) {
 	t.Parallel()
 	r, release := start(t), make(chan struct{})
 	defer close(release)
-	var providers []discovery.Endpoint
+	var providers []catalog.Endpoint
 	for i := range 4 {
 		p := serveDubbo(t, func(c providerCall) providerReply {
 			if c.method == "add" {

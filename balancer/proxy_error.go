@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // errorHeader marks a response as the balancer's own, and holds its reason.
@@ -79,9 +79,9 @@ func newError(why reason, format string, args ...any) *proxyError {
 // lookupError explains an error of the catalog.
 func lookupError(name string, err error) *proxyError {
 	switch {
-	case errors.Is(err, discovery.ErrUnknown), errors.Is(err, discovery.ErrParent):
+	case errors.Is(err, catalog.ErrUnknown), errors.Is(err, catalog.ErrParent):
 		return newError(unknownService, "no service is named %q", name)
-	case errors.Is(err, discovery.ErrNoMatch):
+	case errors.Is(err, catalog.ErrNoMatch):
 		return newError(noInstances, "no instance matches the selectors in %q", name)
 	default:
 		return newError(registryUnavailable, "ZooKeeper cannot be reached or refuses access, and %q has not been read from it", name)

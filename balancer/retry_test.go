@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
@@ -17,7 +17,7 @@ func TestUnsentRequestMovesOn(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	for _, body := range []string{"small", strings.Repeat("large", 100_000)} {
-		endpoints := []discovery.Endpoint{serve(t, echoBody).Endpoint}
+		endpoints := []catalog.Endpoint{serve(t, echoBody).Endpoint}
 		for range 6 {
 			endpoints = append(endpoints, drawnFirst(refusing(t)))
 		}
@@ -108,7 +108,7 @@ func TestRetriesAreLimited(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	var crashes atomic.Int32
-	var endpoints []discovery.Endpoint
+	var endpoints []catalog.Endpoint
 	for range 5 {
 		endpoints = append(endpoints, crashing(t, &crashes))
 	}
@@ -204,7 +204,7 @@ func TestResponseTimeout(t *testing.T) {
 	const limit = 500 * time.Millisecond
 	t.Parallel()
 	r := start(t, func(o *balancer.Options) { o.ResponseTimeout = limit })
-	frozen := func() discovery.Endpoint { return drawnFirst(serveRaw(t, func(w *rawConn) { _, _ = w.rest() })) }
+	frozen := func() catalog.Endpoint { return drawnFirst(serveRaw(t, func(w *rawConn) { _, _ = w.rest() })) }
 	r.publish("orders", frozen(), serve(t, saying("ok")).Endpoint)
 	r.get("/orders").is(t, 200, "ok")
 	r.publish("orders", frozen(), serve(t, saying("ok")).Endpoint)

@@ -21,7 +21,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/zksidecar/zksidecar/balancer"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 type rig struct {
 	*balancer.Balancer
 	t       *testing.T
-	catalog *discovery.Catalog
+	catalog *catalog.Catalog
 	client  *http.Client
 	logged  *logBuffer
 	stop    func()
@@ -67,7 +67,7 @@ func start(t *testing.T, configure ...func(*balancer.Options)) *rig {
 	for _, change := range configure {
 		change(&opts)
 	}
-	r := &rig{t: t, catalog: discovery.NewCatalog(), logged: new(logBuffer)}
+	r := &rig{t: t, catalog: catalog.New(), logged: new(logBuffer)}
 	r.catalog.SetNames(nil)
 	log := slog.New(slog.NewJSONHandler(r.logged, nil))
 	if opts.AccessLog != nil {
@@ -98,8 +98,8 @@ func start(t *testing.T, configure ...func(*balancer.Options)) *rig {
 	return r
 }
 
-func (r *rig) publish(service string, endpoints ...discovery.Endpoint) {
-	r.catalog.Publish(service, discovery.Listing{Endpoints: endpoints})
+func (r *rig) publish(service string, endpoints ...catalog.Endpoint) {
+	r.catalog.Publish(service, catalog.Listing{Endpoints: endpoints})
 }
 
 func (r *rig) url(target string) string { return "http://" + r.Addr().String() + target }
@@ -224,7 +224,7 @@ func (r *rig) awaitMetric(want float64, name string, values ...string) {
 	zktest.Eventually(r.t, fmt.Sprint(name, values, " is ", want), func() bool { return r.metric(name, values...) == want })
 }
 
-func (r *rig) traffic(e discovery.Endpoint) balancer.Traffic {
+func (r *rig) traffic(e catalog.Endpoint) balancer.Traffic {
 	for _, traffic := range r.Traffic() {
 		if traffic.Addr == e.Addr {
 			return traffic

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // route is where a request is going.
@@ -21,7 +21,7 @@ type route struct {
 // route finds the service that a request names. The result may share its memory.
 func (p *port) route(req *message.Request, domains []string) (route, error) {
 	hostname := hostnameOf(req.Host)
-	name, ours := discovery.CutDomain(hostname, domains)
+	name, ours := catalog.CutDomain(hostname, domains)
 	switch {
 	case req.Proxied && !ours:
 		return route{}, newError(forbidden, "this proxy reaches only names under %s, and %q is not one", domainList(domains), hostname)
@@ -46,7 +46,7 @@ func routeByPath(target string, domains []string) (route, error) {
 	if !rooted || name == "" || err != nil {
 		return route{}, newError(unknownService, "name a service in the path, as in /orders/items, or in the Host, under %s", domainList(domains))
 	}
-	name, _ = discovery.CutDomain(name, domains)
+	name, _ = catalog.CutDomain(name, domains)
 	return route{name: name, prefix: target[:1+len(segment)]}, nil
 }
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/zksidecar/zksidecar/balancer"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -123,7 +123,7 @@ func TestEachRequestDrawsByWeight(t *testing.T) {
 	t.Parallel()
 	r := start(t)
 	weights := map[string]int{"a": 100, "b": 100, "c": 200, "idle": 0}
-	var endpoints []discovery.Endpoint
+	var endpoints []catalog.Endpoint
 	for name, weight := range weights {
 		endpoints = append(endpoints, weighing(weight, serve(t, saying(name)).Endpoint))
 	}
@@ -150,7 +150,7 @@ func TestEachRequestDrawsByWeight(t *testing.T) {
 func TestLoopIsBroken(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	r.publish("orders", discovery.Endpoint{Instance: registry.Instance{Protocol: registry.HTTP}, Addr: r.Addr()})
+	r.publish("orders", catalog.Endpoint{Instance: registry.Instance{Protocol: registry.HTTP}, Addr: r.Addr()})
 	r.dial().send("GET / HTTP/1.1\nHost: orders.zk.local\n\n").reply().isProxyError(t, 508, "loop", "3 times")
 	if got := r.Traffic()[0].Requests; got != 3 {
 		t.Errorf("the request went round %d times, want 3", got)

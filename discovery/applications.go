@@ -44,11 +44,11 @@ func (m *mappedChildren) read(ctx context.Context, r reader, worth bool) error {
 	return m.list(ctx, r, func(children []string) { m.names = children })
 }
 
-func newApplications(roots registry.Roots, service string, cache *application.Cache) applications {
-	a := applications{Reader: application.NewReader(roots, service, cache)}
-	if roots.Mappings() != "" && format.IsNodeName(service) {
-		a.mapping = roots.Mappings() + "/" + service
-		inConfig := roots.ConfigMappings() + "/" + service
+func newApplications(layout registry.Layout, service string, cache *application.Cache) applications {
+	a := applications{Reader: application.NewReader(layout, service, cache)}
+	if layout.Mappings() != "" && format.IsNodeName(service) {
+		a.mapping = layout.Mappings() + "/" + service
+		inConfig := layout.ConfigMappings() + "/" + service
 		a.inMapping.directory, a.inConfig.directory = directory{path: a.mapping, top: a.mapping}, directory{path: inConfig, top: inConfig}
 	}
 	return a

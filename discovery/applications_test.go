@@ -152,7 +152,7 @@ func TestFirstChildOfDubbo3sMappingIsFoundByTheComparison(t *testing.T) {
 	zktest.Eventually(t, "there is a session", func() bool { s = x.tracker.client.Current(); return s != nil })
 	r := reader{session: s, watcher: x.tracker.client.NewWatcher(), waiters: newRootWaiters()}
 	defer r.watcher.Close()
-	a := newApplications(x.opts.Roots, "a.B", new(application.Cache))
+	a := newApplications(x.opts.Layout, "a.B", new(application.Cache))
 	if err := a.read(t.Context(), r, nil); err != nil {
 		t.Fatal(err)
 	}

@@ -17,7 +17,7 @@ func (t *Tracker) Configure(watch []string, hold time.Duration) {
 	t.live.Store(&liveOptions{watch, hold})
 	if names, ok := t.catalog.Names(); ok {
 		t.followWatched(names)
-		signal(t.catalog.demand) // a service may now be released
+		t.catalog.SignalDemand() // a service may now be released
 	}
 }
 
@@ -32,23 +32,5 @@ func (t *Tracker) followWatched(known []string) {
 	}
 }
 
-// Unused gives the services that are watched only through "*", and have had no instance. A
-// registry keeps the directory of every service that it has ever had.
-func (t *Tracker) Unused() map[string]bool {
-	watch, index := t.live.Load().watch, t.catalog.names.Load()
-	if index == nil || !slices.Contains(watch, "*") {
-		return nil
-	}
-	unused := map[string]bool{}
-	for name, svc := range index.byName {
-		if snap := svc.snapshot.Load(); snap != nil && !snap.hadInstances && snap.Problem == "" {
-			unused[name] = true
-		}
-	}
-	for _, name := range watch {
-		if svc, _ := index.find(name); svc != nil {
-			delete(unused, svc.name)
-		}
-	}
-	return unused
-}
+// Unused is the catalog's Unused for Options.Watch.
+func (t *Tracker) Unused() map[string]bool { return t.catalog.Unused(t.live.Load().watch) }

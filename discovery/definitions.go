@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
@@ -23,7 +24,7 @@ const (
 // them, so a node is read by the first call that asks for it, and by the first after a change.
 type definitions struct {
 	client *session.Client
-	roots  registry.Roots
+	layout registry.Layout
 	log    *slog.Logger
 
 	mu    sync.Mutex
@@ -43,12 +44,9 @@ type definitionNode struct {
 	retryAt time.Time
 }
 
-// Definition returns what an instance's application has published about the service with that
-// registry name. It returns nil if there is nothing, or if it has never been possible to read it.
-// It waits up to FirstLookupWait, and only while ZooKeeper is connected.
-func (c *Catalog) Definition(ctx context.Context, service string, in *registry.Instance) *registry.Definition {
-	d := c.definitions.Load()
-	if d == nil || d.roots.Dubbo == "" || in.Application == "" {
+// get is a catalog.DefinitionSource. It waits only while ZooKeeper is connected.
+func (d *definitions) get(ctx context.Context, service string, in *registry.Instance) *registry.Definition {
+	if d.layout.Dubbo == "" || in.Application == "" {
 		return nil
 	}
 	node := d.node(service, in)
@@ -72,7 +70,7 @@ func (d *definitions) node(service string, in *registry.Instance) *definitionNod
 				delete(d.byKey, key)
 			}
 		}
-		node = &definitionNode{path: d.roots.Definition(service, in), watcher: d.client.NewWatcher()}
+		node = &definitionNode{path: d.layout.Definition(service, in), watcher: d.client.NewWatcher()}
 		node.watcher.Notify(node.path)
 		d.byKey[key] = node
 	}
@@ -87,7 +85,7 @@ func (d *definitions) read(ctx context.Context, node *definitionNode) {
 	if s == nil {
 		return // the watcher is signalled when there is a session again
 	}
-	ctx, cancel := context.WithTimeout(ctx, FirstLookupWait)
+	ctx, cancel := context.WithTimeout(ctx, catalog.FirstLookupWait)
 	defer cancel()
 	got, err := s.WatchData(ctx, node.path, node.watcher)
 	if err == nil {

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
-// Knowledge is what a Catalog passes on to a Tracker in another process.
+// Knowledge is what a Tracker passes on to one in another process.
 type Knowledge struct {
 	// Names is nil if there has been no list.
 	Names    []string       `json:"names"`
@@ -30,24 +31,24 @@ type KnownService struct {
 }
 
 // Knowledge returns the names, and the followed services that can be answered.
-func (c *Catalog) Knowledge() (k Knowledge) {
-	if names, ok := c.Names(); ok {
+func (t *Tracker) Knowledge() (k Knowledge) {
+	if names, ok := t.catalog.Names(); ok {
 		k.Names = append([]string{}, names...)
 	}
-	for _, snap := range c.Snapshots() {
+	for _, snap := range t.catalog.Snapshots() {
 		if snap.Unavailable {
 			continue
 		}
 		known := KnownService{Name: snap.Name, Stale: snap.Stale(), StaleSince: snap.StaleSince, Policy: snap.Policy}
 		for _, e := range snap.Endpoints {
 			if e.Held {
-				known.Held = append(known.Held, e.peer())
+				known.Held = append(known.Held, peerOf(e))
 			} else {
-				known.Listed = append(known.Listed, e.peer())
+				known.Listed = append(known.Listed, peerOf(e))
 			}
 		}
 		for _, e := range snap.FellOut {
-			known.FellOut = append(known.FellOut, e.peer())
+			known.FellOut = append(known.FellOut, peerOf(e))
 		}
 		known.packTokens()
 		k.Services = append(k.Services, known)
@@ -55,7 +56,7 @@ func (c *Catalog) Knowledge() (k Knowledge) {
 	return k
 }
 
-func (e Endpoint) peer() Peer {
+func peerOf(e catalog.Endpoint) Peer {
 	if e.Warming {
 		e.Weight = e.FullWeight
 	}
@@ -102,11 +103,11 @@ func (t *Tracker) startInherited(ctx context.Context) (watchers []*serviceWatche
 
 // AwaitKnown waits until the catalog can answer all that k could. The error names a service
 // that it cannot answer.
-func (c *Catalog) AwaitKnown(ctx context.Context, k Knowledge) error {
+func (t *Tracker) AwaitKnown(ctx context.Context, k Knowledge) error {
 	for missing := k.Services; ; {
-		changed := c.Changed()
+		changed := t.catalog.Changed()
 		for ; len(missing) > 0; missing = missing[1:] {
-			snap := c.Snapshot(missing[0].Name)
+			snap := t.catalog.Snapshot(missing[0].Name)
 			if snap == nil {
 				break
 			}
@@ -114,7 +115,7 @@ func (c *Catalog) AwaitKnown(ctx context.Context, k Knowledge) error {
 				return fmt.Errorf("it cannot read the service %s: %s", snap.Name, snap.Problem)
 			}
 		}
-		if len(missing) == 0 && (k.Names == nil || c.names.Load() != nil) {
+		if len(missing) == 0 && (k.Names == nil || t.catalog.HasNames()) {
 			return nil
 		}
 		select {

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -22,34 +23,34 @@ func (r *numberedResolver) LookupNetIP(_ context.Context, _, host string) ([]net
 	_, err := fmt.Sscanf(host, "host-%d", &n)
 	time.Sleep(10*time.Millisecond + time.Duration(n)*time.Microsecond)
 	r.lookups.Add(1)
-	return []netip.Addr{endpoint(n+int(r.shift.Load()), registry.Instance{}).Addr.Addr()}, err
+	return []netip.Addr{loopback(n + int(r.shift.Load())).Addr()}, err
 }
 
 func TestManyHostNamesGiveAWholeFirstAnswerAndFewSnapshots(t *testing.T) {
 	const instances = 2000
 	synctest.Test(t, func(t *testing.T) {
-		resolver, catalog, log := &numberedResolver{}, NewCatalog(), slog.New(slog.DiscardHandler)
+		resolver, services, log := &numberedResolver{}, catalog.New(), slog.New(slog.DiscardHandler)
 		// The client never runs, so the listing below stays. Its timeout puts the
 		// first probe of these stale peers after the end of the test.
-		f := newServiceWatcher(NewTracker(Options{Resolver: resolver}, session.New(session.Options{Timeout: time.Hour}, log), catalog, log), "orders")
+		f := newServiceWatcher(NewTracker(Options{Resolver: resolver}, session.New(session.Options{Timeout: time.Hour}, log), services, log), "orders")
 		f.known, f.staleSince = true, time.Now()
 		for n := range instances {
 			f.retained.listed = append(f.retained.listed, registry.Instance{Host: fmt.Sprint("host-", n), Port: 80})
 		}
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
-		changed := catalog.Changed()
+		changed := services.Changed()
 		go f.run(ctx)
 		<-changed
-		first := catalog.Snapshot("orders")
+		first := services.Snapshot("orders")
 		if len(first.Endpoints) != instances {
 			t.Errorf("the first answer has %d instances", len(first.Endpoints))
 		}
 
 		resolver.shift.Store(instances)
 		time.Sleep(hostRefresh + hostRetry)
-		last := catalog.Snapshot("orders")
-		if got, want := last.Endpoints[0].Addr, endpoint(instances, registry.Instance{}).Addr; got != want {
+		last := services.Snapshot("orders")
+		if got, want := last.Endpoints[0].Addr, loopback(instances); got != want {
 			t.Errorf("the lowest address is %s, want %s", got, want)
 		}
 		if snapshots, lookups := last.Index-first.Index, resolver.lookups.Load(); snapshots > 20 || lookups != 2*instances {

@@ -8,11 +8,12 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
-var ordersMarks = registry.MarksDir("orders")
+var ordersMarks = registry.DefaultLayout.Marks("orders")
 
 // marked registers 127.0.0.1 to 127.0.0.n as sidecars that write marks do, and
 // returns their nodes by number.
@@ -43,7 +44,9 @@ func (x *tracked) swap(create string, remove ...string) {
 	}
 }
 
-func fellOut(snap *Snapshot) string { return numbers(&Selection{Endpoints: snap.FellOut}) }
+func fellOut(snap *catalog.Snapshot) string {
+	return numbers(&catalog.Selection{Endpoints: snap.FellOut})
+}
 
 // wantFellOut checks the first snapshot that lists the given instances.
 func (x *tracked) wantFellOut(listed, want string) {
@@ -173,7 +176,7 @@ func TestFailuresFarApartAreNotTogether(t *testing.T) {
 		at     time.Duration
 		usable int
 	}{{0, 0}, {time.Hour, 0}, {time.Hour + time.Second, 2}, {2 * time.Hour, 3}} {
-		addr, now := endpoint(n+1, registry.Instance{}).Addr, time.Unix(0, 0).Add(step.at)
+		addr, now := loopback(n+1), time.Unix(0, 0).Add(step.at)
 		ds[addr], m.causes[addr] = &departure{left: now}, registry.CauseFailed
 		if ds.update(m, time.Minute, now); len(ds.usable()) != step.usable {
 			t.Errorf("after the failure at %v, %d are usable, want %d", step.at, len(ds.usable()), step.usable)

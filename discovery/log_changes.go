@@ -5,13 +5,15 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // maxLoggedAddrs bounds a log line. Its count covers the rest.
 const maxLoggedAddrs = 5
 
 // logChanges logs the instances that came and went between two listings.
-func logChanges(ctx context.Context, log *slog.Logger, before, after []Endpoint) {
+func logChanges(ctx context.Context, log *slog.Logger, before, after []catalog.Endpoint) {
 	if joined := missingFrom(before, after); len(joined) > 0 {
 		log.Info("instances joined", "count", len(joined), "addresses", joined[:min(len(joined), maxLoggedAddrs)])
 	}
@@ -25,7 +27,7 @@ func logChanges(ctx context.Context, log *slog.Logger, before, after []Endpoint)
 }
 
 // missingFrom lists the addresses of others that endpoints lacks. Both are in order of address.
-func missingFrom(endpoints, others []Endpoint) (missing []netip.AddrPort) {
+func missingFrom(endpoints, others []catalog.Endpoint) (missing []netip.AddrPort) {
 	next := 0
 	for i := range others {
 		addr := others[i].Addr

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -23,10 +24,10 @@ type root struct {
 func (t *Tracker) watchNames(ctx context.Context) {
 	w := t.client.NewWatcher()
 	defer w.Close()
-	dubbo, curator := &root{directory: directory{path: t.opts.Roots.Dubbo}}, &root{directory: directory{path: t.opts.Roots.Curator}}
-	mappings := &root{directory: directory{path: t.opts.Roots.Mappings(), top: t.opts.Roots.Mappings()}}
+	dubbo, curator := &root{directory: directory{path: t.opts.Layout.Dubbo}}, &root{directory: directory{path: t.opts.Layout.Curator}}
+	mappings := &root{directory: directory{path: t.opts.Layout.Mappings(), top: t.opts.Layout.Mappings()}}
 	defer t.waiters.remove(mappings.top, mappings.path)
-	configMappings := &root{directory: directory{path: t.opts.Roots.ConfigMappings(), top: path.Dir(t.opts.Roots.ConfigMappings())}}
+	configMappings := &root{directory: directory{path: t.opts.Layout.ConfigMappings(), top: path.Dir(t.opts.Layout.ConfigMappings())}}
 	defer t.waiters.remove(configMappings.top, configMappings.path)
 	policies := &root{directory: directory{path: registry.PolicyRoot}}
 	retry := session.Backoff{Limit: retryRefusal}
@@ -129,7 +130,7 @@ func (t *Tracker) setNames(names []string) {
 	known := t.catalog.Collisions()
 	t.catalog.SetNames(names)
 	for _, c := range t.catalog.Collisions() {
-		if !slices.ContainsFunc(known, func(k Collision) bool { return k.DNSName == c.DNSName }) {
+		if !slices.ContainsFunc(known, func(k catalog.Collision) bool { return k.DNSName == c.DNSName }) {
 			t.log.Warn("services share a DNS name, and only the first gets it", "dns_name", c.DNSName, "services", c.Names)
 		}
 	}

@@ -40,15 +40,15 @@ type node struct {
 	registered time.Time
 }
 
-func newNodes(roots registry.Roots, service string, revisions *application.Cache) *nodes {
-	n := &nodes{applications: newApplications(roots, service, revisions)}
-	if roots.Dubbo != "" {
-		top := path.Dir(roots.Providers(service))
-		n.providerDir = directory{path: roots.Providers(service), top: top}
-		n.ruleDir = directory{path: roots.Configurators(service), top: top}
+func newNodes(layout registry.Layout, service string, revisions *application.Cache) *nodes {
+	n := &nodes{applications: newApplications(layout, service, revisions)}
+	if layout.Dubbo != "" {
+		top := path.Dir(layout.Providers(service))
+		n.providerDir = directory{path: layout.Providers(service), top: top}
+		n.ruleDir = directory{path: layout.Configurators(service), top: top}
 	}
 	// A name from the Dubbo root may be no name for a directory.
-	if dir := roots.CuratorDir(service); roots.Curator != "" && session.ValidatePath(dir) == nil && path.Dir(dir) == roots.Curator {
+	if dir := layout.CuratorDir(service); layout.Curator != "" && session.ValidatePath(dir) == nil && path.Dir(dir) == layout.Curator {
 		n.curatorDir = directory{path: dir, top: dir}
 	}
 	return n

@@ -66,20 +66,3 @@ func (f *serviceWatcher) keepLastPolicy(cause error) {
 	}
 	p.problem = problem
 }
-
-// SetZone sets the zone that the caller prefers. The empty one is no preference.
-func (c *Catalog) SetZone(zone string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if zone == c.zone {
-		return
-	}
-	c.zone = zone
-	for _, svc := range c.services() {
-		if snap := svc.snapshot.Load(); snap != nil {
-			c.index++
-			svc.snapshot.Store(newSnapshot(svc, c.index, snap.Listing, zone))
-		}
-	}
-	c.notifyChanged()
-}

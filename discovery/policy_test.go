@@ -11,7 +11,7 @@ import (
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
-var ordersPolicy = registry.PolicyPath("orders")
+var ordersPolicy = registry.DefaultLayout.Policy("orders")
 
 func policyData(key, value string) string {
 	return `{"version":1,"keys":{"` + key + `":"` + value + `"}}`

@@ -29,9 +29,6 @@ func (f *serviceWatcher) forgetUnlisted() {
 	clear(f.departures)
 }
 
-// HasPrimary reports whether the service is listed with an exclusive instance.
-func (l *Listing) HasPrimary() bool { return len(l.Endpoints) > 0 && l.Endpoints[0].Exclusive }
-
 // withoutPrimary gives the peers that may be saved. Another instance may be the primary by
 // the time that they are used.
 func withoutPrimary(peers []Peer) []Peer {

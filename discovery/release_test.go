@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -40,7 +41,7 @@ func (x *tracked) watches() (paths []string) {
 func (x *tracked) awaitFollowed(want ...string) {
 	x.t.Helper()
 	zktest.Eventually(x.t, "the followed services are "+strings.Join(want, " "), func() bool {
-		return slices.EqualFunc(x.catalog.Snapshots(), want, func(snap *Snapshot, name string) bool { return snap.Name == name })
+		return slices.EqualFunc(x.catalog.Snapshots(), want, func(snap *catalog.Snapshot, name string) bool { return snap.Name == name })
 	})
 }
 
@@ -61,7 +62,7 @@ func TestServiceThatLeftTheRegistryIsReleased(t *testing.T) {
 		x.Remove(dir)
 	}
 	x.awaitFollowed("idle", "watched")
-	if _, err := x.catalog.Peek("orders"); !errors.Is(err, ErrUnknown) || x.catalog.Snapshot("orders") != nil || len(x.catalog.Collisions()) > 0 {
+	if _, err := x.catalog.Peek("orders"); !errors.Is(err, catalog.ErrUnknown) || x.catalog.Snapshot("orders") != nil || len(x.catalog.Collisions()) > 0 {
 		t.Errorf("orders gives %v, and the collisions are %v", err, x.catalog.Collisions())
 	}
 	if _, saved := store.services.Load("orders"); saved {
@@ -91,24 +92,6 @@ func TestListedServiceTakesTheNameOfOneThatLeft(t *testing.T) {
 			x.awaitFollowed(successor)
 			x.await("user-api", "4")
 		})
-	}
-}
-
-func TestOnlyAnEmptyLiveListingIsReleased(t *testing.T) {
-	c := NewCatalog()
-	tracker := NewTracker(Options{}, nil, c, nil)
-	c.Publish("empty", Listing{})
-	c.Publish("listed", Listing{})
-	c.Publish("stale", Listing{StaleSince: time.Now()})
-	c.Publish("held", Listing{Endpoints: []Endpoint{{Held: true}}})
-	c.SetNames([]string{"listed"})
-	if names, more := tracker.releasable(time.Now().Add(-time.Minute)); names != nil || !more {
-		t.Errorf("%q would go before their time", names)
-	}
-	names, _ := tracker.releasable(time.Now())
-	c.SetNames([]string{"empty"})
-	if back := c.release(names); !slices.Equal(names, []string{"empty"}) || !slices.Equal(back, names) || c.Snapshot("empty") == nil {
-		t.Errorf("%q were to go, and %q came back", names, back)
 	}
 }
 

@@ -8,13 +8,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/session"
 )
 
 // firstSnapshotWait is the longest that a service's first snapshot is delayed, for
 // host names to resolve or for failed reads to be tried again.
-const firstSnapshotWait = FirstLookupWait * 3 / 4
+const firstSnapshotWait = catalog.FirstLookupWait * 3 / 4
 
 // serviceWatcher keeps one service's snapshot. Its fields belong to one goroutine.
 type serviceWatcher struct {
@@ -43,14 +43,14 @@ type serviceWatcher struct {
 	refused          bool // problem concerns a directory of instances
 
 	created   time.Time
-	published *Listing
+	published *catalog.Listing
 }
 
 func newServiceWatcher(t *Tracker, name string) *serviceWatcher {
 	return &serviceWatcher{
 		Tracker: t, name: name, log: t.log.With("service", name), created: time.Now(),
-		nodes: newNodes(t.opts.Roots, name, &t.revisions), hosts: newHosts(t.opts.Resolver), prober: newStaleProber(),
-		marks: marks{path: registry.MarksDir(name)}, departures: departures{}, policy: policyNode{path: registry.PolicyPath(name)},
+		nodes: newNodes(t.opts.Layout, name, &t.revisions), hosts: newHosts(t.opts.Resolver), prober: newStaleProber(),
+		marks: marks{path: t.opts.Layout.Marks(name)}, departures: departures{}, policy: policyNode{path: t.opts.Layout.Policy(name)},
 		retry: session.Backoff{Limit: retryRefusal},
 	}
 }

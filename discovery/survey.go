@@ -13,7 +13,7 @@ import (
 // watch, so it may use a session that goes on.
 type Survey struct {
 	Session *session.Session
-	Roots   registry.Roots
+	Layout  registry.Layout
 
 	// noConfigMappings is set by Names. It saves each later Read a request.
 	noConfigMappings bool
@@ -34,10 +34,10 @@ type Contents struct {
 func (v *Survey) Names(ctx context.Context) ([]string, error) {
 	var dubbo, curator, mapped, configMapped []string
 	r := reader{session: v.Session}
-	dubboErr := (&directory{path: v.Roots.Dubbo}).list(ctx, r, func(children []string) { dubbo = children })
-	curatorErr := (&directory{path: v.Roots.Curator}).list(ctx, r, func(children []string) { curator = children })
-	mappedErr := (&directory{path: v.Roots.Mappings()}).list(ctx, r, func(children []string) { mapped = children })
-	configErr := (&directory{path: v.Roots.ConfigMappings()}).list(ctx, r, func(children []string) {
+	dubboErr := (&directory{path: v.Layout.Dubbo}).list(ctx, r, func(children []string) { dubbo = children })
+	curatorErr := (&directory{path: v.Layout.Curator}).list(ctx, r, func(children []string) { curator = children })
+	mappedErr := (&directory{path: v.Layout.Mappings()}).list(ctx, r, func(children []string) { mapped = children })
+	configErr := (&directory{path: v.Layout.ConfigMappings()}).list(ctx, r, func(children []string) {
 		configMapped, v.noConfigMappings = children, len(children) == 0
 	})
 	if mappedErr = firstError(mappedErr, configErr); !session.Inconclusive(mappedErr) {
@@ -49,7 +49,7 @@ func (v *Survey) Names(ctx context.Context) ([]string, error) {
 // Read reads the service with exactly that name. After an error it still gives what it
 // could read.
 func (v *Survey) Read(ctx context.Context, name string) (Contents, error) {
-	n := newNodes(v.Roots, name, new(application.Cache))
+	n := newNodes(v.Layout, name, new(application.Cache))
 	err := n.read(ctx, reader{session: v.Session, noConfigMappings: v.noConfigMappings})
 	listed, rules, unreadable := n.content()
 	contents := Contents{Rules: rules, Unreadable: unreadable}
@@ -57,18 +57,4 @@ func (v *Survey) Read(ctx context.Context, name string) (Contents, error) {
 		contents.Instances = append(contents.Instances, in)
 	})
 	return contents, cmp.Or(err, n.applications.found.Problem)
-}
-
-// FindName splits a name, as a Catalog would, into one of the given services and the
-// selectors in front of it. The service is empty if there is none.
-func FindName(services []string, name string) (found, selectors string) {
-	byName := make(map[string]*service, len(services))
-	for _, known := range services {
-		byName[known] = &service{name: known, dnsName: Fold(known)}
-	}
-	svc, selectors := newNameIndex(byName, nil).find(name)
-	if svc == nil {
-		return "", ""
-	}
-	return svc.name, selectors
 }

@@ -1,3 +1,5 @@
+// Package discovery follows one registry in ZooKeeper, and publishes each service that is in use
+// to a catalog.
 package discovery
 
 import (
@@ -9,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/application"
 	"github.com/zksidecar/zksidecar/session"
@@ -17,7 +20,7 @@ import (
 const (
 	// startGrace is how long ZooKeeper has to answer before saved peers are used.
 	// It ends just before the very first lookup would give up.
-	startGrace = FirstLookupWait - 100*time.Millisecond
+	startGrace = catalog.FirstLookupWait - 100*time.Millisecond
 	// retryRefusal is the longest pause after ZooKeeper refuses a read. No event
 	// tells of a corrected ACL, or of the end of throttling.
 	retryRefusal = 5 * time.Second
@@ -25,7 +28,7 @@ const (
 
 // Options configures a Tracker.
 type Options struct {
-	Roots registry.Roots
+	Layout registry.Layout
 	// Watch lists the names to follow before their first use; "*" is all. A service
 	// that is named here stays followed after it has left the registry.
 	Watch []string
@@ -76,7 +79,7 @@ type SavedService struct {
 type Tracker struct {
 	opts    Options
 	client  *session.Client
-	catalog *Catalog
+	catalog *catalog.Catalog
 	log     *slog.Logger
 	// live takes the place of opts.Watch and opts.Hold.
 	live      atomic.Pointer[liveOptions]
@@ -90,9 +93,10 @@ type Tracker struct {
 }
 
 // NewTracker returns a Tracker that does nothing until Run.
-func NewTracker(opts Options, client *session.Client, catalog *Catalog, log *slog.Logger) *Tracker {
-	t := &Tracker{opts: opts, client: client, catalog: catalog, log: log, waiters: newRootWaiters()}
-	catalog.definitions.Store(&definitions{client: client, roots: opts.Roots, log: log, byKey: map[definitionKey]*definitionNode{}})
+func NewTracker(opts Options, client *session.Client, services *catalog.Catalog, log *slog.Logger) *Tracker {
+	t := &Tracker{opts: opts, client: client, catalog: services, log: log, waiters: newRootWaiters()}
+	definitions := &definitions{client: client, layout: opts.Layout, log: log, byKey: map[definitionKey]*definitionNode{}}
+	services.SetDefinitionSource(definitions.get)
 	t.problem.Store(new(""))
 	t.Configure(opts.Watch, opts.Hold)
 	return t
@@ -124,13 +128,13 @@ func (t *Tracker) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-t.catalog.demand:
-			wanted = t.catalog.takeNewlyWanted()
+		case <-t.catalog.Demand():
+			wanted = t.catalog.TakeNewlyWanted()
 			if sweep == nil {
 				sweep = time.After(releaseInterval)
 			}
 		case <-sweep:
-			gone, more := t.releasable(time.Now().Add(-holdsBeforeRelease * t.live.Load().hold))
+			gone, more := t.catalog.Releasable(t.live.Load().watch, time.Now().Add(-holdsBeforeRelease*t.live.Load().hold))
 			if sweep = nil; more {
 				sweep = time.After(releaseInterval)
 			}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/zktest"
@@ -28,7 +29,7 @@ type tracked struct {
 	*zktest.Observer
 	t       *testing.T
 	relay   *zktest.Relay
-	catalog *Catalog
+	catalog *catalog.Catalog
 	tracker *Tracker
 	opts    Options
 	server  zktest.Server
@@ -38,8 +39,8 @@ func prepare(t *testing.T) *tracked {
 	t.Parallel()
 	addr, chroot := zktest.Shared(t)
 	return &tracked{
-		Observer: zktest.Observe(t, addr+chroot), t: t, relay: zktest.NewRelay(t, addr), catalog: NewCatalog(), server: zktest.Server{Addr: addr},
-		opts: Options{Roots: registry.Roots{Dubbo: "/dubbo", Curator: "/services"}, Hold: time.Minute, Resolver: fakeResolver{}},
+		Observer: zktest.Observe(t, addr+chroot), t: t, relay: zktest.NewRelay(t, addr), catalog: catalog.New(), server: zktest.Server{Addr: addr},
+		opts: Options{Layout: registry.Layout{Dubbo: "/dubbo", Curator: "/services"}, Hold: time.Minute, Resolver: fakeResolver{}},
 	}
 }
 
@@ -55,7 +56,7 @@ func (x *tracked) start(watch ...string) {
 }
 
 // await waits until a name stands for the given instances.
-func (x *tracked) await(name, want string) (chosen *Selection) {
+func (x *tracked) await(name, want string) (chosen *catalog.Selection) {
 	x.t.Helper()
 	zktest.Eventually(x.t, fmt.Sprintf("%s is %q", name, want), func() bool {
 		chosen, _ = x.catalog.Peek(name)
@@ -151,7 +152,7 @@ func TestForbiddenRegistryIsUnavailableAndNotEmpty(t *testing.T) {
 	}
 	x.start()
 	zktest.Eventually(t, "the refusal is known", func() bool { return strings.Contains(x.tracker.Problem(), "/dubbo") })
-	if _, err := x.catalog.Lookup(t.Context(), "orders"); !errors.Is(err, ErrUnavailable) {
+	if _, err := x.catalog.Lookup(t.Context(), "orders"); !errors.Is(err, catalog.ErrUnavailable) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -167,7 +168,7 @@ func TestForbiddenServiceIsUnavailableAndNotEmpty(t *testing.T) {
 	permit(zk.PermAdmin)
 	x.start("orders")
 	zktest.Eventually(t, "it has been tried", func() bool { return len(x.catalog.Snapshots()) == 1 })
-	if _, err := x.catalog.Peek("orders"); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "--zk-auth-file") {
+	if _, err := x.catalog.Peek("orders"); !errors.Is(err, catalog.ErrUnavailable) || !strings.Contains(err.Error(), "--zk-auth-file") {
 		t.Errorf("got %v", err)
 	}
 	permit(zk.PermAll)
@@ -199,7 +200,7 @@ func TestBurstIsCoalesced(t *testing.T) {
 	var writers sync.WaitGroup
 	for i := range burst {
 		writers.Go(func() {
-			if _, err := x.Conn.Create(x.Chroot+provider(endpoint(i+1, registry.Instance{}).Host, "weight=1"), nil, 0, zk.WorldACL(zk.PermAll)); err != nil {
+			if _, err := x.Conn.Create(x.Chroot+provider(loopback(i+1).Addr().String(), "weight=1"), nil, 0, zk.WorldACL(zk.PermAll)); err != nil {
 				t.Error(err)
 			}
 		})
@@ -218,4 +219,18 @@ func TestOnlyNewNamesAreParsed(t *testing.T) {
 	if !slices.Equal(parsed, []string{"a", "b", "c"}) || len(known) != 2 {
 		t.Errorf("parsed %v, kept %v", parsed, known)
 	}
+}
+
+// numbers lists the last byte of each address, as in "1 2".
+func numbers(s *catalog.Selection) string {
+	var all []string
+	for _, e := range s.Endpoints {
+		all = append(all, fmt.Sprint(e.Addr.Addr().As4()[3]))
+	}
+	return strings.Join(all, " ")
+}
+
+// loopback is the address of instance n.
+func loopback(n int) netip.AddrPort {
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, byte(n >> 8), byte(n)}), 80)
 }

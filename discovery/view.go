@@ -8,12 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
 // view is what is derived from a serviceWatcher's state at one moment.
 type view struct {
-	Listing
+	catalog.Listing
 	peers []Peer // what to save: before warm-up, and with the unreachable ones
 	// toProbe are the addresses to probe, and anyListed says that there are others.
 	toProbe   []netip.AddrPort
@@ -62,9 +63,9 @@ func (f *serviceWatcher) publish(ctx context.Context) view {
 }
 
 func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
-	v := view{Listing: Listing{StaleSince: f.staleSince, Unreadable: f.unreadable, Problem: f.problem}}
+	v := view{Listing: catalog.Listing{StaleSince: f.staleSince, Unreadable: f.unreadable, Problem: f.problem}}
 	v.Policy, v.PolicyProblem = f.policy.inForce, f.policy.problem
-	v.Overrides = DescribeRules(f.retained.rules)
+	v.Overrides = registry.DescribeRules(f.retained.rules)
 	// A hold is time to register again, so it cannot end while nobody can.
 	if !v.Stale() && len(f.retained.held) > 0 {
 		if f.retained.expire(now); len(f.retained.held) > 0 {
@@ -73,7 +74,7 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 	}
 	size := len(f.retained.listed) + len(f.retained.held)
 	v.Unavailable = f.refused && size == 0
-	v.Endpoints, v.peers = make([]Endpoint, 0, size), make([]Peer, 0, size)
+	v.Endpoints, v.peers = make([]catalog.Endpoint, 0, size), make([]Peer, 0, size)
 	unconfirmed := map[netip.AddrPort]bool{}
 	f.retained.each(f.name, func(in registry.Instance, held bool) {
 		if in.Disabled {
@@ -104,13 +105,13 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 			v.expires = earlier(v.expires, now.Add(min(max(in.Warmup/20, 100*time.Millisecond), 5*time.Second)))
 			in.Weight, fullWeight = in.WeightAt(now), in.Weight
 		}
-		v.Endpoints = append(v.Endpoints, Endpoint{Instance: in, Addr: addr, Held: held, Warming: warming, FullWeight: fullWeight})
+		v.Endpoints = append(v.Endpoints, catalog.Endpoint{Instance: in, Addr: addr, Held: held, Warming: warming, FullWeight: fullWeight})
 	})
-	slices.SortFunc(v.Endpoints, func(a, b Endpoint) int {
+	slices.SortFunc(v.Endpoints, func(a, b catalog.Endpoint) int {
 		if order := a.Addr.Compare(b.Addr); order != 0 {
 			return order
 		}
-		return cmp.Or(byRegistrationOrder(a, b), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
+		return cmp.Or(catalog.ByRegistrationOrder(a, b), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
 	})
 	f.addFellOut(&v, unconfirmed, now)
 	f.prober.keepOnly(unconfirmed)

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // addressSets are the A and the AAAA records of one selection.
@@ -17,7 +17,7 @@ type addressSet struct {
 	records     []byte // highest rank first
 	size, count int    // of the records
 	// draw holds the instances that may come first. It is nil for an "all" name.
-	draw *discovery.Selection
+	draw *catalog.Selection
 	// places has an entry for each of draw's endpoints.
 	places []place
 }
@@ -25,10 +25,10 @@ type addressSet struct {
 // place locates an instance's record. Those from firstEqual on rank no higher.
 type place struct{ index, firstEqual int32 }
 
-func packAddresses(s *discovery.Selection, host hostNetworks, ttl uint32) *addressSets {
+func packAddresses(s *catalog.Selection, host hostNetworks, ttl uint32) *addressSets {
 	listed := listedAddresses(s)
 	family := func(v4 bool) addressSet {
-		return packFamily(s, host, ttl, func(e discovery.Endpoint) bool {
+		return packFamily(s, host, ttl, func(e catalog.Endpoint) bool {
 			return addrOf(e).Is4() == v4 && listed[e.Addr]
 		})
 	}
@@ -38,7 +38,7 @@ func packAddresses(s *discovery.Selection, host hostNetworks, ttl uint32) *addre
 // listedAddresses gives the instances that an answer may hold. Those that cannot be drawn are
 // left out, because some clients use all addresses in turn. But other zones are listed behind a
 // single address, so that a client has a fallback if that one crashes.
-func listedAddresses(s *discovery.Selection) map[netip.AddrPort]bool {
+func listedAddresses(s *catalog.Selection) map[netip.AddrPort]bool {
 	listed, hosts := map[netip.AddrPort]bool{}, map[netip.Addr]bool{}
 	for i, e := range s.Endpoints {
 		if s.All || s.Drawable(i) {
@@ -53,8 +53,8 @@ func listedAddresses(s *discovery.Selection) map[netip.AddrPort]bool {
 	return listed
 }
 
-func packFamily(s *discovery.Selection, host hostNetworks, ttl uint32, belongs func(discovery.Endpoint) bool) addressSet {
-	if slices.ContainsFunc(s.Endpoints, func(e discovery.Endpoint) bool { return !belongs(e) }) {
+func packFamily(s *catalog.Selection, host hostNetworks, ttl uint32, belongs func(catalog.Endpoint) bool) addressSet {
+	if slices.ContainsFunc(s.Endpoints, func(e catalog.Endpoint) bool { return !belongs(e) }) {
 		s = s.Filter(belongs)
 	}
 	type ranked struct {
@@ -86,7 +86,7 @@ func packFamily(s *discovery.Selection, host hostNetworks, ttl uint32, belongs f
 	return set
 }
 
-func addrOf(e discovery.Endpoint) netip.Addr { return e.Addr.Addr().Unmap().WithZone("") }
+func addrOf(e catalog.Endpoint) netip.Addr { return e.Addr.Addr().Unmap().WithZone("") }
 
 func (a *addressSet) write(r *reply) {
 	if a.count == 0 {

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // countAt counts the addresses at one position of many answers.
@@ -60,10 +60,10 @@ func TestFirstAddressIsDrawnByWeight(t *testing.T) {
 
 func TestAnswersFollowTheCatalog(t *testing.T) {
 	onPaths(t, allPaths, func(t *testing.T, p path) {
-		catalog := catalogOf(nil)
-		f := p.start(t, Options{}, catalog)
+		services := catalogOf(nil)
+		f := p.start(t, Options{}, services)
 		for n := range 5 {
-			catalog.Publish("orders", discovery.Listing{Endpoints: manyInstances(n)})
+			services.Publish("orders", catalog.Listing{Endpoints: manyInstances(n)})
 			for _, qtype := range []uint16{dns.TypeA, dns.TypeSRV} {
 				if got := f.ask("orders.zk.local", qtype).Answer; len(got) != n {
 					t.Errorf("with %d instances: %v", n, got)

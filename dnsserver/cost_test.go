@@ -5,14 +5,14 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // commonQueries returns, by name, functions that each scan and answer one query.
 func commonQueries(t testing.TB) map[string]func() {
-	catalog := sampleCatalog()
-	catalog.Publish("seventy", discovery.Listing{Endpoints: manyInstances(70)})
-	s := newServer(Options{ToProxy: []string{"ports"}, ProxyAddr: loopback4}, catalog)
+	services := sampleCatalog()
+	services.Publish("seventy", catalog.Listing{Endpoints: manyInstances(70)})
+	s := newServer(Options{ToProxy: []string{"ports"}, ProxyAddr: loopback4}, services)
 	scanner, buf := new(scanner), make([]byte, maxDatagram)
 
 	withCookie := question("OrDeRs.zk.local", dns.TypeA).SetEdns0(1232, false)

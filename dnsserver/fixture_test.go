@@ -16,7 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/zksidecar/zksidecar/base/listen"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -68,14 +68,14 @@ type fixture struct {
 	network string
 }
 
-func newServer(opts Options, catalog *discovery.Catalog) *Server {
+func newServer(opts Options, services *catalog.Catalog) *Server {
 	if !opts.Listen.IsValid() {
 		opts.Listen = netip.MustParseAddrPort("127.0.0.1:0")
 	}
 	if opts.Domains == nil {
 		opts.Domains = []string{"zk.local", "zk.internal"}
 	}
-	return New(opts, nil, catalog, slog.New(slog.DiscardHandler))
+	return New(opts, nil, services, slog.New(slog.DiscardHandler))
 }
 
 // attach gives a server new sockets.
@@ -96,9 +96,9 @@ func attachTo(t *testing.T, s *Server, sockets *listen.Set) {
 	must(t, s.Attach(tcp, udp))
 }
 
-func (p path) start(t *testing.T, opts Options, catalog *discovery.Catalog) fixture {
+func (p path) start(t *testing.T, opts Options, services *catalog.Catalog) fixture {
 	t.Helper()
-	s := newServer(opts, catalog)
+	s := newServer(opts, services)
 	attach(t, s)
 	done := make(chan error)
 	go func() { done <- s.run(t.Context(), func(ctx context.Context) error { return p.loop(s, ctx) }) }()
@@ -198,8 +198,8 @@ func data(records []dns.RR) []string {
 func sorted(list []string) []string { return slices.Sorted(slices.Values(list)) }
 
 // at makes an HTTP instance of weight 100.
-func at(addr string, changes ...func(*registry.Instance)) discovery.Endpoint {
-	e := discovery.Endpoint{Addr: netip.MustParseAddrPort(addr)}
+func at(addr string, changes ...func(*registry.Instance)) catalog.Endpoint {
+	e := catalog.Endpoint{Addr: netip.MustParseAddrPort(addr)}
 	e.Instance = registry.Instance{Host: e.Addr.Addr().String(), Port: e.Addr.Port(), Protocol: "http", Weight: 100}
 	for _, change := range changes {
 		change(&e.Instance)
@@ -211,23 +211,23 @@ func weight(w int) func(*registry.Instance) { return func(in *registry.Instance)
 
 // manyInstances makes n instances in a block that is set aside for tests, so that no
 // network of the host changes their ranks.
-func manyInstances(n int) []discovery.Endpoint {
-	endpoints := make([]discovery.Endpoint, n)
+func manyInstances(n int) []catalog.Endpoint {
+	endpoints := make([]catalog.Endpoint, n)
 	for i := range endpoints {
 		endpoints[i] = at(fmt.Sprintf("198.19.%d.%d:8080", i/250, 1+i%250))
 	}
 	return endpoints
 }
 
-type services map[string][]discovery.Endpoint
+type services map[string][]catalog.Endpoint
 
-func catalogOf(services services) *discovery.Catalog {
-	catalog := discovery.NewCatalog()
-	catalog.SetNames(nil)
+func catalogOf(services services) *catalog.Catalog {
+	known := catalog.New()
+	known.SetNames(nil)
 	for name, endpoints := range services {
-		catalog.Publish(name, discovery.Listing{Endpoints: endpoints})
+		known.Publish(name, catalog.Listing{Endpoints: endpoints})
 	}
-	return catalog
+	return known
 }
 
 // Callers for tests that hand packets straight to a server, without a socket.

@@ -14,13 +14,13 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // forwarding starts a server whose ZooKeeper has never answered.
 func (p path) forwarding(t *testing.T, upstreams ...netip.AddrPort) fixture {
 	t.Helper()
-	return p.start(t, Options{Forward: upstreams}, discovery.NewCatalog())
+	return p.start(t, Options{Forward: upstreams}, catalog.New())
 }
 
 var example = []exchangeCase{{"example.com", "A", "192.0.2.7"}}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 func addSeeds(f *testing.F) {
@@ -57,11 +57,11 @@ func FuzzScan(f *testing.F) {
 // FuzzReply compares the replies, which we write ourselves, with the library's reading.
 func FuzzReply(f *testing.F) {
 	addSeeds(f)
-	catalog := sampleCatalog()
-	catalog.Publish("large", discovery.Listing{Endpoints: manyInstances(80)})
+	services := sampleCatalog()
+	services.Publish("large", catalog.Listing{Endpoints: manyInstances(80)})
 	f.Add(pack(f, question("all.large.zk.local", dns.TypeA)))
 	f.Add(pack(f, question("large.zk.local", dns.TypeSRV).SetEdns0(4000, false)))
-	s := newServer(Options{ToProxy: []string{"ports", "a.b"}, ProxyAddr: netip.IPv4Unspecified()}, catalog)
+	s := newServer(Options{ToProxy: []string{"ports", "a.b"}, ProxyAddr: netip.IPv4Unspecified()}, services)
 	var scanner scanner
 	f.Fuzz(func(t *testing.T, packet []byte) {
 		general, _ := s.handlePacket(nil, packet, local)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // maxWaiting bounds the queries that wait for one reason. More get SERVFAIL at once.
@@ -52,7 +52,7 @@ func (s *Server) handle(buf []byte, q *query, from caller) ([]byte, postponedRep
 		return s.reject(buf, q, from, dns.RcodeBadVers), nil
 	}
 	found, err := z.find(q, name, from, s.catalog.Peek)
-	if errors.Is(err, discovery.ErrPending) {
+	if errors.Is(err, catalog.ErrPending) {
 		return s.postpone(&s.forRegistry, s.awaitListing, buf, q, from)
 	}
 	return s.answer(buf, q, from, z, found, err), nil
@@ -88,10 +88,10 @@ func (s *Server) postpone(pending *pendingQueries, work func(context.Context, *q
 }
 
 func (s *Server) awaitListing(ctx context.Context, q *query, from caller) []byte {
-	ctx, cancel := context.WithTimeout(ctx, discovery.FirstLookupWait) // one name may take several lookups
+	ctx, cancel := context.WithTimeout(ctx, catalog.FirstLookupWait) // one name may take several lookups
 	defer cancel()
 	z, name := s.zoneOf(q.name)
-	found, err := z.find(q, name, from, func(name string) (*discovery.Selection, error) {
+	found, err := z.find(q, name, from, func(name string) (*catalog.Selection, error) {
 		return s.catalog.Lookup(ctx, name)
 	})
 	return s.answer(nil, q, from, z, found, err)
@@ -113,7 +113,7 @@ func (s *Server) answer(buf []byte, q *query, from caller, z *zone, found node, 
 	switch {
 	case err == nil:
 		z.write(&r, found)
-	case errors.Is(err, discovery.ErrParent):
+	case errors.Is(err, catalog.ErrParent):
 	case isMissing(err):
 		rcode = dns.RcodeNameError
 	default:

@@ -8,7 +8,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 const (
@@ -24,22 +24,22 @@ type node struct {
 	apex bool
 	// addr is the name's one address. Where it is set, the instances' are not given.
 	addr      netip.Addr
-	instances *discovery.Selection
+	instances *catalog.Selection
 	srvOnly   bool
 }
 
 // lookupFunc is Catalog.Peek, or a form of it that waits.
-type lookupFunc func(name string) (*discovery.Selection, error)
+type lookupFunc func(name string) (*catalog.Selection, error)
 
 func isMissing(err error) bool {
-	return errors.Is(err, discovery.ErrUnknown) || errors.Is(err, discovery.ErrNoMatch)
+	return errors.Is(err, catalog.ErrUnknown) || errors.Is(err, catalog.ErrNoMatch)
 }
 
 // find says what a name within the zone stands for. Its errors are the catalog's.
 func (z *zone) find(q *query, name string, from caller, lookup lookupFunc) (node, error) {
 	switch {
 	case q.invalidChars:
-		return node{}, discovery.ErrUnknown // the catalog would fold it into another name
+		return node{}, catalog.ErrUnknown // the catalog would fold it into another name
 	case name == "":
 		return node{apex: true, addr: from.asked}, nil
 	case name == nameServer:
@@ -137,7 +137,7 @@ func newProxiedNames(services []string, addr netip.Addr) proxiedNames {
 			p.every = true
 			continue
 		}
-		for _, dnsName := range discovery.DNSNames(name) {
+		for _, dnsName := range catalog.DNSNames(name) {
 			p.names[dnsName] = true
 		}
 	}

@@ -9,12 +9,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
 // sampleCatalog is a registry with a case of everything that a name can ask.
-func sampleCatalog() *discovery.Catalog {
+func sampleCatalog() *catalog.Catalog {
 	node := func(sequence int64, protocol string, tags ...string) func(*registry.Instance) {
 		return func(in *registry.Instance) {
 			in.Sequenced, in.Sequence, in.Protocol, in.Tags = true, sequence, protocol, tags
@@ -264,7 +264,7 @@ func TestToProxy(t *testing.T) {
 			{"com.future.service.zk.local", "SRV", "NODATA"},
 			{"future.service.zk.local", "A", "NODATA"},
 		})
-		p.start(t, named, discovery.NewCatalog()).check([]exchangeCase{
+		p.start(t, named, catalog.New()).check([]exchangeCase{
 			{"orders.zk.local", "A", "127.0.0.54"}, // before ZooKeeper has said anything
 		})
 		p.start(t, Options{ToProxy: []string{"*"}, ProxyAddr: proxy}, sampleCatalog()).check([]exchangeCase{
@@ -279,7 +279,7 @@ func TestToProxy(t *testing.T) {
 		})
 		emptied := sampleCatalog()
 		for _, name := range []string{"dual", "dual", "db"} {
-			emptied.Publish(name, discovery.Listing{})
+			emptied.Publish(name, catalog.Listing{})
 		}
 		p.start(t, Options{ToProxy: []string{"*"}, ProxyAddr: proxy}, emptied).check([]exchangeCase{
 			{"dual.zk.local", "A", "127.0.0.54"}, // a client would keep a failure after the instances are back

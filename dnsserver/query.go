@@ -9,7 +9,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // The layout of a message's header (RFC 1035, section 4.1.1).
@@ -99,7 +99,7 @@ func unpackQuery(packet []byte) (q *query, rcode int) {
 	}
 	q.question = be.AppendUint16(be.AppendUint16(wire[:n], asked.Qtype), asked.Qclass)
 	q.name = strings.TrimSuffix(strings.ToLower(escapeDots.Replace(asked.Name)), ".")
-	q.invalidChars = discovery.Fold(q.name) != q.name
+	q.invalidChars = catalog.Fold(q.name) != q.name
 	q.qtype, q.qclass = asked.Qtype, asked.Qclass
 
 	for _, record := range msg.Extra {

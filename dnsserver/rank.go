@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // networkRefreshInterval is how long a change to the host's addresses may go unseen.
@@ -72,7 +72,7 @@ func commonPrefix(a, b netip.Addr) int {
 // snapshot and each state of the host's networks.
 type addressRecords struct {
 	ttl  uint32
-	memo atomic.Pointer[discovery.Memo[*addressSets]]
+	memo atomic.Pointer[catalog.Memo[*addressSets]]
 
 	// These belong to the goroutine that calls refreshNetworks.
 	host       hostNetworks
@@ -85,12 +85,12 @@ func newAddressRecords(ttl uint32) *addressRecords {
 	return b
 }
 
-func (b *addressRecords) of(s *discovery.Selection) *addressSets { return b.memo.Load().For(s) }
+func (b *addressRecords) of(s *catalog.Selection) *addressSets { return b.memo.Load().For(s) }
 
 func (b *addressRecords) rankFor(host hostNetworks) {
 	b.host = host
-	b.memo.Store(&discovery.Memo[*addressSets]{
-		Build: func(s *discovery.Selection) *addressSets { return packAddresses(s, host, b.ttl) },
+	b.memo.Store(&catalog.Memo[*addressSets]{
+		Build: func(s *catalog.Selection) *addressSets { return packAddresses(s, host, b.ttl) },
 	})
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/zksidecar/zksidecar/base/listen"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 func TestReplacedServerLosesNoQuery(t *testing.T) {
@@ -21,19 +21,19 @@ func TestReplacedServerLosesNoQuery(t *testing.T) {
 			go func() { done <- s.run(t.Context(), func(ctx context.Context) error { return p.loop(s, ctx) }) }()
 			return done
 		}
-		catalog := discovery.NewCatalog()
-		old := newServer(Options{}, catalog)
+		services := catalog.New()
+		old := newServer(Options{}, services)
 		oldDone := run(old)
 		conn := dial(t, p.network, old.Addr())
 		must(t, conn.WriteMsg(question("late.zk.local", dns.TypeA)))
 		eventually(t, "the query waits", func() bool { return old.forRegistry.count.Load() == 1 })
 
-		next := New(Options{Listen: old.opts.Listen, Domains: []string{"corp"}}, old, catalog, slog.New(slog.DiscardHandler))
+		next := New(Options{Listen: old.opts.Listen, Domains: []string{"corp"}}, old, services, slog.New(slog.DiscardHandler))
 		nextDone := run(next)
 		t.Cleanup(func() { must(t, <-nextDone) })
 		old.Retire()
 		eventually(t, "the next server runs", func() bool { return old.latest.Load() == next })
-		catalog.Publish("late", discovery.Listing{Endpoints: manyInstances(1)})
+		services.Publish("late", catalog.Listing{Endpoints: manyInstances(1)})
 		if response, _ := receive(t, conn); summarize(response) != "198.19.0.1" {
 			t.Errorf("the waiting query: %v", response)
 		}

@@ -8,25 +8,25 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
 func TestAnswersFollowTheSplitAndTheZone(t *testing.T) {
-	in := func(n int, zone string, tags ...string) discovery.Endpoint {
+	in := func(n int, zone string, tags ...string) catalog.Endpoint {
 		return at(fmt.Sprintf("10.0.0.%d:80", n), func(in *registry.Instance) { in.Zone, in.Tags = zone, tags })
 	}
-	catalog := discovery.NewCatalog()
-	catalog.SetZone("a")
-	publish := func(name, split string, endpoints ...discovery.Endpoint) {
-		listing := discovery.Listing{Endpoints: endpoints}
+	services := catalog.New()
+	services.SetZone("a")
+	publish := func(name, split string, endpoints ...catalog.Endpoint) {
+		listing := catalog.Listing{Endpoints: endpoints}
 		must(t, listing.Policy.Set("split", split))
-		catalog.Publish(name, listing)
+		services.Publish(name, listing)
 	}
 	publish("orders", "canary:20", in(1, "a"), in(2, "b"), in(3, "b", "canary"))
 	publish("lone", "canary:0", in(1, "a"), in(2, "b"), in(3, "a", "canary"))
 	onPaths(t, udpPaths, func(t *testing.T, p path) {
-		f := p.start(t, Options{}, catalog)
+		f := p.start(t, Options{}, services)
 		for name, want := range map[string]string{"orders": "1 3", "all.orders": "1 2 3", "b.orders": "2 3", "lone": "1 2"} {
 			if got := strings.Join(sorted(data(f.ask(name+".zk.local.", dns.TypeA).Answer)), " "); strings.ReplaceAll(got, "10.0.0.", "") != want {
 				t.Errorf("%s has the addresses %s, want %s", name, got, want)

@@ -22,7 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // Options are a server's settings. They are taken to be valid.
@@ -51,7 +51,7 @@ type Options struct {
 // change: a new Server takes over the sockets, and the old one is retired.
 type Server struct {
 	opts    Options
-	catalog *discovery.Catalog
+	catalog *catalog.Catalog
 	log     *slog.Logger
 
 	zones     []*zone // longest domain first
@@ -78,10 +78,10 @@ type shared struct {
 
 // New returns a server that answers from catalog. Unless it is nil, previous is the server
 // that this one is to replace, and whose counts go on.
-func New(opts Options, previous *Server, catalog *discovery.Catalog, log *slog.Logger) *Server {
+func New(opts Options, previous *Server, services *catalog.Catalog, log *slog.Logger) *Server {
 	opts.Listen = unmap(opts.Listen)
 	ttl := uint32(opts.TTL / time.Second)
-	s := &Server{opts: opts, catalog: catalog, log: log, addresses: newAddressRecords(ttl)}
+	s := &Server{opts: opts, catalog: services, log: log, addresses: newAddressRecords(ttl)}
 
 	proxied := newProxiedNames(opts.ToProxy, opts.ProxyAddr)
 	for _, domain := range opts.Domains {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 func TestRunAfterItsContextHasEnded(t *testing.T) {
@@ -26,7 +26,7 @@ func TestRunAfterItsContextHasEnded(t *testing.T) {
 }
 
 func TestRunEndsWhatIsWaiting(t *testing.T) {
-	s := newServer(Options{Forward: startUpstream(t, silence).only()}, discovery.NewCatalog())
+	s := newServer(Options{Forward: startUpstream(t, silence).only()}, catalog.New())
 	attach(t, s)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
@@ -120,13 +120,13 @@ func TestBurst(t *testing.T) {
 }
 
 func TestHalfClosedConnectionGetsItsReply(t *testing.T) {
-	catalog := discovery.NewCatalog()
-	f := tcpPath.start(t, Options{}, catalog)
+	services := catalog.New()
+	f := tcpPath.start(t, Options{}, services)
 	conn := f.dial()
 	must(t, conn.WriteMsg(question("late.zk.local", dns.TypeA)))
 	must(t, conn.Conn.(*net.TCPConn).CloseWrite())
 	eventually(t, "the query waits", func() bool { return f.forRegistry.count.Load() == 1 })
-	catalog.Publish("late", discovery.Listing{Endpoints: manyInstances(1)})
+	services.Publish("late", catalog.Listing{Endpoints: manyInstances(1)})
 	if response, _ := receive(t, conn); summarize(response) != "198.19.0.1" {
 		t.Error(response)
 	}

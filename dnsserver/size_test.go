@@ -9,13 +9,13 @@ import (
 	"github.com/miekg/dns"
 	"pgregory.net/rapid"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 func TestLargeAnswers(t *testing.T) {
-	catalog := catalogOf(services{"hundred": manyInstances(100), "huge": manyInstances(5000)})
+	services := catalogOf(services{"hundred": manyInstances(100), "huge": manyInstances(5000)})
 	onPaths(t, allPaths, func(t *testing.T, p path) {
-		f := p.start(t, Options{}, catalog)
+		f := p.start(t, Options{}, services)
 		for _, c := range []struct {
 			network, name string
 			qtype, edns   uint16
@@ -116,10 +116,10 @@ func TestEveryAnswerIsValid(t *testing.T) {
 	})
 }
 
-func drawInstances(rt *rapid.T) []discovery.Endpoint {
+func drawInstances(rt *rapid.T) []catalog.Endpoint {
 	count := rapid.OneOf(rapid.IntRange(0, 40), rapid.IntRange(400, 700)).Draw(rt, "count")
 	ports, ipv6Every := rapid.IntRange(1, 3).Draw(rt, "ports"), rapid.IntRange(1, 9).Draw(rt, "ipv6")
-	var endpoints []discovery.Endpoint
+	var endpoints []catalog.Endpoint
 	for i, e := range manyInstances(count) {
 		host := e.Addr.Addr().String()
 		if i%ipv6Every == 1 {
@@ -134,7 +134,7 @@ func drawInstances(rt *rapid.T) []discovery.Endpoint {
 
 func targetOf(addr netip.Addr) string { return fmt.Sprintf("%x.addr.zk.local.", addr.AsSlice()) }
 
-func recordsOf(endpoints []discovery.Endpoint, qtype uint16) map[string]bool {
+func recordsOf(endpoints []catalog.Endpoint, qtype uint16) map[string]bool {
 	records := map[string]bool{}
 	for _, e := range endpoints {
 		if addr := e.Addr.Addr(); qtype == dns.TypeSRV {

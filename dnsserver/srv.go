@@ -7,7 +7,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 const (
@@ -33,7 +33,7 @@ type serviceEntry struct {
 	repeat bool
 }
 
-func packServices(s *discovery.Selection, domain string, ttl uint32) *serviceSet {
+func packServices(s *catalog.Selection, domain string, ttl uint32) *serviceSet {
 	heaviest := 0
 	for i := range s.Endpoints {
 		heaviest = max(heaviest, s.DrawWeight(i))

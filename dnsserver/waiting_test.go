@@ -8,20 +8,20 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 func TestFirstLookupWaitsWithoutBlockingOthers(t *testing.T) {
 	onPaths(t, allPaths, func(t *testing.T, p path) {
-		catalog := sampleCatalog()
-		catalog.SetNames([]string{"late"})
-		conn := p.start(t, Options{}, catalog).dial()
+		services := sampleCatalog()
+		services.SetNames([]string{"late"})
+		conn := p.start(t, Options{}, services).dial()
 		must(t, conn.WriteMsg(question("LATE.zk.local", dns.TypeA)))
 		must(t, conn.WriteMsg(question("six.zk.local", dns.TypeAAAA)))
 		if first, _ := receive(t, conn); summarize(first) != "2001:db8::6" {
 			t.Fatalf("the first reply is %v", first)
 		}
-		catalog.Publish("late", discovery.Listing{Endpoints: manyInstances(1)})
+		services.Publish("late", catalog.Listing{Endpoints: manyInstances(1)})
 		if second, _ := receive(t, conn); summarize(second) != "198.19.0.1" || second.Question[0].Name != "LATE.zk.local." {
 			t.Errorf("the second reply is %v", second)
 		}
@@ -30,7 +30,7 @@ func TestFirstLookupWaitsWithoutBlockingOthers(t *testing.T) {
 
 func TestWhileZooKeeperIsUnreachable(t *testing.T) {
 	onPaths(t, allPaths, func(t *testing.T, p path) {
-		blank := discovery.NewCatalog()
+		blank := catalog.New()
 		blank.SetDisconnected(true)
 		p.start(t, Options{}, blank).check([]exchangeCase{
 			{"orders.zk.local", "A", "SERVFAIL"},
@@ -52,7 +52,7 @@ func TestWhileZooKeeperIsUnreachable(t *testing.T) {
 
 func TestFirstLookupGivesUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newServer(Options{}, discovery.NewCatalog())
+		s := newServer(Options{}, catalog.New())
 		_, postponed := s.handlePacket(nil, pack(t, question("_http._tcp.orders.zk.local", dns.TypeSRV)), local)
 		began := time.Now()
 		if got := summarize(unpack(t, postponed(t.Context()))); got != "SERVFAIL" || time.Since(began) != 2*time.Second {
@@ -63,7 +63,7 @@ func TestFirstLookupGivesUp(t *testing.T) {
 
 func TestQueryBeyondTheWaitingLimitIsRefusedAtOnce(t *testing.T) {
 	upstream := startUpstream(t, answerWith("192.0.2.7"))
-	s := newServer(Options{Forward: upstream.only()}, discovery.NewCatalog())
+	s := newServer(Options{Forward: upstream.only()}, catalog.New())
 	request := pack(t, question("orders.zk.local", dns.TypeA))
 	var waiting postponedReply
 	for range maxWaiting {

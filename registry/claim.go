@@ -19,18 +19,13 @@ import (
 // found no rival, ZooKeeper refuses the second. No clock or timeout plays a part.
 
 const (
-	// locksRoot is apart from /zksidecar/locks, where users of the local API choose the names.
-	locksRoot = "/zksidecar/claims/v1"
-	lockData  = `{"version":1}`
+	lockData = `{"version":1}`
 	// claimTries is how many races a pass may lose before it reports the failure and pauses.
 	claimTries = 10
 )
 
 // ErrNotExclusive means that an exclusive service has an instance that ignores its lock.
 var ErrNotExclusive = errors.New("another instance is registered beside the primary; give every instance of the service --exclusive")
-
-// LockPath is the node whose version counts the claims on a service's listing.
-func LockPath(service string) string { return locksRoot + "/" + JavaEscape(service) }
 
 // Role says why a healthy service has no node of its own. It is empty otherwise.
 type Role string
@@ -66,7 +61,7 @@ func (r *Registrar) claim(ctx context.Context, w *session.Watcher, p *pass) (err
 
 func (r *Registrar) claimOnce(ctx context.Context, w *session.Watcher, p *pass) error {
 	s, exclusive := p.session, p.want.Service.Exclusive
-	lock, err := ensurePersistent(ctx, s, LockPath(r.name), []byte(lockData))
+	lock, err := ensurePersistent(ctx, s, r.layout.Claim(r.name), []byte(lockData))
 	if err != nil {
 		return fmt.Errorf("the service's lock cannot be used: %w", err)
 	}
@@ -88,9 +83,9 @@ func (r *Registrar) claimOnce(ctx context.Context, w *session.Watcher, p *pass) 
 		p.role = RoleVouching
 		return nil
 	case changes || len(plan.obsolete) > 0:
-		created, err := plan.commit(ctx, s, session.SetOp(LockPath(r.name), []byte(lockData), lock.Version))
+		created, err := plan.commit(ctx, s, session.SetOp(r.layout.Claim(r.name), []byte(lockData), lock.Version))
 		if err != nil {
-			return fmt.Errorf("a transaction on the lock %s failed: %w", LockPath(r.name), err)
+			return fmt.Errorf("a transaction on the lock %s failed: %w", r.layout.Claim(r.name), err)
 		}
 		plan.kept = append(plan.kept, created...)
 	}

@@ -83,15 +83,15 @@ func TestExclusiveIsNotRegisteredWithoutItsLock(t *testing.T) {
 	t.Parallel()
 	addr, chroot := zktest.Shared(t)
 	o := zktest.Observe(t, addr+chroot)
-	o.Put(registry.LockPath("orders"), "")
-	if _, err := o.Conn.SetACL(chroot+registry.LockPath("orders"), zk.WorldACL(zk.PermRead), -1); err != nil {
+	o.Put(registry.DefaultLayout.Claim("orders"), "")
+	if _, err := o.Conn.SetACL(chroot+registry.DefaultLayout.Claim("orders"), zk.WorldACL(zk.PermRead), -1); err != nil {
 		t.Fatal(err)
 	}
 	r, want := runRivals(t, addr, chroot, 1, false)[0], orders(100, registry.FormatDubbo)
 	want.Service.Exclusive = true
 	r.SetDesired(want)
 	zktest.Eventually(t, "the refusal is reported", func() bool { return errors.Is(r.Status().Problem, session.ErrNoAuth) })
-	if nodes, problem := o.Children(ordersDir), r.Status().Problem; len(nodes) > 0 || !strings.Contains(problem.Error(), registry.LockPath("orders")) {
+	if nodes, problem := o.Children(ordersDir), r.Status().Problem; len(nodes) > 0 || !strings.Contains(problem.Error(), registry.DefaultLayout.Claim("orders")) {
 		t.Errorf("the nodes are %v, and the problem is: %v", nodes, problem)
 	}
 }

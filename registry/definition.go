@@ -1,7 +1,5 @@
 package registry
 
-import "path"
-
 // Definition describes a Java interface, as a Dubbo provider publishes it. Types are
 // written as in Java's source, such as "java.util.List<com.example.Order>".
 type Definition struct {
@@ -15,9 +13,4 @@ type Class struct {
 	Constants []string
 	// Fields gives each field's type, which is empty if it is not known.
 	Fields map[string]string
-}
-
-// Definition is the node in which an instance's application publishes a service's Definition.
-func (r Roots) Definition(service string, in *Instance) string {
-	return path.Join(r.Dubbo, "metadata", JavaEscape(service), in.Version, in.Group, "provider", in.Application)
 }

@@ -21,7 +21,7 @@ type NodeFormat interface {
 	// Name is the format as --format gives it.
 	Name() Format
 	// Dir is the directory of a service's nodes. It is empty if the root is off.
-	Dir(roots Roots, service string) string
+	Dir(layout Layout, service string) string
 	// CheckDir refuses a directory in which our node would harm other readers.
 	CheckDir(ctx context.Context, s *session.Session, dir string, children []string) error
 	// Node is the node to create: its name less the ten digits that ZooKeeper
@@ -50,7 +50,7 @@ type Formats interface {
 	Nodes() []NodeFormat
 	// RuleSources lists the places that can hold rules for the service at addr. A
 	// later one takes precedence.
-	RuleSources(s Service, roots Roots, addr Address) []RuleSource
+	RuleSources(s Service, layout Layout, addr Address) []RuleSource
 	// Instance is the registration as a caller reads it.
 	Instance(r Registration, addr Address) (Instance, error)
 }

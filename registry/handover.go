@@ -24,14 +24,14 @@ func (p *pass) takeOver(ctx context.Context, nd nodeDir, old string) (string, er
 }
 
 // DeleteOwnNodes deletes the nodes that a session has for an address, and no others.
-func DeleteOwnNodes(ctx context.Context, s *session.Session, formats Formats, roots Roots, name string, addr Address) (failures error) {
+func DeleteOwnNodes(ctx context.Context, s *session.Session, formats Formats, layout Layout, name string, addr Address) (failures error) {
 	note := func(err error) {
 		if !errors.Is(err, session.ErrNoNode) && !errors.Is(err, session.ErrNoAuth) {
 			failures = errors.Join(failures, err)
 		}
 	}
 	for _, format := range formats.Nodes() {
-		dir := format.Dir(roots, name)
+		dir := format.Dir(layout, name)
 		if dir == "" {
 			continue
 		}

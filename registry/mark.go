@@ -10,13 +10,8 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-const (
-	// MarksRoot ends in the version of the format, so a sidecar never meets marks
-	// that it cannot read.
-	MarksRoot = "/zksidecar/marks/v1"
-	// MarksParam is the key of Instance.Marks in a provider's node.
-	MarksParam = "zksidecar_marks"
-)
+// MarksParam is the key of Instance.Marks in a provider's node.
+const MarksParam = "zksidecar_marks"
 
 // Cause says why a host service has no provider node.
 type Cause string
@@ -48,9 +43,6 @@ type Mark struct {
 	// Sequence is how many marks its directory had had before.
 	Sequence int32
 }
-
-// MarksDir is the directory of a service's marks, whatever its roots are.
-func MarksDir(service string) string { return MarksRoot + "/" + JavaEscape(service) }
 
 // MarksID identifies a directory of marks and the version of its ACL. A provider's node
 // repeats it. A caller that finds another, as it does in another chroot or after a

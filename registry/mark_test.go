@@ -23,7 +23,7 @@ func withdraw(t *testing.T, r *registry.Registrar, cause registry.Cause) {
 func wantMarks(t *testing.T, o *zktest.Observer, want ...registry.Cause) {
 	t.Helper()
 	var got []registry.Cause
-	for _, child := range o.Children(registry.MarksDir("orders")) {
+	for _, child := range o.Children(registry.DefaultLayout.Marks("orders")) {
 		mark, _ := registry.ParseMark(child)
 		got = append(got, mark.Cause)
 	}
@@ -46,10 +46,10 @@ func TestMarkAndNodesChangeInOneTransaction(t *testing.T) {
 
 	withdraw(t, r, registry.CauseFailed)
 	wantMarks(t, o, registry.CauseFailed)
-	if marked := lastChange(o, registry.MarksDir("orders")); marked != lastChange(o, ordersDir) || marked != lastChange(o, "/services/orders") {
+	if marked := lastChange(o, registry.DefaultLayout.Marks("orders")); marked != lastChange(o, ordersDir) || marked != lastChange(o, "/services/orders") {
 		t.Error("the mark was not written with the deletions")
 	}
-	data, err := registry.Mark{Addr: registry.AddressOf(netip.MustParseAddrPort("127.0.0.1:80"))}.Parse([]byte(o.Get(registry.MarksDir("orders") + "/" + o.Children(registry.MarksDir("orders"))[0])))
+	data, err := registry.Mark{Addr: registry.AddressOf(netip.MustParseAddrPort("127.0.0.1:80"))}.Parse([]byte(o.Get(registry.DefaultLayout.Marks("orders") + "/" + o.Children(registry.DefaultLayout.Marks("orders"))[0])))
 	if err != nil || data.Instance.Weight != 70 || len(data.Listed) != 2 {
 		t.Errorf("it holds %+v, %v", data, err)
 	}
@@ -58,7 +58,7 @@ func TestMarkAndNodesChangeInOneTransaction(t *testing.T) {
 
 	setAndConfirm(t, r, orders(70, registry.FormatDubbo))
 	wantMarks(t, o)
-	if lastChange(o, registry.MarksDir("orders")) != lastChange(o, ordersDir) {
+	if lastChange(o, registry.DefaultLayout.Marks("orders")) != lastChange(o, ordersDir) {
 		t.Error("the mark was not deleted with the creation")
 	}
 }
@@ -67,13 +67,13 @@ func TestMarkIsRepairedAndReplacesAPredecessors(t *testing.T) {
 	t.Parallel()
 	addr, chroot := zktest.Shared(t)
 	r, o := runRegistrar(t, addr, chroot), zktest.Observe(t, addr+chroot)
-	o.Put(registry.MarksDir("orders")+"/127.0.0.1:80,failed,1", `{"dirs":["`+ordersDir+`"]}`)
-	o.Put(registry.MarksDir("orders")+"/127.0.0.1:80,stop,2", `{"dirs":["/staging/orders/providers"]}`)
+	o.Put(registry.DefaultLayout.Marks("orders")+"/127.0.0.1:80,failed,1", `{"dirs":["`+ordersDir+`"]}`)
+	o.Put(registry.DefaultLayout.Marks("orders")+"/127.0.0.1:80,stop,2", `{"dirs":["/staging/orders/providers"]}`)
 	withdraw(t, r, registry.CauseStarting)
 	wantMarks(t, o, registry.CauseStarting, registry.CauseStop)
 
 	o.Remove("/zksidecar")
-	zktest.Eventually(t, "the mark is back", func() bool { return len(o.Children(registry.MarksDir("orders"))) == 1 })
+	zktest.Eventually(t, "the mark is back", func() bool { return len(o.Children(registry.DefaultLayout.Marks("orders"))) == 1 })
 }
 
 func TestRuleThatDisablesGivesItsOwnCause(t *testing.T) {
@@ -91,7 +91,7 @@ func TestRefusedMarksAreNotAnnouncedAndStopNothing(t *testing.T) {
 	for _, refused := range []struct {
 		dir   string
 		perms int32
-	}{{"/zksidecar", zk.PermCreate}, {registry.MarksDir("orders"), zk.PermCreate}, {registry.MarksDir("orders"), zk.PermDelete}, {registry.MarksDir("orders"), zk.PermRead}} {
+	}{{"/zksidecar", zk.PermCreate}, {registry.DefaultLayout.Marks("orders"), zk.PermCreate}, {registry.DefaultLayout.Marks("orders"), zk.PermDelete}, {registry.DefaultLayout.Marks("orders"), zk.PermRead}} {
 		addr, chroot := zktest.Shared(t)
 		r, o := runRegistrar(t, addr, chroot), zktest.Observe(t, addr+chroot)
 		o.Put(refused.dir, "")

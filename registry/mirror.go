@@ -29,7 +29,7 @@ func (r *Registrar) SetMirror(m Mirror) { r.mirror = m }
 func (r *Registrar) startMirror(ctx context.Context, w *session.Watcher) (wait func()) {
 	var running sync.WaitGroup
 	if r.mirror != nil {
-		running.Go(func() { r.mirror.Run(ctx, func() { w.Notify(r.roots.Providers(r.name)) }) })
+		running.Go(func() { r.mirror.Run(ctx, func() { w.Notify(r.layout.Providers(r.name)) }) })
 	}
 	return running.Wait
 }
@@ -40,7 +40,7 @@ func (r *Registrar) updateMirror(ctx context.Context, p *pass) {
 		return
 	}
 	var listed *Registration
-	if slices.ContainsFunc(p.own, func(node string) bool { return path.Dir(node) == r.roots.Providers(r.name) }) {
+	if slices.ContainsFunc(p.own, func(node string) bool { return path.Dir(node) == r.layout.Providers(r.name) }) {
 		listed = p.want
 	}
 	if listed != nil || p.err == nil || p.cause != "" {

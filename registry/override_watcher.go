@@ -15,14 +15,14 @@ import (
 // rules, and a console's "disable" would otherwise do nothing to our node.
 type overrideWatcher struct {
 	formats Formats
-	roots   Roots
+	layout  Layout
 	addr    Address
 	log     *slog.Logger
 
 	// lastReadable holds the rules in force, by path. As in Java, a mistyped edit
 	// leaves them so, and does not put a disabled instance back into service.
 	lastReadable map[string][]Rule
-	override     Override
+	override     AppliedRule
 	// problem describes the first rule that cannot be read.
 	problem error
 }
@@ -30,8 +30,8 @@ type overrideWatcher struct {
 // ErrUnreadableRule comes with the path of a rule, and what is wrong with it.
 var ErrUnreadableRule = errors.New("a rule cannot be read, and its last readable form, if any, stays in force")
 
-// Override is how operators' rules change a registration. It is zero if they do not.
-type Override struct {
+// AppliedRule is how operators' rules change a registration. It is zero if they do not.
+type AppliedRule struct {
 	// Path is the node or directory of the rule that decides.
 	Path     string
 	Weight   int
@@ -40,7 +40,7 @@ type Override struct {
 }
 
 // String describes the override for a person, and is empty if there is none.
-func (r Override) String() string {
+func (r AppliedRule) String() string {
 	switch {
 	case r.Path == "":
 		return ""
@@ -59,7 +59,7 @@ func (r Override) String() string {
 // it. Only a read that is worth retrying gives an error: a bad rule never stops a
 // registration.
 func (g *overrideWatcher) apply(ctx context.Context, s *session.Session, w *session.Watcher, want *Registration) (*Registration, error) {
-	if want == nil || g.roots.Dubbo == "" {
+	if want == nil || g.layout.Dubbo == "" {
 		g.problem = nil
 		return want, nil
 	}
@@ -69,10 +69,10 @@ func (g *overrideWatcher) apply(ctx context.Context, s *session.Session, w *sess
 		return nil, err
 	}
 	var (
-		override Override
+		override AppliedRule
 		problem  error
 	)
-	for _, source := range g.formats.RuleSources(service, g.roots, g.addr) {
+	for _, source := range g.formats.RuleSources(service, g.layout, g.addr) {
 		path := source.Path()
 		if session.ValidatePath(path) != nil {
 			continue
@@ -90,7 +90,7 @@ func (g *overrideWatcher) apply(ctx context.Context, s *session.Session, w *sess
 		in = ApplyRules(in, g.lastReadable[path])
 		// A new weight decides nothing for an instance that stays disabled.
 		if in.Disabled != before.Disabled || (!in.Disabled && in.Weight != before.Weight) {
-			override = Override{path, in.Weight, in.Disabled, noteFor(in, g.lastReadable[path])}
+			override = AppliedRule{path, in.Weight, in.Disabled, noteFor(in, g.lastReadable[path])}
 		}
 	}
 	service = service.withOverride(g.formats, in.Weight, in.Disabled)
@@ -102,10 +102,10 @@ func (g *overrideWatcher) apply(ctx context.Context, s *session.Session, w *sess
 	return &Registration{service, want.Started}, nil
 }
 
-func (g *overrideWatcher) logChange(override Override) {
+func (g *overrideWatcher) logChange(override AppliedRule) {
 	switch override {
 	case g.override:
-	case Override{}:
+	case AppliedRule{}:
 		g.log.Info("no operator's rule changes the registration any more", "address", g.addr)
 	default:
 		g.log.Info("an operator's rule changes the registration", "address", g.addr, "rule", override.String())

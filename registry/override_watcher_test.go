@@ -36,7 +36,7 @@ const (
 )
 
 var (
-	bothRoots  = registry.Roots{Dubbo: "/dubbo", Curator: "/services"}
+	bothRoots  = registry.Layout{Dubbo: "/dubbo", Curator: "/services"}
 	targetAddr = registry.AddressOf(netip.MustParseAddrPort("10.0.0.1:80"))
 )
 
@@ -99,13 +99,13 @@ func TestRulesApplyInOrderAndCanBeRemoved(t *testing.T) {
 	g.await("5", 1)
 	g.operator.Put(interfaceRule, disableAll)
 	g.await("disabled", 0)
-	zktest.Eventually(t, "the status names the rule", func() bool { return g.Status().Override == registry.Override{Path: interfaceRule, Disabled: true} })
+	zktest.Eventually(t, "the status names the rule", func() bool { return g.Status().Override == registry.AppliedRule{Path: interfaceRule, Disabled: true} })
 
 	for _, rule := range []string{override, applicationRule, interfaceRule} {
 		g.operator.Remove(rule)
 	}
 	g.await("100", 1)
-	zktest.Eventually(t, "the status names no rule", func() bool { return g.Status().Override == registry.Override{} })
+	zktest.Eventually(t, "the status names no rule", func() bool { return g.Status().Override == registry.AppliedRule{} })
 }
 
 func TestDisabledInstanceIsNeverListedAsEnabled(t *testing.T) {

@@ -25,8 +25,8 @@ type PolicyEdit struct {
 //
 // The node stays when its last key goes. It still records who did that, and its version never
 // starts again, so a write that was based on an earlier policy always fails.
-func (e PolicyEdit) Apply(ctx context.Context, s *session.Session, service string) (Policy, error) {
-	path := PolicyPath(service)
+func (e PolicyEdit) Apply(ctx context.Context, s *session.Session, layout Layout, service string) (Policy, error) {
+	path := layout.Policy(service)
 	for {
 		node, err := session.Retry(func() (session.Node, error) { return s.Get(ctx, path) })
 		missing := errors.Is(err, session.ErrNoNode)

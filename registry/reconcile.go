@@ -54,7 +54,7 @@ type nodeDir struct {
 func (r *Registrar) nodeDirs(want *Registration) (dirs []nodeDir) {
 	for _, format := range r.formats.Nodes() {
 		name := format.Name()
-		nd := nodeDir{format: format, dir: format.Dir(r.roots, r.name), addr: r.addr}
+		nd := nodeDir{format: format, dir: format.Dir(r.layout, r.name), addr: r.addr}
 		if nd.dir == "" {
 			continue
 		}
@@ -139,7 +139,7 @@ func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *sessio
 
 // wanted gives the registration and the mark that follow from the desired state, where
 // ruled is its registration after operators' rules.
-func wanted(desired *desired, ruled *Registration, override Override) (*Registration, Cause) {
+func wanted(desired *desired, ruled *Registration, override AppliedRule) (*Registration, Cause) {
 	switch {
 	case desired.cause == CauseFailed && override.Disabled, desired.cause == "" && len(ruled.Service.Formats) == 0:
 		return nil, CauseDisabled

@@ -44,7 +44,7 @@ type Status struct {
 	// ErrNotExclusive or ErrUnreadableRule.
 	Problem error
 	// Override is what operators' rules change in the registration.
-	Override Override
+	Override AppliedRule
 	// Removed is when the address last ceased to be listed.
 	Removed time.Time
 }
@@ -54,7 +54,7 @@ type Status struct {
 type Registrar struct {
 	client         *session.Client
 	formats        Formats
-	roots          Roots
+	layout         Layout
 	name           string
 	addr           Address
 	log            *slog.Logger
@@ -87,12 +87,12 @@ type desired struct {
 
 // NewRegistrar returns a Registrar that touches nothing before the first SetDesired or Withdraw.
 // Until then a predecessor's node stays, so a restart leaves no gap.
-func NewRegistrar(client *session.Client, formats Formats, roots Roots, name string, addr Address, log *slog.Logger) *Registrar {
+func NewRegistrar(client *session.Client, formats Formats, layout Layout, name string, addr Address, log *slog.Logger) *Registrar {
 	return &Registrar{
-		client: client, formats: formats, roots: roots, name: name, addr: addr, log: log,
+		client: client, formats: formats, layout: layout, name: name, addr: addr, log: log,
 		desiredChanged: make(chan struct{}, 1), changed: make(chan struct{}),
-		overrides: overrideWatcher{formats: formats, roots: roots, addr: addr, log: log, lastReadable: map[string][]Rule{}},
-		marks:     markWriter{dir: MarksDir(name), addr: addr, log: log},
+		overrides: overrideWatcher{formats: formats, layout: layout, addr: addr, log: log, lastReadable: map[string][]Rule{}},
+		marks:     markWriter{dir: layout.Marks(name), addr: addr, log: log},
 	}
 }
 

@@ -27,7 +27,7 @@ const ordersDir = "/dubbo/orders/providers"
 func runRegistrar(t *testing.T, addr, chroot string) *registry.Registrar {
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: time.Minute}, log)
-	r := registry.NewRegistrar(client, format.All{}, registry.Roots{Dubbo: "/dubbo", Curator: "/services"}, "orders", registry.AddressOf(netip.MustParseAddrPort("127.0.0.1:80")), log)
+	r := registry.NewRegistrar(client, format.All{}, registry.Layout{Dubbo: "/dubbo", Curator: "/services"}, "orders", registry.AddressOf(netip.MustParseAddrPort("127.0.0.1:80")), log)
 	var running sync.WaitGroup
 	running.Go(func() { client.Run(t.Context()) })
 	running.Go(func() { r.Run(t.Context()) })
@@ -63,7 +63,7 @@ func TestNodesFollowTheDesiredState(t *testing.T) {
 	}
 
 	setAndConfirm(t, r, orders(100, registry.FormatDubbo))
-	_, marks, _ := o.Conn.Exists(chroot + registry.MarksDir("orders"))
+	_, marks, _ := o.Conn.Exists(chroot + registry.DefaultLayout.Marks("orders"))
 	want := url.QueryEscape("http://127.0.0.1:80/orders?application=orders&group=zksidecar&interface=orders&side=provider" +
 		"&timestamp=1767225600000&warmup=0&weight=100&zksidecar_marks=" + registry.MarksID(*marks) + "&seq=0000000000")
 	if got := o.Children(ordersDir); !slices.Equal(got, []string{want}) {

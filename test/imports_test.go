@@ -3,6 +3,7 @@ package test
 
 import (
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -10,41 +11,46 @@ import (
 
 const module = "github.com/zksidecar/zksidecar/"
 
-// layers lists the product's packages from the top down, each with all that it may import.
+// layers lists the product's packages from the top down, each with the folders from which it may
+// import lower ones. All may import base.
 var layers = []struct{ pkg, mayImport string }{
 	{"cmd/zksidecar", "*"},
 	{"internal/sidecar", "*"},
 	{"internal/doctor", "*"},
 	{"internal/admin", "*"},
-	{"internal/fleet", "discovery registry registry/application registry/format session base/spelling"},
-	{"internal/handover", "internal/hostservice internal/state base/listen base/process discovery registry"},
-	{"internal/hostservice", "internal/api internal/config internal/state registry registry/application registry/format healthcheck session base/process"},
+	{"internal/fleet", "discovery registry session"},
+	{"internal/handover", "internal/hostservice internal/state discovery registry"},
+	{"internal/hostservice", "internal/api internal/config internal/state registry healthcheck session"},
 	{"internal/api", "discovery registry healthcheck session"},
-	{"internal/config", "dnsserver balancer registry registry/format healthcheck session base/spelling session/kerberos session/sasl"},
+	{"internal/config", "dnsserver balancer registry healthcheck session"},
 	{"internal/state", "discovery registry"},
-	{"dnsserver", "discovery registry"},
-	{"balancer", "discovery registry base/dubbowire base/hessian"},
-	{"discovery", "registry registry/application registry/format session base/tcpprobe"},
-	{"registry/application", "registry registry/format session base/dubbowire base/hessian"},
+	{"dnsserver", "discovery/catalog registry"},
+	{"balancer", "discovery/catalog discovery/members registry"},
+	{"discovery", "discovery registry session"},
+	{"discovery/catalog", "discovery/members registry"},
+	{"discovery/members", "registry"},
+	{"registry/registrar", "registry session"},
+	{"registry/application", "registry session"},
 	{"registry/format", "registry session"},
-	{"registry", "session base/spelling"},
+	{"registry", "session"},
 	{"coordination", "session"},
-	{"healthcheck", "base/process base/tcpprobe"},
-	{"session", "session/sasl"},
-	{"session/kerberos", "session/sasl"},
-	{"session/sasl", ""},
-	{"base/dubbowire", "base/hessian"},
-	{"base/hessian", ""},
-	{"base/process", ""},
-	{"base/tcpprobe", ""},
-	{"base/logging", ""},
-	{"base/listen", ""},
-	{"base/spelling", ""},
+	{"healthcheck", ""},
+	{"session", ""},
+	{"base", ""},
 }
 
-// layerOf counts a package as part of the one that it lies in.
+// layerOf counts a package that is not listed as part of the one that it lies in.
 func layerOf(pkg string) int {
-	return slices.IndexFunc(layers, func(l struct{ pkg, mayImport string }) bool { return strings.HasPrefix(pkg+"/", l.pkg+"/") })
+	i := slices.IndexFunc(layers, func(l struct{ pkg, mayImport string }) bool { return l.pkg == pkg })
+	if i < 0 && strings.Contains(pkg, "/") {
+		return layerOf(path.Dir(pkg))
+	}
+	return i
+}
+
+// isAllowed reports whether one of the folders holds the package.
+func isAllowed(pkg string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return folder == "*" || strings.HasPrefix(pkg+"/", folder+"/") })
 }
 
 func TestImportsPointDown(t *testing.T) {
@@ -63,13 +69,13 @@ func TestImportsPointDown(t *testing.T) {
 			t.Errorf("%s is in the binary and has no layer", imports[0])
 			continue
 		}
-		allowed := strings.Fields(layers[from].mayImport)
+		allowed := strings.Fields(layers[from].mayImport + " base")
 		for _, imported := range imports[1:] {
 			pkg, ours := strings.CutPrefix(imported, module)
 			switch to := layerOf(pkg); {
 			case imported == "github.com/go-zookeeper/zk" && imports[0] != "session":
 				t.Errorf("%s imports the ZooKeeper library, which only session may", imports[0])
-			case ours && to != from && (to < from || !slices.Contains(allowed, "*") && !slices.Contains(allowed, pkg)):
+			case ours && to != from && (to < from || !isAllowed(pkg, allowed)):
 				t.Errorf("%s must not import %s", imports[0], pkg)
 			}
 		}

@@ -38,7 +38,7 @@ func examine(c *cli.Context) error {
 		return err
 	}
 	findings := doctor.Examine(c.Context, doctor.Options{
-		Name: strings.Join(args, ""), Admin: cfg.Admin, Session: cfg.Session, Roots: cfg.Roots, Domains: usualDomains,
+		Name: strings.Join(args, ""), Admin: cfg.Admin, Session: cfg.Session, Layout: cfg.Layout, Domains: usualDomains,
 	})
 	problems := 0
 	for _, finding := range findings {

@@ -6,14 +6,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/fleet"
 )
 
 // withFleet calls act with a reader that lasts until it returns or is interrupted.
 func withFleet(c *cli.Context, act func(context.Context, fleet.Reader) error) error {
 	return withConnection(c, func(ctx context.Context, conn *connection) error {
-		return act(ctx, fleet.Reader{Session: conn.session, Roots: conn.cfg.Roots})
+		return act(ctx, fleet.Reader{Session: conn.session, Layout: conn.cfg.Layout})
 	})
 }
 
@@ -34,7 +34,7 @@ func parseTarget(c *cli.Context, args []string) (fleet.Target, error) {
 	default:
 		return fleet.Target{}, wrongArguments(c)
 	}
-	target, err := fleet.ParseTarget(discovery.PlainName(name, usualDomains), address)
+	target, err := fleet.ParseTarget(catalog.PlainName(name, usualDomains), address)
 	switch {
 	case err != nil:
 		return target, usageErrorf("%w", err)

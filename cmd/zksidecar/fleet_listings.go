@@ -10,7 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/admin"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
@@ -44,7 +44,7 @@ func listAllInstances(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	target := fleet.Target{Service: discovery.PlainName(strings.Join(args, ""), usualDomains)}
+	target := fleet.Target{Service: catalog.PlainName(strings.Join(args, ""), usualDomains)}
 	if c.IsSet("host") {
 		if target, err = parseTarget(c, args); err != nil {
 			return err

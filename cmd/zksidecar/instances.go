@@ -11,7 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/zksidecar/zksidecar/base/spelling"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 )
 
@@ -36,7 +36,7 @@ func instancesCommand() *cli.Command {
 }
 
 func listInstances(ctx context.Context, c *cli.Context, view registryView, args []string) error {
-	chosen, err := view.lookup(ctx, discovery.PlainName(args[0], usualDomains))
+	chosen, err := view.lookup(ctx, catalog.PlainName(args[0], usualDomains))
 	if err != nil {
 		return fmt.Errorf("%s: %w", args[0], err)
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/fleet"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
@@ -134,7 +133,7 @@ func printResults(c *cli.Context, results []fleet.Result) error {
 		row := func(text string) {
 			rows = append(rows, []string{result.Service, result.Address, string(result.Was), text})
 		}
-		list := func(verb string, overrides []discovery.Override) {
+		list := func(verb string, overrides []registry.Override) {
 			for _, o := range overrides {
 				row(verb + ": " + o.String())
 			}
@@ -151,7 +150,7 @@ func printResults(c *cli.Context, results []fleet.Result) error {
 
 // stillDisabled is the error of an enable that had no power over an instance.
 func stillDisabled(results []fleet.Result, change fleet.Change) error {
-	foreign := func(o discovery.Override) bool { return o.Disabled && o.IsZero() }
+	foreign := func(o registry.Override) bool { return o.Disabled && o.IsZero() }
 	for _, result := range results {
 		if change.Action == fleet.Enable && (slices.ContainsFunc(result.Kept, foreign) || (result.Was == fleet.Disabled && len(result.Removed) == 0 && !change.Note.WholeHost)) {
 			return fmt.Errorf("%s at %s stays disabled, and not by `zksidecar disable`; `zksidecar instances %[1]s --all` gives the cause", result.Service, result.Address)

@@ -14,7 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/zksidecar/zksidecar/base/spelling"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
 	"github.com/zksidecar/zksidecar/registry"
@@ -68,7 +68,7 @@ func getPolicy(c *cli.Context) error {
 		return err
 	}
 	return withPolicyOf(c, args[0], func(ctx context.Context, r fleet.Reader, service string) (registry.Policy, error) {
-		return registry.ReadPolicy(ctx, r.Session, service)
+		return registry.ReadPolicy(ctx, r.Session, r.Layout, service)
 	})
 }
 
@@ -106,7 +106,7 @@ func editPolicy(c *cli.Context, name string, edit registry.PolicyEdit) error {
 		if err := checkSplit(ctx, c, r, service, edit.Set.Split); err != nil {
 			return registry.Policy{}, err
 		}
-		policy, err := edit.Apply(ctx, r.Session, service)
+		policy, err := edit.Apply(ctx, r.Session, r.Layout, service)
 		if errors.Is(err, registry.ErrUnknownPolicyKey) {
 			err = usageErrorf("%w", err)
 		}
@@ -116,14 +116,14 @@ func editPolicy(c *cli.Context, name string, edit registry.PolicyEdit) error {
 
 // withPolicyOf calls act with the registry's name for a service, and prints what it returns.
 func withPolicyOf(c *cli.Context, name string, act func(context.Context, fleet.Reader, string) (registry.Policy, error)) error {
-	if name = discovery.PlainName(name, usualDomains); name == "" {
+	if name = catalog.PlainName(name, usualDomains); name == "" {
 		return wrongArguments(c)
 	}
 	return withFleet(c, func(ctx context.Context, r fleet.Reader) error {
 		service, err := r.Find(ctx, name)
-		if errors.Is(err, discovery.ErrUnknown) {
+		if errors.Is(err, catalog.ErrUnknown) {
 			// A policy outlasts its service, and may be set before the first instance starts.
-			if _, absent := r.Session.Stat(ctx, registry.PolicyPath(name)); absent == nil || c.Bool("force") {
+			if _, absent := r.Session.Stat(ctx, r.Layout.Policy(name)); absent == nil || c.Bool("force") {
 				service, err = name, nil
 			} else if c.Command.Name == "set" {
 				err = fmt.Errorf("%w; --force sets a policy before the first instance starts", err)
@@ -175,10 +175,10 @@ func checkSplit(ctx context.Context, c *cli.Context, r fleet.Reader, name string
 	)
 	for _, in := range service.Instances {
 		labeled := registry.Instance{Protocol: in.Protocol, Tags: in.Tags, Zone: in.Zone, Group: in.Group, Version: in.Version, DubboTag: in.DubboTag}
-		instances, known = append(instances, labeled), append(known, discovery.SelectorsOf(labeled)...)
+		instances, known = append(instances, labeled), append(known, catalog.SelectorsOf(labeled)...)
 	}
 	for _, share := range split {
-		matches := slices.DeleteFunc(slices.Clone(instances), func(in registry.Instance) bool { return !discovery.Selects(share.Selector, in) })
+		matches := slices.DeleteFunc(slices.Clone(instances), func(in registry.Instance) bool { return !catalog.Selects(share.Selector, in) })
 		switch {
 		case len(matches) == 0:
 			if err := findSlip(share.Selector, known); err != nil && !c.Bool("force") {

@@ -12,12 +12,13 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // registryView is a command's own view of the registry, made as a sidecar's is.
 type registryView struct {
 	*connection
-	catalog *discovery.Catalog
+	catalog *catalog.Catalog
 	tracker *discovery.Tracker
 }
 
@@ -37,8 +38,8 @@ func registryAction(arguments int, act func(context.Context, *cli.Context, regis
 // hold is discovery.Options.Hold.
 func withRegistry(c *cli.Context, hold time.Duration, act func(context.Context, registryView) error) error {
 	return withConnection(c, func(ctx context.Context, conn *connection) error {
-		view := registryView{connection: conn, catalog: discovery.NewCatalog()}
-		opts := discovery.Options{Roots: conn.cfg.Roots, Hold: hold, Resolver: net.DefaultResolver}
+		view := registryView{connection: conn, catalog: catalog.New()}
+		opts := discovery.Options{Layout: conn.cfg.Layout, Hold: hold, Resolver: net.DefaultResolver}
 		view.tracker = discovery.NewTracker(opts, conn.client, view.catalog, slog.New(slog.DiscardHandler))
 		ctx, stop := context.WithCancel(ctx)
 		var tracking sync.WaitGroup
@@ -50,7 +51,7 @@ func withRegistry(c *cli.Context, hold time.Duration, act func(context.Context, 
 }
 
 // lookup waits up to a session timeout, which is longer than a DNS query may.
-func (v registryView) lookup(ctx context.Context, name string) (*discovery.Selection, error) {
+func (v registryView) lookup(ctx context.Context, name string) (*catalog.Selection, error) {
 	ctx, cancel := context.WithTimeout(ctx, v.session.Timeout())
 	defer cancel()
 	for {
@@ -59,7 +60,7 @@ func (v registryView) lookup(ctx context.Context, name string) (*discovery.Selec
 		switch problem := v.tracker.Problem(); {
 		case err == nil:
 			return chosen, nil
-		case errors.Is(err, discovery.ErrPending):
+		case errors.Is(err, catalog.ErrPending):
 		case problem != "":
 			return nil, fmt.Errorf("%w: %s", err, problem)
 		default:
@@ -68,7 +69,7 @@ func (v registryView) lookup(ctx context.Context, name string) (*discovery.Selec
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return nil, discovery.ErrUnavailable
+			return nil, catalog.ErrUnavailable
 		}
 	}
 }

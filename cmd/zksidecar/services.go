@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 )
 
@@ -29,7 +29,7 @@ func servicesCommand() *cli.Command {
 
 func listServices(ctx context.Context, c *cli.Context, view registryView, _ []string) error {
 	// No service has this name. Asking for it waits for the list of names.
-	if _, err := view.lookup(ctx, ""); errors.Is(err, discovery.ErrUnavailable) {
+	if _, err := view.lookup(ctx, ""); errors.Is(err, catalog.ErrUnavailable) {
 		return err
 	}
 	names, _ := view.catalog.Names()

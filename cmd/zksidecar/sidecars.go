@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/admin"
 	"github.com/zksidecar/zksidecar/internal/fleet"
 )
@@ -64,7 +64,7 @@ func listCallers(c *cli.Context) error {
 		return err
 	}
 	return withFleet(c, func(ctx context.Context, r fleet.Reader) error {
-		name, err := r.Find(ctx, discovery.PlainName(args[0], usualDomains))
+		name, err := r.Find(ctx, catalog.PlainName(args[0], usualDomains))
 		if err != nil {
 			return err
 		}

@@ -46,7 +46,7 @@ func planSweep(c *cli.Context, path string) (coordination.Sweep, error) {
 	}
 	plan := coordination.Sweep{
 		Path: path, OlderThan: c.Duration("older-than"), Delete: c.Bool("delete"),
-		Exclude: []string{cfg.Roots.Dubbo, cfg.Roots.Curator}, Chroot: cfg.Session.Ensemble.Chroot,
+		Exclude: []string{cfg.Layout.Dubbo, cfg.Layout.Curator}, Chroot: cfg.Session.Ensemble.Chroot,
 	}
 	if err := plan.Validate(); err != nil {
 		return plan, exitWith(statusUsage, err)

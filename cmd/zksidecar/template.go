@@ -7,7 +7,7 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -53,7 +53,7 @@ func fillTemplate(t *template.Template, data templateData) ([]byte, error) {
 
 // newTemplateData lists the instances that should get traffic, with weights that follow any
 // split. Each is at least 1, because nginx refuses 0.
-func newTemplateData(chosen *discovery.Selection) templateData {
+func newTemplateData(chosen *catalog.Selection) templateData {
 	var data templateData
 	chosen = chosen.Reweigh(steppedWeight)
 	for i, e := range chosen.Endpoints {
@@ -75,7 +75,7 @@ func newTemplateData(chosen *discovery.Selection) templateData {
 
 // steppedWeight is a quarter of the weight for the first half of a warm-up, and three
 // quarters for the second. The sidecar's own twenty steps would each cost a reload.
-func steppedWeight(e discovery.Endpoint) int {
+func steppedWeight(e catalog.Endpoint) int {
 	switch {
 	case !e.Warming:
 		return e.Weight

@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/zksidecar/zksidecar/base/spelling"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 )
 
@@ -43,7 +43,7 @@ func watchCommand() *cli.Command {
 }
 
 func watchService(ctx context.Context, c *cli.Context, view registryView, args []string) error {
-	name := discovery.PlainName(args[0], usualDomains)
+	name := catalog.PlainName(args[0], usualDomains)
 	var shown *api.Service
 	for {
 		changed := view.catalog.Changed()
@@ -56,7 +56,7 @@ func watchService(ctx context.Context, c *cli.Context, view registryView, args [
 			return errors.New(chosen.Snapshot.Problem)
 		case err == nil:
 			now = api.NewService(chosen)
-		case errors.Is(err, discovery.ErrUnavailable) && shown == nil:
+		case errors.Is(err, catalog.ErrUnavailable) && shown == nil:
 			return err
 		}
 		if shown == nil || now.Stale != shown.Stale || !reflect.DeepEqual(now.Instances, shown.Instances) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 const (
@@ -52,7 +52,7 @@ func watchTemplate(c *cli.Context) error {
 	}
 	w := &templateWatch{
 		watchOutput: watchOutput{file: c.String("file"), newFileMode: 0o644, command: command},
-		name:        discovery.PlainName(args[0], usualDomains), stdout: c.App.Writer, commandDue: true,
+		name:        catalog.PlainName(args[0], usualDomains), stdout: c.App.Writer, commandDue: true,
 	}
 	var err error
 	if w.template, err = parseTemplate(c.String("template")); err != nil {
@@ -120,10 +120,10 @@ func (w *templateWatch) report(err error) {
 	}
 }
 
-func debounce(catalog *discovery.Catalog) {
+func debounce(services *catalog.Catalog) {
 	for limit := time.After(debounceLimit); ; {
 		select {
-		case <-catalog.Changed():
+		case <-services.Changed():
 		case <-time.After(debounceQuiet):
 			return
 		case <-limit:
@@ -136,7 +136,7 @@ func debounce(catalog *discovery.Catalog) {
 func (w *templateWatch) read(ctx context.Context, view registryView) (templateData, error) {
 	chosen, err := view.lookup(ctx, w.name)
 	switch {
-	case errors.Is(err, discovery.ErrNoMatch), errors.Is(err, discovery.ErrUnknown) && w.rendered:
+	case errors.Is(err, catalog.ErrNoMatch), errors.Is(err, catalog.ErrUnknown) && w.rendered:
 		w.warn(err.Error() + ", so the list is empty")
 		return templateData{}, nil
 	case err != nil:

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
+	"github.com/zksidecar/zksidecar/registry"
 )
 
 const (
@@ -40,7 +40,7 @@ type fleetRow struct {
 	Address, State, Link string
 	// Shown holds the instances that match the filter, the worst first.
 	Shown   paged[fleetInstance]
-	Rules   capped[discovery.Override]
+	Rules   capped[registry.Override]
 	Callers capped[fleet.Caller]
 	// CallerCount does not depend on the filter.
 	CallerCount int
@@ -115,7 +115,7 @@ func (view *fleetView) arrange(services []fleet.Service) {
 // newFleetRow also reports whether the query asks for the service.
 func newFleetRow(service fleet.Service, q pageQuery) (row fleetRow, matches bool) {
 	// The others are shown beside their instances.
-	wildcards := slices.DeleteFunc(slices.Clone(service.Overrides), func(o discovery.Override) bool { return !strings.Contains(o.Address, "*") })
+	wildcards := slices.DeleteFunc(slices.Clone(service.Overrides), func(o registry.Override) bool { return !strings.Contains(o.Address, "*") })
 	row = fleetRow{Service: service, Policy: api.NewPolicy(service.Policy), Rules: firstOf(wildcards, maxEntries)}
 	switch {
 	case service.Healthy == 0 && service.Sick+service.Disabled+service.Standby > 0:

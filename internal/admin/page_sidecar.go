@@ -6,8 +6,9 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/registry"
 )
 
 // sidecarView is what this sidecar knows, arranged for sidecar.html.
@@ -18,7 +19,7 @@ type sidecarView struct {
 	Compact bool
 	// Instances and Troubled count over all followed services.
 	Instances, Troubled int
-	Shared              capped[discovery.Collision]
+	Shared              capped[catalog.Collision]
 	Latest              []api.Event
 }
 
@@ -29,7 +30,7 @@ type serviceTable struct {
 	Severity api.Severity
 	// State is a word for Severity, and Trouble says more.
 	State, Trouble string
-	Rules          capped[discovery.Override]
+	Rules          capped[registry.Override]
 	// Link leads to the service's own view.
 	Link string
 	Rows paged[instanceRow]
@@ -88,12 +89,12 @@ func newSidecarView(status api.Status, q pageQuery) sidecarView {
 
 // newServiceTable also reports whether the query asks for the service.
 func newServiceTable(f api.Followed, domain string, q pageQuery) (table serviceTable, matches bool) {
-	table = serviceTable{Followed: f, Address: discovery.Fold(f.Name) + "." + domain, Rules: firstOf(f.Overrides, maxEntries)}
+	table = serviceTable{Followed: f, Address: catalog.Fold(f.Name) + "." + domain, Rules: firstOf(f.Overrides, maxEntries)}
 	table.Severity, table.Trouble = f.Trouble()
 	if table.State = serviceStates[table.Severity]; f.Unused {
 		table.State = "unused"
 	}
-	own, size := q.forInstancesOf(f.Name, discovery.Fold(f.Name), table.State), cardRows
+	own, size := q.forInstancesOf(f.Name, catalog.Fold(f.Name), table.State), cardRows
 	if q.Service != "" {
 		size = rowsPerPage
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
 	"github.com/zksidecar/zksidecar/registry"
@@ -54,7 +54,7 @@ func (s *Server) readNamed(ctx context.Context, reader fleet.Reader, names []str
 		return reader.Services(ctx)
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		name, err := reader.Find(ctx, discovery.PlainName(name, s.opts.Domains()))
+		name, err := reader.Find(ctx, catalog.PlainName(name, s.opts.Domains()))
 		if err != nil {
 			return nil, err
 		}

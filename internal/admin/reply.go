@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 )
 
@@ -25,9 +25,9 @@ func statusOf(err error) int {
 		return known.Status
 	}
 	switch {
-	case errors.Is(err, discovery.ErrUnknown), errors.Is(err, discovery.ErrParent), errors.Is(err, discovery.ErrNoMatch):
+	case errors.Is(err, catalog.ErrUnknown), errors.Is(err, catalog.ErrParent), errors.Is(err, catalog.ErrNoMatch):
 		return http.StatusNotFound
-	case errors.Is(err, discovery.ErrUnavailable):
+	case errors.Is(err, catalog.ErrUnavailable):
 		return http.StatusServiceUnavailable
 	default:
 		return http.StatusInternalServerError

@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/zksidecar/zksidecar/coordination"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
@@ -41,10 +41,10 @@ type Options struct {
 	// Domains may follow a service's name, as they do in DNS.
 	Domains    func() []string
 	Sidecar    Sidecar
-	Catalog    *discovery.Catalog
+	Catalog    *catalog.Catalog
 	Collectors []prometheus.Collector
 	ZooKeeper  *session.Client
-	Roots      registry.Roots
+	Layout     registry.Layout
 	Leases     *coordination.Leases
 	// Successor gives the API of the process that has taken over, or zero, and Predecessors
 	// the sockets of those that this one took over from. Either may be nil.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 )
 
@@ -19,15 +19,15 @@ const (
 
 func (s *Server) services(w http.ResponseWriter, r *http.Request) error {
 	// No service has this name. Asking for it waits for the first list of names.
-	if _, err := s.opts.Catalog.Lookup(r.Context(), ""); errors.Is(err, discovery.ErrUnavailable) {
+	if _, err := s.opts.Catalog.Lookup(r.Context(), ""); errors.Is(err, catalog.ErrUnavailable) {
 		return err
 	}
 	names, _ := s.opts.Catalog.Names()
 	return reply(w, api.NewServices(names))
 }
 
-func (s *Server) lookup(r *http.Request) (*discovery.Selection, error) {
-	name := discovery.PlainName(r.PathValue("name"), s.opts.Domains())
+func (s *Server) lookup(r *http.Request) (*catalog.Selection, error) {
+	name := catalog.PlainName(r.PathValue("name"), s.opts.Domains())
 	chosen, err := s.opts.Catalog.Lookup(r.Context(), name)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)

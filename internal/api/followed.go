@@ -6,7 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/registry"
 )
 
 // Followed is a service whose instances the sidecar keeps track of.
@@ -19,7 +20,7 @@ type Followed struct {
 	// Failing lists the instances that are out of the registry because they fail their checks.
 	Failing []netip.AddrPort `json:"failing,omitempty"`
 	// Overrides lists the rules that disable instances or set their weight.
-	Overrides []discovery.Override `json:"overrides,omitempty"`
+	Overrides []registry.Override `json:"overrides,omitempty"`
 	// Traffic is empty until the balancer has been used for the service.
 	Traffic []Traffic `json:"traffic,omitempty"`
 	// Errors counts the requests and tunnels that got the balancer's own error.
@@ -40,7 +41,7 @@ type Followed struct {
 }
 
 // NewFollowed describes a snapshot.
-func NewFollowed(snap *discovery.Snapshot) Followed {
+func NewFollowed(snap *catalog.Snapshot) Followed {
 	f := Followed{
 		Service: NewService(snap.Plain()), Changed: snap.Changed, StaleSince: snap.StaleSince, PolicyProblem: snap.PolicyProblem, Failing: snap.Failing,
 		Unreadable: snap.Unreadable, Unresolved: snap.Unresolved, Disabled: snap.Disabled, Unreachable: snap.Unreachable, Problem: snap.Problem,

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -58,13 +58,13 @@ type ServiceName struct {
 func NewServices(names []string) Services {
 	list := Services{Services: make([]ServiceName, len(names))}
 	for i, name := range names {
-		list.Services[i] = ServiceName{name, discovery.Fold(name)}
+		list.Services[i] = ServiceName{name, catalog.Fold(name)}
 	}
 	return list
 }
 
 // NewService describes a selection.
-func NewService(chosen *discovery.Selection) Service {
+func NewService(chosen *catalog.Selection) Service {
 	snap := chosen.Snapshot
 	service := Service{Name: snap.Name, Index: snap.Index, Stale: snap.Stale(), Instances: make([]Instance, len(chosen.Endpoints))}
 	service.Policy = NewPolicy(snap.Policy)
@@ -78,7 +78,7 @@ func NewService(chosen *discovery.Selection) Service {
 }
 
 // NewInstance describes an endpoint.
-func NewInstance(e discovery.Endpoint) Instance {
+func NewInstance(e catalog.Endpoint) Instance {
 	in := Instance{
 		Address: e.Addr.Addr(), Port: e.Port, Protocol: e.Protocol, Weight: e.Weight, Tags: append([]string{}, e.Tags...),
 		Zone: e.Zone, Meta: e.Meta, Group: e.Group, Version: e.Version, DubboTag: e.DubboTag, Held: e.Held,

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -35,8 +35,8 @@ type Status struct {
 	DubboRoot   string `json:"dubbo_root"`
 	CuratorRoot string `json:"curator_root"`
 
-	Followed   []Followed            `json:"followed"`
-	Collisions []discovery.Collision `json:"collisions,omitempty"`
+	Followed   []Followed          `json:"followed"`
+	Collisions []catalog.Collision `json:"collisions,omitempty"`
 	// Unanswered lists the names of --watch and --upstream that lead to no followed service.
 	Unanswered []Unanswered `json:"unanswered,omitempty"`
 	// RegistryProblem says why the list of services cannot be read.

@@ -25,7 +25,7 @@ type Config struct {
 	FileBlank bool
 
 	Session session.Options
-	Roots   registry.Roots
+	Layout  registry.Layout
 
 	Services    []Service
 	StopTimeout time.Duration

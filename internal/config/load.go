@@ -71,7 +71,7 @@ func load(src Sources, wanted func(Group) bool) (*Config, []entry, error) {
 	if err := c.applyRootsInURL(merge(file, above)); err != nil {
 		return nil, nil, err
 	}
-	if wanted(Registry) && c.Roots.Dubbo == c.Roots.Curator {
+	if wanted(Registry) && c.Layout.Dubbo == c.Layout.Curator {
 		return nil, nil, errors.New("--dubbo-root and --curator-root are the same; give two paths, or turn just one off")
 	}
 	if wanted(ZooKeeper) {
@@ -126,9 +126,9 @@ func (c *Config) checkService(s Service) error {
 		return errors.New("this entry has no name; add service: NAME")
 	case s.Port == 0:
 		return fmt.Errorf("--service %q has no port; give --port, or --external for one that runs elsewhere", s.Name)
-	case slices.Contains(s.Formats, registry.FormatDubbo) && c.Roots.Dubbo == "":
+	case slices.Contains(s.Formats, registry.FormatDubbo) && c.Layout.Dubbo == "":
 		return errors.New("--format dubbo has nowhere to write with --dubbo-root off; give --format curator")
-	case slices.Contains(s.Formats, registry.FormatCurator) && c.Roots.Curator == "":
+	case slices.Contains(s.Formats, registry.FormatCurator) && c.Layout.Curator == "":
 		return errors.New("--format curator has nowhere to write with --curator-root off; give --format dubbo")
 	}
 	for _, other := range c.Services {

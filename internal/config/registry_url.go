@@ -9,8 +9,8 @@ func (c *Config) applyRootsInURL(explicit layer) error {
 		param, inURL, setting string
 		root                  *string
 	}{
-		{"group", c.Session.Ensemble.DubboRoot, "dubbo-root", &c.Roots.Dubbo},
-		{"rootPath", c.Session.Ensemble.CuratorRoot, "curator-root", &c.Roots.Curator},
+		{"group", c.Session.Ensemble.DubboRoot, "dubbo-root", &c.Layout.Dubbo},
+		{"rootPath", c.Session.Ensemble.CuratorRoot, "curator-root", &c.Layout.Curator},
 	} {
 		if r.inURL == "" {
 			continue

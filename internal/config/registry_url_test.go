@@ -24,7 +24,7 @@ func TestRootsInADubboURL(t *testing.T) {
 		if err != nil {
 			got = err.Error()
 		} else {
-			got = cfg.Roots.Dubbo + " " + cfg.Roots.Curator
+			got = cfg.Layout.Dubbo + " " + cfg.Layout.Curator
 		}
 		if !strings.HasPrefix(got, c.want) {
 			t.Errorf("%+v: got %s", c, got)

@@ -94,9 +94,9 @@ var Settings = []Setting{
 		set(verbatim, func(c *Config, v string) { c.tls.key = v })},
 
 	{Registry, Single, "dubbo-root", "PATH", "/dubbo", "root of the Dubbo nodes, or off",
-		set(parseRoot, func(c *Config, v string) { c.Roots.Dubbo = v })},
+		set(parseRoot, func(c *Config, v string) { c.Layout.Dubbo = v })},
 	{Registry, Single, "curator-root", "PATH", "/services", "root of the Curator and Spring Cloud nodes, or off",
-		set(parseRoot, func(c *Config, v string) { c.Roots.Curator = v })},
+		set(parseRoot, func(c *Config, v string) { c.Layout.Curator = v })},
 
 	{Host, Single, "service", "NAME", "", "name to register; without one the sidecar only discovers",
 		setHost(verbatim, func(s *Service, v string) { s.Name = v })},

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/base/tcpprobe"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
@@ -51,7 +51,7 @@ type Options struct {
 	Admin netip.AddrPort
 	// A sidecar that answers overrides the ensemble, the roots and the domains.
 	Session session.Options
-	Roots   registry.Roots
+	Layout  registry.Layout
 	Domains []string
 }
 
@@ -107,7 +107,7 @@ func (e *diagnosis) sidecar(ctx context.Context) {
 		return
 	}
 	e.status, e.Domains = &status, status.Domains
-	e.Roots = registry.Roots{Dubbo: status.DubboRoot, Curator: status.CuratorRoot}
+	e.Layout = registry.Layout{Dubbo: status.DubboRoot, Curator: status.CuratorRoot}
 	e.ok("sidecar", "zksidecar %s answers at %s.", status.Version, e.Admin)
 }
 
@@ -125,7 +125,7 @@ func (e *diagnosis) sidecarIsHere() bool {
 }
 
 // plainName is Name without its domain.
-func (e *diagnosis) plainName() string { return discovery.PlainName(e.Name, e.Domains) }
+func (e *diagnosis) plainName() string { return catalog.PlainName(e.Name, e.Domains) }
 
 // domain is that of Name, or empty.
 func (e *diagnosis) domain() string {

@@ -55,17 +55,17 @@ func (e *diagnosis) javaConsumers(ctx context.Context, zk *zkConn, asked *api.Se
 }
 
 func (e *diagnosis) forJava(ctx context.Context, s *session.Session, name string) error {
-	if dir := e.Roots.CuratorDir(name); e.Roots.Curator != "" && session.ValidatePath(dir) == nil {
+	if dir := e.Layout.CuratorDir(name); e.Layout.Curator != "" && session.ValidatePath(dir) == nil {
 		// A root that is closed to everyone here has been reported, or is not in use.
 		if _, err := e.directory(ctx, s, dir); err != nil && !errors.Is(err, session.ErrNoAuth) {
 			return err
 		}
 	}
-	if e.Roots.Dubbo == "" {
+	if e.Layout.Dubbo == "" {
 		return nil
 	}
-	providers, err := e.directory(ctx, s, e.Roots.Providers(name))
-	if err != nil || e.Roots.Applications() == "" ||
+	providers, err := e.directory(ctx, s, e.Layout.Providers(name))
+	if err != nil || e.Layout.Applications() == "" ||
 		!slices.ContainsFunc(format.ParseCalledProviders(providers), func(p format.Provider) bool { return p.Sequenced }) {
 		return err
 	}
@@ -74,7 +74,7 @@ func (e *diagnosis) forJava(ctx context.Context, s *session.Session, name string
 
 // forDubbo3 looks for the providers that default Dubbo 3 consumers pass over.
 func (e *diagnosis) forDubbo3(ctx context.Context, s *session.Session, name string) error {
-	survey := application.NewSurvey(e.Roots, name)
+	survey := application.NewSurvey(e.Layout, name)
 	if err := survey.Update(ctx, s, nil); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/zksidecar/zksidecar/base/spelling"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
@@ -45,14 +45,14 @@ func (e *diagnosis) peers(ctx context.Context, zk *zkConn) *api.Service {
 	return nil
 }
 
-func (e *diagnosis) listOfServices(problem string, collisions []discovery.Collision) {
+func (e *diagnosis) listOfServices(problem string, collisions []catalog.Collision) {
 	if problem != "" {
 		e.add(Problem, "zookeeper", fmt.Sprintf("The list of services cannot be read: %s.", problem),
 			aclFix+" Turn a root that you do not use off with --dubbo-root or --curator-root.")
 	}
 	for _, c := range collisions {
 		level := Note
-		if discovery.Fold(e.plainName()) == c.DNSName {
+		if catalog.Fold(e.plainName()) == c.DNSName {
 			level = Problem
 		}
 		e.add(level, "service", fmt.Sprintf("The services %q share the DNS name %s, and only the first gets it.", c.Names, c.DNSName), "Rename the others.")
@@ -75,7 +75,7 @@ func (e *diagnosis) asked(ctx context.Context, zk *zkConn) *api.Service {
 	switch down := closed(ctx, addrs...); {
 	case len(addrs) == 0 && len(listing.Tagged) > 0:
 		e.add(Problem, "service", fmt.Sprintf("%s has only instances with a dubbo.tag, which its plain name does not reach.", name),
-			fmt.Sprintf("Put the tag in front: %s.%s.", discovery.Fold(listing.Tagged[0].DubboTag), e.Name))
+			fmt.Sprintf("Put the tag in front: %s.%s.", catalog.Fold(listing.Tagged[0].DubboTag), e.Name))
 	case len(addrs) == 0:
 		e.add(Problem, "service", name+" is known, but has no instance.", "Run `zksidecar doctor` beside one of its instances, to learn why that is not registered.")
 	case len(down) > 0:
@@ -100,7 +100,7 @@ func (e *diagnosis) lookup(ctx context.Context, zk *zkConn, name string) (servic
 		}
 		return api.NewService(chosen), api.NewFollowed(chosen.Snapshot), nil
 	}
-	if service, err = fetch[api.Service](ctx, e, "/v1/services/"+discovery.Fold(name)); err != nil {
+	if service, err = fetch[api.Service](ctx, e, "/v1/services/"+catalog.Fold(name)); err != nil {
 		return service, listing, err
 	}
 	status, err := fetch[api.Status](ctx, e, "/v1/status")
@@ -115,9 +115,9 @@ func (e *diagnosis) nameFix(ctx context.Context, zk *zkConn, name string, err er
 	switch {
 	case strings.Contains(err.Error(), session.ErrNoAuth.Error()):
 		return aclFix
-	case errors.Is(err, discovery.ErrUnavailable), apiErr != nil && apiErr.Status != http.StatusNotFound:
+	case errors.Is(err, catalog.ErrUnavailable), apiErr != nil && apiErr.Status != http.StatusNotFound:
 		return "Restore the connection to ZooKeeper. With --watch, a service is read at the start and so outlasts an outage."
-	case strings.HasSuffix(err.Error(), discovery.ErrNoMatch.Error()):
+	case strings.HasSuffix(err.Error(), catalog.ErrNoMatch.Error()):
 		return "Take off a selector. `zksidecar instances NAME` shows the labels that there are."
 	}
 	var names []string
@@ -125,9 +125,9 @@ func (e *diagnosis) nameFix(ctx context.Context, zk *zkConn, name string, err er
 		names = zk.names(ctx)
 	}
 	for i := range names {
-		names[i] = discovery.Fold(names[i])
+		names[i] = catalog.Fold(names[i])
 	}
-	if nearest, near := spelling.Nearest(discovery.Fold(name), names); near {
+	if nearest, near := spelling.Nearest(catalog.Fold(name), names); near {
 		return fmt.Sprintf("Check the spelling; the nearest name is %s.", nearest)
 	}
 	return fmt.Sprintf("Check the name against `zksidecar services`, its domain against %s, and that both sides have the same --zk, chroot and roots.", strings.Join(e.Domains, " and "))
@@ -156,7 +156,7 @@ func (e *diagnosis) skippedNodes(f api.Followed) {
 // ports finds instances that an A record cannot lead to. One port for each
 // protocol is in order, since a caller speaks only one.
 func (e *diagnosis) ports(name string, instances []api.Instance) {
-	if name = discovery.Fold(name); e.toProxy(name, instances) {
+	if name = catalog.Fold(name); e.toProxy(name, instances) {
 		return
 	}
 	byProtocol := map[string][]string{}
@@ -178,6 +178,6 @@ func (e *diagnosis) ports(name string, instances []api.Instance) {
 func (e *diagnosis) toProxy(name string, instances []api.Instance) bool {
 	speaksHTTP := slices.ContainsFunc(instances, func(in api.Instance) bool { return registry.Instance{Protocol: in.Protocol}.SpeaksHTTP() })
 	return e.status != nil && slices.ContainsFunc(e.status.DNSToProxy, func(entry string) bool {
-		return (entry == "*" && speaksHTTP) || discovery.Fold(entry) == discovery.Fold(name)
+		return (entry == "*" && speaksHTTP) || catalog.Fold(entry) == catalog.Fold(name)
 	})
 }

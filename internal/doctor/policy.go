@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
@@ -31,7 +31,7 @@ func (e *diagnosis) policy(f api.Followed) {
 	_ = parsed.Set("split", f.Policy.Keys["split"]) // without one there is nothing to look at
 	for _, share := range parsed.Split {
 		if share.Percent > 0 && !slices.ContainsFunc(f.Instances, func(in api.Instance) bool {
-			return discovery.Selects(share.Selector, registry.Instance{Protocol: in.Protocol, Tags: in.Tags, Zone: in.Zone, Group: in.Group, Version: in.Version})
+			return catalog.Selects(share.Selector, registry.Instance{Protocol: in.Protocol, Tags: in.Tags, Zone: in.Zone, Group: in.Group, Version: in.Version})
 		}) {
 			e.add(Note, "policy", fmt.Sprintf("No instance of %s has the selector %s, so the others get its %g%%.", f.Name, share.Selector, share.Percent),
 				fmt.Sprintf("`zksidecar instances %s` shows the labels that there are.", f.Name))

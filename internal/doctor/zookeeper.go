@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -22,7 +23,7 @@ var errNoAnswer = errors.New("no server has answered")
 type zkConn struct {
 	client  *session.Client
 	session *session.Session
-	catalog *discovery.Catalog
+	catalog *catalog.Catalog
 	tracker *discovery.Tracker
 }
 
@@ -73,8 +74,8 @@ func (e *diagnosis) sidecarsSession() bool {
 func (e *diagnosis) connect(ctx context.Context) (zk *zkConn, disconnect func(), err error) {
 	quiet := slog.New(slog.DiscardHandler)
 	e.Session.Timeout = min(e.Session.Timeout, answerTimeout) // so that each server is tried in time
-	zk = &zkConn{client: session.New(e.Session, quiet), catalog: discovery.NewCatalog()}
-	zk.tracker = discovery.NewTracker(discovery.Options{Roots: e.Roots, Resolver: net.DefaultResolver}, zk.client, zk.catalog, quiet)
+	zk = &zkConn{client: session.New(e.Session, quiet), catalog: catalog.New()}
+	zk.tracker = discovery.NewTracker(discovery.Options{Layout: e.Layout, Resolver: net.DefaultResolver}, zk.client, zk.catalog, quiet)
 
 	life, end := context.WithCancel(ctx)
 	var running sync.WaitGroup
@@ -115,10 +116,10 @@ func (e *diagnosis) unreachable(ensemble, cause string) {
 }
 
 // lookup is Catalog.Lookup with a longer timeout than a query has.
-func (zk *zkConn) lookup(ctx context.Context, name string) (*discovery.Selection, error) {
+func (zk *zkConn) lookup(ctx context.Context, name string) (*catalog.Selection, error) {
 	chosen, err := zk.catalog.Lookup(ctx, name)
-	for range answerTimeout / discovery.FirstLookupWait {
-		if errors.Is(err, discovery.ErrUnavailable) {
+	for range answerTimeout / catalog.FirstLookupWait {
+		if errors.Is(err, catalog.ErrUnavailable) {
 			chosen, err = zk.catalog.Lookup(ctx, name)
 		}
 	}

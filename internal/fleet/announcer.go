@@ -5,10 +5,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -20,10 +20,11 @@ const (
 	maxFollowsSize = 64 << 10
 )
 
-// Announcer keeps a running sidecar's node in SidecarsDir. Only operators read the node, so no
+// Announcer keeps a running sidecar's node in ZooKeeper. Only operators read the node, so no
 // error here affects anything else.
 type Announcer struct {
 	Client *session.Client
+	Layout registry.Layout
 	// Describe gives the sidecar as it is now.
 	Describe func() Sidecar
 	Interval time.Duration
@@ -48,7 +49,7 @@ func (a *Announcer) Run(ctx context.Context) {
 			if data == nil || s != a.session {
 				data = encodeSidecar(a.Describe())
 			}
-			if s != a.session || changes.Has(sidecarPath(s)) {
+			if s != a.session || changes.Has(a.Layout.Sidecar(s.ID())) {
 				a.session, a.data = s, nil
 			}
 			a.announce(ctx, w, data)
@@ -69,7 +70,7 @@ func (a *Announcer) announce(ctx context.Context, w *session.Watcher, data []byt
 	if bytes.Equal(data, a.data) {
 		return
 	}
-	err := writeSidecar(ctx, a.session, w, data)
+	err := writeSidecar(ctx, a.session, w, a.Layout.Sidecar(a.session.ID()), data)
 	if session.Transient(err) || ctx.Err() != nil {
 		return
 	}
@@ -79,8 +80,7 @@ func (a *Announcer) announce(ctx context.Context, w *session.Watcher, data []byt
 	}
 }
 
-func writeSidecar(ctx context.Context, s *session.Session, w *session.Watcher, data []byte) error {
-	path := sidecarPath(s)
+func writeSidecar(ctx context.Context, s *session.Session, w *session.Watcher, path string, data []byte) error {
 	node, err := s.WatchData(ctx, path, w)
 	if err == nil && !bytes.Equal(node.Data, data) {
 		_, err = s.Set(ctx, path, data, session.AnyVersion)
@@ -91,7 +91,7 @@ func writeSidecar(ctx context.Context, s *session.Session, w *session.Watcher, d
 	spec := session.Spec{Kind: session.Ephemeral, Data: data}
 	if _, err = s.Create(ctx, path, spec); errors.Is(err, session.ErrNoNode) {
 		// The directory's data keeps a sweep from taking it, from whatever chroot.
-		_, err = s.Create(ctx, SidecarsDir, session.Spec{Kind: session.Persistent, Parents: session.Persistent, Data: []byte(`{"version":1}`)})
+		_, err = s.Create(ctx, registry.SidecarsRoot, session.Spec{Kind: session.Persistent, Parents: session.Persistent, Data: []byte(`{"version":1}`)})
 		if err == nil || errors.Is(err, session.ErrNodeExists) {
 			_, err = s.Create(ctx, path, spec)
 		}
@@ -107,12 +107,10 @@ func writeSidecar(ctx context.Context, s *session.Session, w *session.Watcher, d
 func (a *Announcer) Withdraw(ctx context.Context) {
 	if s := a.session; s != nil {
 		// If this fails, the node goes with the session.
-		_, _ = session.Retry(func() (struct{}, error) { return struct{}{}, s.Delete(ctx, sidecarPath(s), session.AnyVersion) })
+		_, _ = session.Retry(func() (struct{}, error) {
+			return struct{}{}, s.Delete(ctx, a.Layout.Sidecar(s.ID()), session.AnyVersion)
+		})
 	}
-}
-
-func sidecarPath(s *session.Session) string {
-	return fmt.Sprintf("%s/%016x", SidecarsDir, uint64(s.ID()))
 }
 
 func encodeSidecar(sidecar Sidecar) []byte {

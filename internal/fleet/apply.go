@@ -17,7 +17,7 @@ const maxNamed = 5
 // Apply makes a change to the matched instances, with one transaction for each service. If it
 // would empty any of them it writes nothing. An error comes with the results so far.
 func (r Reader) Apply(ctx context.Context, matches []Match, change Change) (results []Result, err error) {
-	if r.Roots.Dubbo == "" {
+	if r.Layout.Dubbo == "" {
 		return nil, errors.New("overrides are kept under --dubbo-root, which is off")
 	}
 	var emptied []string
@@ -51,7 +51,7 @@ func wouldEmpty(pools []string) error {
 // change raises the version of the service's directory of rules, so two people cannot each
 // take out one of the last two instances.
 func (r Reader) applyToService(ctx context.Context, m Match, change Change) ([]Result, error) {
-	dir := r.Roots.Configurators(m.Service.Name)
+	dir := r.Layout.Configurators(m.Service.Name)
 	// unconfirmed is the outcome of a transaction whose reply was lost.
 	var unconfirmed []Result
 	for {

@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
 )
@@ -41,11 +40,11 @@ type Result struct {
 	Service string `json:"service"`
 	Address string `json:"address"`
 	// Was is the instance's state before the change.
-	Was     State                `json:"was"`
-	Added   []discovery.Override `json:"added,omitempty"`
-	Removed []discovery.Override `json:"removed,omitempty"`
+	Was     State               `json:"was"`
+	Added   []registry.Override `json:"added,omitempty"`
+	Removed []registry.Override `json:"removed,omitempty"`
 	// Kept are the instance's other overrides, which stay in force.
-	Kept []discovery.Override `json:"kept,omitempty"`
+	Kept []registry.Override `json:"kept,omitempty"`
 }
 
 // plan is the nodes to create and delete for one instance, by name.
@@ -131,7 +130,7 @@ func (c Change) newRules(service Service, in Instance, earlier map[string]regist
 func (p plan) result(in Instance) Result {
 	return Result{
 		Service: in.Service, Address: in.Address(), Was: in.State,
-		Added: discovery.DescribeRules(p.add), Removed: discovery.DescribeRules(p.remove), Kept: discovery.DescribeRules(p.keep),
+		Added: registry.DescribeRules(p.add), Removed: registry.DescribeRules(p.remove), Kept: registry.DescribeRules(p.keep),
 	}
 }
 

@@ -42,8 +42,8 @@ type Service struct {
 	// Instances holds each address once, in order.
 	Instances []Instance `json:"-"`
 	// Overrides includes those for every host, which no Instance lists.
-	Overrides []discovery.Override `json:"overrides,omitempty"`
-	Policy    registry.Policy      `json:"policy,omitzero"`
+	Overrides []registry.Override `json:"overrides,omitempty"`
+	Policy    registry.Policy     `json:"policy,omitzero"`
 	// Unreadable counts the nodes that were skipped as malformed or forbidden.
 	Unreadable int `json:"unreadable,omitempty"`
 	// Problem says why a part of the service could not be read, if that is so.
@@ -90,7 +90,7 @@ type Instance struct {
 	// Since is when it was registered, or when its sidecar marked it, if that is known.
 	Since time.Time `json:"since,omitzero"`
 	// Overrides are those for exactly this address.
-	Overrides []discovery.Override `json:"overrides,omitempty"`
+	Overrides []registry.Override `json:"overrides,omitempty"`
 
 	// The rest is not known of an instance that is Gone.
 	Protocol string `json:"protocol,omitempty"`
@@ -136,7 +136,7 @@ func (in Instance) causeText() string {
 		return "another instance is the primary"
 	case registry.CauseDisabled:
 		// Weight 0 disables an instance that has only a Curator node.
-		if slices.ContainsFunc(in.Overrides, func(o discovery.Override) bool { return o.Disabled || (o.Weight != nil && *o.Weight == 0) }) {
+		if slices.ContainsFunc(in.Overrides, func(o registry.Override) bool { return o.Disabled || (o.Weight != nil && *o.Weight == 0) }) {
 			return ""
 		}
 		return "disabled by its own node, or by another tool's rule"
@@ -148,5 +148,5 @@ func (in Instance) causeText() string {
 }
 
 func (in Instance) hasDisablingOverride() bool {
-	return slices.ContainsFunc(in.Overrides, func(o discovery.Override) bool { return o.Disabled })
+	return slices.ContainsFunc(in.Overrides, func(o registry.Override) bool { return o.Disabled })
 }

@@ -28,10 +28,10 @@ func (r Reader) NotObeyedBy(ctx context.Context, service Service, in Instance) s
 
 // applications names those that are registered in the instance's group and version.
 func (r Reader) applications(ctx context.Context, service string, in registry.Instance) []string {
-	if r.Roots.Applications() == "" {
+	if r.Layout.Applications() == "" {
 		return nil
 	}
-	survey := application.NewSurvey(r.Roots, service)
+	survey := application.NewSurvey(r.Layout, service)
 	_ = survey.Update(ctx, r.Session, nil) // this is only advice
 	return application.Beside(in, survey.Found)
 }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zksidecar/zksidecar/base/spelling"
 	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -23,14 +23,14 @@ const readsAtOnce = 128
 // Reader reads the fleet from ZooKeeper. It sets no watch and keeps nothing.
 type Reader struct {
 	Session *session.Session
-	Roots   registry.Roots
+	Layout  registry.Layout
 
 	// shared is set while every service is read, so that Service gains from what Names has seen.
 	shared *discovery.Survey
 }
 
 func (r Reader) survey() *discovery.Survey {
-	return cmp.Or(r.shared, &discovery.Survey{Session: r.Session, Roots: r.Roots})
+	return cmp.Or(r.shared, &discovery.Survey{Session: r.Session, Layout: r.Layout})
 }
 
 // Services reads every service, in order of name. It costs about six requests for each.
@@ -62,8 +62,8 @@ func (r Reader) onlyMarked(ctx context.Context, listed []string) ([]string, erro
 	}
 	var unlisted []string
 	for _, child := range root.Children {
-		name, err := url.QueryUnescape(child)
-		if _, found := slices.BinarySearch(listed, name); err == nil && !found {
+		name, ours := r.Layout.MarkedService(child)
+		if _, found := slices.BinarySearch(listed, name); ours && !found {
 			unlisted = append(unlisted, name)
 		}
 	}
@@ -79,28 +79,28 @@ func (r Reader) onlyMarked(ctx context.Context, listed []string) ([]string, erro
 }
 
 // Find gives the registry's name for a service as a person wrote it. The error for an unknown
-// one wraps discovery.ErrUnknown, and gives the nearest name.
+// one wraps catalog.ErrUnknown, and gives the nearest name.
 func (r Reader) Find(ctx context.Context, name string) (string, error) {
 	names, err := r.Names(ctx)
-	switch found, selectors := discovery.FindName(names, name); {
+	switch found, selectors := catalog.FindName(names, name); {
 	case found != "" && selectors == "":
 		return found, nil
 	case err != nil:
 		return "", err
 	case found != "":
-		return "", fmt.Errorf("%s: %w; the nearest is %s, and selectors cannot be used here", name, discovery.ErrUnknown, found)
+		return "", fmt.Errorf("%s: %w; the nearest is %s, and selectors cannot be used here", name, catalog.ErrUnknown, found)
 	}
 	if nearest, near := spelling.Nearest(name, names); near {
-		return "", fmt.Errorf("%s: %w; the nearest is %s", name, discovery.ErrUnknown, nearest)
+		return "", fmt.Errorf("%s: %w; the nearest is %s", name, catalog.ErrUnknown, nearest)
 	}
-	return "", fmt.Errorf("%s: %w; `zksidecar services` lists them", name, discovery.ErrUnknown)
+	return "", fmt.Errorf("%s: %w; `zksidecar services` lists them", name, catalog.ErrUnknown)
 }
 
 // Service reads the service with exactly that name. An unknown one has no instance.
 func (r Reader) Service(ctx context.Context, name string) (Service, error) {
 	contents, nodesErr := r.survey().Read(ctx, name)
 	marked, marksErr := r.marked(ctx, name)
-	policy, policyErr := registry.ReadPolicy(ctx, r.Session, name)
+	policy, policyErr := registry.ReadPolicy(ctx, r.Session, r.Layout, name)
 	service := newService(name, contents, marked)
 	service.Policy, service.partial = policy, nodesErr != nil
 	// Where an ACL closes /zksidecar, no sidecar writes or obeys anything there.
@@ -118,17 +118,17 @@ func (r Reader) Service(ctx context.Context, name string) (Service, error) {
 // marked reads the instances that have a mark. Marks are shared by all roots, so those of
 // sidecars that register elsewhere are left out.
 func (r Reader) marked(ctx context.Context, name string) ([]Instance, error) {
-	dir, err := r.Session.Children(ctx, registry.MarksDir(name))
+	dir, err := r.Session.Children(ctx, r.Layout.Marks(name))
 	if err != nil {
 		return nil, err
 	}
-	ours := func(dir string) bool { return dir == r.Roots.Providers(name) || dir == r.Roots.CuratorDir(name) }
+	ours := func(dir string) bool { return dir == r.Layout.Providers(name) || dir == r.Layout.CuratorDir(name) }
 	instances, err := readEach(ctx, dir.Children, func(ctx context.Context, child string) (Instance, error) {
 		mark, err := registry.ParseMark(child)
 		if err != nil {
 			return Instance{}, nil //nolint:nilerr // callers skip it too
 		}
-		node, err := r.Session.Get(ctx, registry.MarksDir(name)+"/"+child)
+		node, err := r.Session.Get(ctx, r.Layout.Marks(name)+"/"+child)
 		if data, parseErr := mark.Parse(node.Data); parseErr == nil && slices.ContainsFunc(data.Dirs, ours) {
 			return markedInstance(name, mark, data, node.Stat), nil
 		}

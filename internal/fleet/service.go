@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -15,7 +16,7 @@ import (
 // newService merges a service's nodes, marks and rules into one Instance for each address.
 func newService(name string, contents discovery.Contents, marked []Instance) Service {
 	service := Service{
-		Name: name, DNSName: discovery.Fold(name), Overrides: discovery.DescribeRules(contents.Rules),
+		Name: name, DNSName: catalog.Fold(name), Overrides: registry.DescribeRules(contents.Rules),
 		Unreadable: contents.Unreadable, contents: contents,
 	}
 	// Each step replaces what the one before it found for an address.
@@ -23,7 +24,7 @@ func newService(name string, contents discovery.Contents, marked []Instance) Ser
 	for _, rule := range contents.Rules {
 		if rule.Port != 0 && rule.Host != registry.AnyHost {
 			gone := Instance{Service: name, Host: rule.Host, Port: rule.Port, State: Gone}
-			if slices.ContainsFunc(service.Overrides, func(o discovery.Override) bool { return o.Address == gone.Address() }) {
+			if slices.ContainsFunc(service.Overrides, func(o registry.Override) bool { return o.Address == gone.Address() }) {
 				byAddress[gone.Address()] = gone
 			}
 		}

@@ -9,13 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
 )
-
-// SidecarsDir has an ephemeral node for each running sidecar, named after its session. It ends
-// in the version of the format.
-const SidecarsDir = "/zksidecar/sidecars/v1"
 
 // Sidecar is what a running sidecar says of itself. It is the JSON of its node.
 type Sidecar struct {
@@ -51,12 +48,13 @@ func (s Sidecar) ServiceNames() []string {
 
 // Sidecars reads every running sidecar, in order of host. It costs one request for each.
 func (r Reader) Sidecars(ctx context.Context) ([]Sidecar, error) {
-	dir, err := r.Session.Children(ctx, SidecarsDir)
+	dir, err := r.Session.Children(ctx, registry.SidecarsRoot)
 	if err != nil && !errors.Is(err, session.ErrNoNode) {
 		return nil, err
 	}
-	sidecars, err := readEach(ctx, dir.Children, func(ctx context.Context, child string) (Sidecar, error) {
-		node, err := r.Session.Get(ctx, SidecarsDir+"/"+child)
+	ours := slices.DeleteFunc(dir.Children, func(child string) bool { return !r.Layout.HasSidecar(child) })
+	sidecars, err := readEach(ctx, ours, func(ctx context.Context, child string) (Sidecar, error) {
+		node, err := r.Session.Get(ctx, registry.SidecarsRoot+"/"+child)
 		if errors.Is(err, session.ErrNoNode) {
 			return Sidecar{}, nil // it has just stopped
 		}
@@ -93,10 +91,10 @@ func (r Reader) Callers(ctx context.Context, service string, sidecars []Sidecar)
 			callers = append(callers, Caller{s.Host, "sidecar", s.Version, s.Zone, s.ServiceNames(), s.FollowsAll})
 		}
 	}
-	if r.Roots.Dubbo == "" {
+	if r.Layout.Dubbo == "" {
 		return callers, nil
 	}
-	dir, err := r.Session.Children(ctx, r.Roots.Consumers(service))
+	dir, err := r.Session.Children(ctx, r.Layout.Consumers(service))
 	if errors.Is(err, session.ErrNoNode) {
 		err = nil
 	}

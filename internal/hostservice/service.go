@@ -26,7 +26,7 @@ import (
 // Options is what all host services of a sidecar share.
 type Options struct {
 	Client   *session.Client
-	Roots    registry.Roots
+	Layout   registry.Layout
 	Resolver *net.Resolver
 	// ExtraCAs gives the authorities that checks trust beside the host's.
 	ExtraCAs func() *x509.CertPool
@@ -141,9 +141,9 @@ func (s *Service) Run(ctx context.Context) {
 		addr, source = s.advertisedAddress(cfg)
 	}
 	s.log.Info("advertising", "address", addr, "source", source)
-	registrar := registry.NewRegistrar(s.opts.Client, format.All{}, s.opts.Roots, s.name, addr, s.log)
-	if s.opts.Roots.Applications() != "" {
-		registrar.SetMirror(application.NewWriter(s.opts.Client, s.opts.Roots, s.name, addr, s.log))
+	registrar := registry.NewRegistrar(s.opts.Client, format.All{}, s.opts.Layout, s.name, addr, s.log)
+	if s.opts.Layout.Applications() != "" {
+		registrar.SetMirror(application.NewWriter(s.opts.Client, s.opts.Layout, s.name, addr, s.log))
 	}
 	s.update(func() {
 		s.addr, s.addrSource, s.registrar = addr, source, registrar

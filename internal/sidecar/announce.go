@@ -11,7 +11,7 @@ import (
 
 // announce keeps this sidecar's node until it stops, or until another process has taken over.
 func (s *Sidecar) announce() {
-	announcer := &fleet.Announcer{Client: s.client, Describe: s.describe, Interval: fleet.AnnounceInterval, Log: s.log}
+	announcer := &fleet.Announcer{Client: s.client, Layout: s.cfg.Layout, Describe: s.describe, Interval: fleet.AnnounceInterval, Log: s.log}
 	ctx, cancel := context.WithCancel(s.lifetime)
 	s.running.Go(func() {
 		defer cancel()

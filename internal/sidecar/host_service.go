@@ -20,7 +20,7 @@ type hostService struct {
 }
 
 func (s *Sidecar) newHostService(cfg config.Service) *hostService {
-	opts := hostservice.Options{Client: s.client, Roots: s.cfg.Roots, Resolver: s.resolver, StateDir: s.cfg.StateDir, ExtraCAs: s.upstreamCAs.Load}
+	opts := hostservice.Options{Client: s.client, Layout: s.cfg.Layout, Resolver: s.resolver, StateDir: s.cfg.StateDir, ExtraCAs: s.upstreamCAs.Load}
 	h := &hostService{Service: hostservice.New(cfg, opts, s.log), log: s.log.With("service", cfg.Name), done: make(chan struct{})}
 	h.lifetime, h.cancel = context.WithCancel(s.lifetime)
 	return h

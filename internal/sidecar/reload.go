@@ -73,7 +73,7 @@ func (s *Sidecar) readSettings() (next *config.Config, err error) {
 		return nil, badSettings(err)
 	case next.File != "" && next.FileBlank:
 		return nil, errBlankFile(next.File)
-	case next.Roots != s.cfg.Roots:
+	case next.Layout != s.cfg.Layout:
 		// The services have been checked against roots that are not in use.
 		return nil, api.Errorf(http.StatusUnprocessableEntity, "dubbo-root and curator-root cannot be reloaded; %s", s.newProcessAdvice())
 	}

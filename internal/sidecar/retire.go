@@ -121,8 +121,8 @@ func (s *Sidecar) deleteOwnNodes(ctx context.Context, h *hostService, addr regis
 	defer cancel()
 	zk, err := s.client.Session(ctx)
 	if err == nil {
-		err = errors.Join(registry.DeleteOwnNodes(ctx, zk, format.All{}, s.cfg.Roots, h.Name(), addr),
-			application.DeleteOwnNode(ctx, zk, s.cfg.Roots, h.Name(), addr))
+		err = errors.Join(registry.DeleteOwnNodes(ctx, zk, format.All{}, s.cfg.Layout, h.Name(), addr),
+			application.DeleteOwnNode(ctx, zk, s.cfg.Layout, h.Name(), addr))
 	}
 	if err != nil {
 		h.log.Warn("any nodes that the old process still has go with its session", "cause", err)

@@ -97,7 +97,7 @@ func (s *Sidecar) newAdmin(cfg *config.Config) *admin.Server {
 	return admin.New(admin.Options{
 		Listen: cfg.Admin, Domains: func() []string { return s.settings().DNS.Domains }, Sidecar: s, Catalog: s.catalog,
 		Collectors: []prometheus.Collector{s.balancer, dropped, dnsCollector{s}}, ZooKeeper: s.client, Leases: s.leases,
-		Roots: s.cfg.Roots, Successor: s.successorAdmin, Predecessors: s.predecessorSockets,
+		Layout: s.cfg.Layout, Successor: s.successorAdmin, Predecessors: s.predecessorSockets,
 	}, s.log)
 }
 

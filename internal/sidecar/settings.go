@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/zksidecar/zksidecar/base/logging"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/dnsserver"
 	"github.com/zksidecar/zksidecar/internal/config"
 )
@@ -27,7 +27,7 @@ func (s *Sidecar) complete(cfg *config.Config) error {
 	// A service may be written with its domain, as callers write it.
 	for _, names := range [][]string{cfg.Watch, cfg.DNS.ToProxy} {
 		for i, name := range names {
-			names[i] = discovery.PlainName(name, cfg.DNS.Domains)
+			names[i] = catalog.PlainName(name, cfg.DNS.Domains)
 		}
 	}
 	// With forwarding off, the hosts file and plain addresses may be all that is needed.

@@ -17,6 +17,7 @@ import (
 	"github.com/zksidecar/zksidecar/base/logging"
 	"github.com/zksidecar/zksidecar/coordination"
 	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/admin"
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/internal/handover"
@@ -49,7 +50,7 @@ type Sidecar struct {
 	resolver *net.Resolver
 	client   *session.Client
 	leases   *coordination.Leases
-	catalog  *discovery.Catalog
+	catalog  *catalog.Catalog
 	tracker  *discovery.Tracker
 	peers    *state.Peers // nil without a state directory
 	balancer *balancer.Balancer
@@ -104,7 +105,7 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 	cfg := opts.Config
 	eventLog := &admin.EventLog{}
 	log := eventLog.Tee(output.Events)
-	s := &Sidecar{opts: opts, cfg: cfg, log: log, eventLog: eventLog, started: time.Now(), catalog: discovery.NewCatalog(), deregistering: map[*hostService]bool{}}
+	s := &Sidecar{opts: opts, cfg: cfg, log: log, eventLog: eventLog, started: time.Now(), catalog: catalog.New(), deregistering: map[*hostService]bool{}}
 	s.output, s.failed, s.hostFlag = output, make(chan error, 1), hostFlagOf(cfg)
 	s.path, s.handedOver = handover.OwnPath(), make(chan struct{})
 	s.upstreamCAs.Store(cfg.Balancer.RootCAs)
@@ -118,9 +119,9 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 	s.client = session.New(cfg.Session, log)
 	s.leases = coordination.NewLeases(s.client, log)
 
-	tracking := discovery.Options{Roots: cfg.Roots, Watch: cfg.Watch, Hold: cfg.Hold, Resolver: s.resolver}
+	tracking := discovery.Options{Layout: cfg.Layout, Watch: cfg.Watch, Hold: cfg.Hold, Resolver: s.resolver}
 	if cfg.StateDir != "" {
-		registry := fmt.Sprintf("%s dubbo=%s curator=%s", cfg.Session.Ensemble, cfg.Roots.Dubbo, cfg.Roots.Curator)
+		registry := fmt.Sprintf("%s dubbo=%s curator=%s", cfg.Session.Ensemble, cfg.Layout.Dubbo, cfg.Layout.Curator)
 		s.peers = state.NewPeers(cfg.StateDir, registry, log)
 		tracking.Store = s.peers
 	}

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -23,7 +23,7 @@ func (s *Sidecar) Status() api.Status {
 		Version: s.opts.Version, Started: s.started, Zone: now.cfg.Zone, Session: s.sessionStatus(),
 		Listeners: s.listeners(), Upstreams: []api.Upstream{}, Domains: now.cfg.DNS.Domains,
 		DNSForward: []netip.AddrPort{}, DNSToProxy: append([]string{}, now.cfg.DNS.ToProxy...),
-		DubboRoot: s.cfg.Roots.Dubbo, CuratorRoot: s.cfg.Roots.Curator,
+		DubboRoot: s.cfg.Layout.Dubbo, CuratorRoot: s.cfg.Layout.Curator,
 		Services: []api.HostService{}, Followed: s.followed(), Events: s.eventLog.Recent(),
 		Collisions: s.catalog.Collisions(), RegistryProblem: s.tracker.Problem(), Unanswered: s.unanswered(now.cfg.Watch),
 	}
@@ -70,9 +70,9 @@ func (s *Sidecar) unanswered(watched []string) (list []api.Unanswered) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(watched))) {
 		switch _, err := s.catalog.Peek(name); {
 		case name == "*":
-		case errors.Is(err, discovery.ErrUnknown), errors.Is(err, discovery.ErrParent):
+		case errors.Is(err, catalog.ErrUnknown), errors.Is(err, catalog.ErrParent):
 			list = append(list, api.Unanswered{Name: name, Problem: "the registry has no service of that name"})
-		case errors.Is(err, discovery.ErrUnavailable) && s.client.Current() == nil:
+		case errors.Is(err, catalog.ErrUnavailable) && s.client.Current() == nil:
 			list = append(list, api.Unanswered{Name: name, Problem: "it was not read before ZooKeeper became unreachable"})
 		}
 	}

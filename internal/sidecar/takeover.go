@@ -86,7 +86,7 @@ func (s *Sidecar) getReady() error {
 	s.startDiscovery()
 	reading, cancel := context.WithTimeout(s.lifetime, readTimeout)
 	defer cancel()
-	if err := s.catalog.AwaitKnown(reading, offer.Peers); err != nil {
+	if err := s.tracker.AwaitKnown(reading, offer.Peers); err != nil {
 		return err
 	}
 	return handover.Send(s.opts.Predecessor, ready)

@@ -99,7 +99,7 @@ func (s *Sidecar) handOver() (err error) {
 		}
 		next.Dismiss()
 	}()
-	offer := handover.Offer{Path: s.path, FileBlank: s.settings().FileBlank, Connected: s.client.Current() != nil, Peers: s.catalog.Knowledge()}
+	offer := handover.Offer{Path: s.path, FileBlank: s.settings().FileBlank, Connected: s.client.Current() != nil, Peers: s.tracker.Knowledge()}
 	if err := next.SendOffer(offer, &s.sockets); err != nil && !errors.Is(err, handover.ErrGone) {
 		return err // one that has gone may have said why
 	}

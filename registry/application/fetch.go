@@ -15,13 +15,13 @@ import (
 const fetchTimeout = 5 * time.Second
 
 // fetch gets the metadata of a revision from where a process says that it is.
-func fetch(ctx context.Context, s *session.Session, roots registry.Roots, key revisionKey, node *format.ApplicationNode) (*format.Metadata, error) {
+func fetch(ctx context.Context, s *session.Session, layout registry.Layout, key revisionKey, node *format.ApplicationNode) (*format.Metadata, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	if node.Remote {
-		path, parse := roots.Revision(key.application, key.revision), format.ParseMetadata
+		path, parse := layout.Revision(key.application, key.revision), format.ParseMetadata
 		if node.ListsURLs {
-			path, parse = roots.ExportedURLs(key.application, key.revision), format.ParseExportedURLs
+			path, parse = layout.ExportedURLs(key.application, key.revision), format.ParseExportedURLs
 		}
 		stored, err := s.Get(ctx, path)
 		if err != nil {

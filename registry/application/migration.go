@@ -34,7 +34,7 @@ type migration struct {
 func (m *migration) isWaiting() bool { return m != nil && time.Now().Before(m.nodeMayGoAt) }
 
 func (w *Writer) rulePath(id string) string {
-	return path.Join(w.roots.Configurators(w.name), format.MigrationRuleNode(w.listed.Service, id))
+	return path.Join(w.layout.Configurators(w.name), format.MigrationRuleNode(w.listed.Service, id))
 }
 
 // migrateConsumers comes before our node is removed, and reports whether that has to wait.

@@ -15,16 +15,16 @@ import (
 )
 
 // nodePath names our node as Dubbo does, so an address never has two.
-func nodePath(roots registry.Roots, service string, addr registry.Address) string {
-	return path.Join(roots.Applications(), registry.OwnApplication(service), addr.String())
+func nodePath(layout registry.Layout, service string, addr registry.Address) string {
+	return path.Join(layout.Applications(), registry.OwnApplication(service), addr.String())
 }
 
 // DeleteOwnNode deletes the node that a session has for an address, and no other.
-func DeleteOwnNode(ctx context.Context, s *session.Session, roots registry.Roots, service string, addr registry.Address) error {
-	if roots.Applications() == "" {
+func DeleteOwnNode(ctx context.Context, s *session.Session, layout registry.Layout, service string, addr registry.Address) error {
+	if layout.Applications() == "" {
 		return nil
 	}
-	node := ownNode{session: s, path: nodePath(roots, service, addr)}
+	node := ownNode{session: s, path: nodePath(layout, service, addr)}
 	return node.remove(ctx, false)
 }
 
@@ -96,7 +96,7 @@ func (w *Writer) ensureDirectory(ctx context.Context, dir string, holdsSecret bo
 	if err != nil {
 		return err
 	}
-	providers := w.roots.Providers(w.name)
+	providers := w.layout.Providers(w.name)
 	providersACL, err := w.session.ACL(ctx, providers)
 	switch {
 	case err != nil:
@@ -115,7 +115,7 @@ func (w *Writer) ensureDirectory(ctx context.Context, dir string, holdsSecret bo
 // the last of them. Dubbo reads no child.
 func (w *Writer) useRevision(ctx context.Context) error {
 	revision, data := format.OwnMetadata(w.listed.Service)
-	node := w.roots.Revision(registry.OwnApplication(w.name), revision)
+	node := w.layout.Revision(registry.OwnApplication(w.name), revision)
 	if err := w.ensureDirectory(ctx, path.Dir(node), slices.ContainsFunc(w.listed.Service.Meta, registry.Param.MayBeSecret)); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ const readsAtOnce = 32
 
 // Reader follows the applications that offer one service. It belongs to one goroutine.
 type Reader struct {
-	roots   registry.Roots
+	layout  registry.Layout
 	service string
 	cache   *Cache
 	// asDubbo3 leaves out the processes that a Dubbo 3 consumer cannot use.
@@ -66,8 +66,8 @@ type Found struct {
 }
 
 // NewReader returns a Reader that knows no application.
-func NewReader(roots registry.Roots, service string, cache *Cache) *Reader {
-	return &Reader{roots: roots, service: service, cache: cache}
+func NewReader(layout registry.Layout, service string, cache *Cache) *Reader {
+	return &Reader{layout: layout, service: service, cache: cache}
 }
 
 // Wait waits for the Reader's fetches, which end with the context given to Read.
@@ -173,7 +173,7 @@ func (r *Reader) follow(mapped []string) {
 			if r.applications == nil {
 				r.applications = map[string]*application{}
 			}
-			r.applications[name] = &application{dir: path.Join(r.roots.Applications(), name)}
+			r.applications[name] = &application{dir: path.Join(r.layout.Applications(), name)}
 		}
 	}
 }

@@ -27,7 +27,7 @@ import (
 
 const greeter = "com.example.Greeter"
 
-var defaultRoots = registry.Roots{Dubbo: "/dubbo", Curator: "/services"}
+var defaultRoots = registry.Layout{Dubbo: "/dubbo", Curator: "/services"}
 
 func sample(t *testing.T, file string) []byte {
 	t.Helper()

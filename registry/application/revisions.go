@@ -72,9 +72,9 @@ func (r *Reader) fetchMissing(ctx context.Context, s *session.Session, w *sessio
 		// Any process of a revision can answer, and some may be down.
 		node := processes[rand.N(len(processes))].node
 		r.fetches.Go(func() {
-			rev.load(ctx, key, func() (*format.Metadata, error) { return fetch(ctx, s, r.roots, key, node) })
+			rev.load(ctx, key, func() (*format.Metadata, error) { return fetch(ctx, s, r.layout, key, node) })
 			if rev.fetching.Store(false); w != nil {
-				w.Notify(r.roots.Revision(key.application, key.revision))
+				w.Notify(r.layout.Revision(key.application, key.revision))
 			}
 		})
 	}

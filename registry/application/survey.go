@@ -24,23 +24,23 @@ type Survey struct {
 }
 
 // NewSurvey returns a Survey that has read nothing. roots.Applications must not be empty.
-func NewSurvey(roots registry.Roots, service string) *Survey {
-	return &Survey{Reader: &Reader{roots: roots, service: service, cache: new(Cache), asDubbo3: true}}
+func NewSurvey(layout registry.Layout, service string) *Survey {
+	return &Survey{Reader: &Reader{layout: layout, service: service, cache: new(Cache), asDubbo3: true}}
 }
 
-func (v *Survey) mappingPath() string { return v.roots.Mappings() + "/" + v.service }
+func (v *Survey) mappingPath() string { return v.layout.Mappings() + "/" + v.service }
 
 // Invalidate notes what has to be read again.
 func (v *Survey) Invalidate(changes session.Changes) {
 	v.Reader.Invalidate(changes)
-	v.providersCurrent = v.providersCurrent && !changes.Has(v.roots.Providers(v.service))
+	v.providersCurrent = v.providersCurrent && !changes.Has(v.layout.Providers(v.service))
 	v.mappingCurrent = v.mappingCurrent && !changes.Has(v.mappingPath())
 }
 
 // Update reads what has changed. w is as for Reader.Read.
 func (v *Survey) Update(ctx context.Context, s *session.Session, w *session.Watcher) (err error) {
 	if !v.providersCurrent {
-		listing, err := s.WatchChildren(ctx, v.roots.Providers(v.service), w)
+		listing, err := s.WatchChildren(ctx, v.layout.Providers(v.service), w)
 		if err != nil && !errors.Is(err, session.ErrNoNode) {
 			return err
 		}

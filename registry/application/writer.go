@@ -27,7 +27,7 @@ const (
 // node exists and the verdict allows it. It is a registry.Mirror.
 type Writer struct {
 	client *session.Client
-	roots  registry.Roots
+	layout registry.Layout
 	name   string
 	addr   registry.Address
 	log    *slog.Logger
@@ -56,10 +56,10 @@ type Writer struct {
 }
 
 // NewWriter returns a Writer that does nothing before the first Follow. roots.Applications must not be empty.
-func NewWriter(client *session.Client, roots registry.Roots, name string, addr registry.Address, log *slog.Logger) *Writer {
+func NewWriter(client *session.Client, layout registry.Layout, name string, addr registry.Address, log *slog.Logger) *Writer {
 	return &Writer{
-		client: client, roots: roots, name: name, addr: addr, log: log, consumerDelay: consumerDelay,
-		followed: make(chan struct{}, 1), watcher: client.NewWatcher(), survey: NewSurvey(roots, name),
+		client: client, layout: layout, name: name, addr: addr, log: log, consumerDelay: consumerDelay,
+		followed: make(chan struct{}, 1), watcher: client.NewWatcher(), survey: NewSurvey(layout, name),
 	}
 }
 
@@ -80,7 +80,7 @@ func (w *Writer) Follow(ctx context.Context, s *session.Session, listed *registr
 		return nil
 	}
 	if s != w.session {
-		w.node, w.uses = ownNode{session: s, path: nodePath(w.roots, w.name, w.addr)}, map[string]*ownNode{}
+		w.node, w.uses = ownNode{session: s, path: nodePath(w.layout, w.name, w.addr)}, map[string]*ownNode{}
 		w.survey.Invalidate(session.Changes{Everything: true})
 		w.cancelMigration()
 	}
@@ -241,7 +241,7 @@ func (w *Writer) removeUnlisted(ctx context.Context) error {
 	}
 	orphaned := false
 	if !w.node.held {
-		listing, err := w.session.Children(ctx, w.roots.Providers(w.name))
+		listing, err := w.session.Children(ctx, w.layout.Providers(w.name))
 		if session.Inconclusive(err) {
 			return err
 		}

@@ -45,10 +45,10 @@ func newFixture(t *testing.T) fixture {
 func (f fixture) sidecar(port int, meta ...registry.Param) (r *registry.Registrar, stop func()) {
 	log := slog.New(slog.NewTextHandler(f.t.Output(), nil))
 	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{f.addr}, Chroot: f.Chroot}, Timeout: time.Minute}, log)
-	roots := registry.Roots{Dubbo: "/dubbo", Curator: "/services"}
+	layout := registry.Layout{Dubbo: "/dubbo", Curator: "/services"}
 	addr, _ := registry.ParseAddress(fmt.Sprint("127.0.0.1:", port))
-	r = registry.NewRegistrar(client, format.All{}, roots, "a.B", addr, log)
-	writer := NewWriter(client, roots, "a.B", addr, log)
+	r = registry.NewRegistrar(client, format.All{}, layout, "a.B", addr, log)
+	writer := NewWriter(client, layout, "a.B", addr, log)
 	writer.consumerDelay = f.consumerDelay
 	r.SetMirror(writer)
 	ctx, cancel := context.WithCancel(f.t.Context())

@@ -3,7 +3,6 @@ package format
 import (
 	"encoding/json"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -13,7 +12,7 @@ import (
 // configPaths are the nodes in which Dubbo keeps rules for the service since
 // 2.7: that of its application, and then that of its interface, which takes
 // precedence.
-func configPaths(s registry.Service, roots registry.Roots) []string {
+func configPaths(s registry.Service, layout registry.Layout) []string {
 	p := serviceParams(s)
 	keys := []string{s.Name, s.Name + ":" + p["version"] + ":" + p.group()}
 	if p["group"] == nonDubboGroup {
@@ -22,11 +21,7 @@ func configPaths(s registry.Service, roots registry.Roots) []string {
 	}
 	var paths []string
 	for _, key := range keys {
-		// Rules move with the registry's root where the registry doubles as the
-		// configuration centre, and stay in /dubbo where that is set up by itself.
-		for _, root := range slices.Compact([]string{"/dubbo", roots.Dubbo}) {
-			paths = append(paths, path.Join(root, "config/dubbo", key+".configurators"))
-		}
+		paths = append(paths, layout.ConfigRules(key)...)
 	}
 	return paths
 }

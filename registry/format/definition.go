@@ -38,7 +38,7 @@ func (t *definitionType) collect(byPath map[string]*definitionType, path string)
 	}
 }
 
-// ParseDefinition reads the node that registry.Roots.Definition names. Its error quotes
+// ParseDefinition reads the node that registry.Layout.Definition names. Its error quotes
 // nothing, because the node also holds the provider's token.
 func ParseDefinition(data []byte) (*registry.Definition, error) {
 	var node struct {

@@ -194,7 +194,7 @@ func TestCuratorNodeHasOnlyTheFieldsOfCurator2(t *testing.T) {
 
 func TestDirectoriesAreNamedAsJavaNamesThem(t *testing.T) {
 	for service, child := range map[string]string{"com.acme.Orders$Iface": "com.acme.Orders%24Iface", "a*b~c d/é": "a*b%7Ec+d%2F%C3%A9"} {
-		if got, want := (registry.Roots{Dubbo: "/dubbo"}).Providers(service), "/dubbo/"+child+"/providers"; got != want {
+		if got, want := (registry.Layout{Dubbo: "/dubbo"}).Providers(service), "/dubbo/"+child+"/providers"; got != want {
 			t.Errorf("Providers(%q) = %q, want %q", service, got, want)
 		}
 		if got, ok := registry.DubboServiceName(child); got != service || !ok {

@@ -48,11 +48,11 @@ func (dubboFormat) checkService(s registry.Service) error {
 	return nil
 }
 
-func (dubboFormat) Dir(roots registry.Roots, service string) string {
-	if roots.Dubbo == "" {
+func (dubboFormat) Dir(layout registry.Layout, service string) string {
+	if layout.Dubbo == "" {
 		return ""
 	}
-	return roots.Providers(service)
+	return layout.Providers(service)
 }
 
 func (dubboFormat) CheckDir(context.Context, *session.Session, string, []string) error { return nil }
@@ -93,11 +93,11 @@ func (curatorFormat) checkService(s registry.Service) error {
 	return nil
 }
 
-func (curatorFormat) Dir(roots registry.Roots, service string) string {
-	if roots.Curator == "" {
+func (curatorFormat) Dir(layout registry.Layout, service string) string {
+	if layout.Curator == "" {
 		return ""
 	}
-	return roots.CuratorDir(service)
+	return layout.CuratorDir(service)
 }
 
 // checkDir looks for a Dubbo application. Dubbo names a node "host:port", so no

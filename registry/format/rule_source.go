@@ -10,9 +10,9 @@ import (
 
 // RuleSources lists the places that can hold rules for the service at addr. A
 // later one takes precedence.
-func (All) RuleSources(s registry.Service, roots registry.Roots, addr registry.Address) []registry.RuleSource {
-	sources := []registry.RuleSource{overrideDir(roots.Configurators(s.Name))}
-	for _, path := range configPaths(s, roots) {
+func (All) RuleSources(s registry.Service, layout registry.Layout, addr registry.Address) []registry.RuleSource {
+	sources := []registry.RuleSource{overrideDir(layout.Configurators(s.Name))}
+	for _, path := range configPaths(s, layout) {
 		sources = append(sources, configNode{path, s, addr})
 	}
 	return sources

@@ -192,7 +192,7 @@ func FuzzRules(f *testing.F) {
 }
 
 func TestRulesAreReadUnderBothRoots(t *testing.T) {
-	got := configPaths(registry.Service{Name: "a.B", Protocol: registry.Dubbo, Meta: []registry.Param{{Key: "group", Value: "eu"}, {Key: "version", Value: "2"}}}, registry.Roots{Dubbo: "/prod"})
+	got := configPaths(registry.Service{Name: "a.B", Protocol: registry.Dubbo, Meta: []registry.Param{{Key: "group", Value: "eu"}, {Key: "version", Value: "2"}}}, registry.Layout{Dubbo: "/prod"})
 	want := []string{
 		"/dubbo/config/dubbo/a.B.configurators", "/prod/config/dubbo/a.B.configurators",
 		"/dubbo/config/dubbo/a.B:2:eu.configurators", "/prod/config/dubbo/a.B:2:eu.configurators",

@@ -23,7 +23,7 @@ func startLastRelease(t *testing.T, instances httpInstances) httpProxy {
 		t.Log("leaving out the last release, which a source archive or a shallow clone lacks")
 		return httpProxy{}
 	}
-	return startHTTPSidecarFrom(t, "Its last release", rig.Released(t), instances)
+	return startHTTPSidecarFrom(t, "Its last release", rig.Released(t, rig.LastRelease), instances)
 }
 
 func startHTTPSidecarFrom(t *testing.T, name, binary string, instances httpInstances) httpProxy {

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer"
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -26,11 +26,11 @@ func TestProfile(t *testing.T) {
 	if *profilePath == "" {
 		t.Skip("it needs -profile")
 	}
-	instances, catalog := startHTTPInstances(t), discovery.NewCatalog()
-	catalog.SetNames(nil)
-	catalog.Publish("orders", listing(instances.http1))
+	instances, services := startHTTPInstances(t), catalog.New()
+	services.SetNames(nil)
+	services.Publish("orders", listing(instances.http1))
 	proxy := zktest.Addr(t)
-	b := balancer.New(catalog, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	b := balancer.New(services, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	opts := balancer.Options{Listen: netip.MustParseAddrPort(proxy), Domains: []string{"zk.local"}}
 	err := b.Configure(opts, func(u balancer.Upstream) (*net.TCPListener, error) {
 		return net.ListenTCP("tcp", net.TCPAddrFromAddrPort(u.Listen))
@@ -56,11 +56,11 @@ func TestProfile(t *testing.T) {
 	smallPOST.wrk(t, proxy, 32, time.Minute)
 }
 
-func listing(addrs []string) (l discovery.Listing) {
+func listing(addrs []string) (l catalog.Listing) {
 	for _, text := range addrs {
 		addr := netip.MustParseAddrPort(text)
 		in := registry.Instance{Host: addr.Addr().String(), Port: addr.Port(), Protocol: registry.HTTP, Weight: registry.DefaultWeight}
-		l.Endpoints = append(l.Endpoints, discovery.Endpoint{Instance: in, Addr: addr})
+		l.Endpoints = append(l.Endpoints, catalog.Endpoint{Instance: in, Addr: addr})
 	}
 	return l
 }

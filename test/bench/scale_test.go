@@ -19,6 +19,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/rig"
@@ -153,17 +154,17 @@ func drawTime(t *testing.T, addr, chroot string) time.Duration {
 
 // watchOrders runs a sidecar's session and tracker in this process, and returns
 // the means to read what it knows of orders.
-func watchOrders(t *testing.T, addr, chroot string) func() *discovery.Selection {
-	log, catalog := slog.New(slog.DiscardHandler), discovery.NewCatalog()
+func watchOrders(t *testing.T, addr, chroot string) func() *catalog.Selection {
+	log, services := slog.New(slog.DiscardHandler), catalog.New()
 	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: 10 * time.Second}, log)
-	opts := discovery.Options{Roots: registry.Roots{Dubbo: "/dubbo", Curator: "/services"}, Resolver: net.DefaultResolver}
+	opts := discovery.Options{Layout: registry.Layout{Dubbo: "/dubbo", Curator: "/services"}, Resolver: net.DefaultResolver}
 	var running sync.WaitGroup
 	running.Go(func() { client.Run(t.Context()) })
-	running.Go(func() { discovery.NewTracker(opts, client, catalog, log).Run(t.Context()) })
+	running.Go(func() { discovery.NewTracker(opts, client, services, log).Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	zktest.Eventually(t, "it follows orders", func() bool { _, err := catalog.Peek("orders"); return err == nil })
-	return func() *discovery.Selection {
-		orders, _ := catalog.Peek("orders") // it stays in the registry, and so followed
+	zktest.Eventually(t, "it follows orders", func() bool { _, err := services.Peek("orders"); return err == nil })
+	return func() *catalog.Selection {
+		orders, _ := services.Peek("orders") // it stays in the registry, and so followed
 		return orders
 	}
 }
@@ -174,7 +175,7 @@ func TestScaleWatchers(t *testing.T) {
 	for _, sessions := range []int{50, 500} {
 		t.Run(strconv.Itoa(sessions), func(t *testing.T) {
 			addr, o := fillRegistry(t, instances, 0)
-			watchers := make([]func() *discovery.Selection, sessions)
+			watchers := make([]func() *catalog.Selection, sessions)
 			for i := range watchers {
 				watchers[i] = watchOrders(t, addr, o.Chroot)
 			}

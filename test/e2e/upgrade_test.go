@@ -89,9 +89,9 @@ services:
 	}
 	for name, cause := range map[string]string{"orders": "", "drained": "drain", "repaired": "maintenance", "sick": "failed"} {
 		var causes []string
-		for _, child := range o.Children(registry.MarksDir(name)) {
+		for _, child := range o.Children(registry.DefaultLayout.Marks(name)) {
 			mark, _ := registry.ParseMark(child)
-			data, _ := mark.Parse([]byte(o.Get(registry.MarksDir(name) + "/" + child)))
+			data, _ := mark.Parse([]byte(o.Get(registry.DefaultLayout.Marks(name) + "/" + child)))
 			if causes = append(causes, string(mark.Cause)); (len(data.Listed) > 0) != (cause == "failed") {
 				t.Errorf("the mark of %s holds %+v", name, data)
 			}

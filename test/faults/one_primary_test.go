@@ -88,7 +88,7 @@ func startFailover(t *testing.T, connect string, firstFlags ...string) *failover
 	for _, db := range f.dbs[1:] {
 		db.AwaitPhase(api.Standby)
 	}
-	if marks := o.Children(registry.MarksDir("db")); strings.Count(fmt.Sprint(marks), ",standby,") != 2 {
+	if marks := o.Children(registry.DefaultLayout.Marks("db")); strings.Count(fmt.Sprint(marks), ",standby,") != 2 {
 		t.Errorf("the marks are %v", marks)
 	}
 	f.startPool()

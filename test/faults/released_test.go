@@ -21,7 +21,7 @@ import (
 
 func TestReleasedVersion(t *testing.T) {
 	t.Parallel()
-	released, zk := rig.Released(t), zktest.Start(t, zktest.Options{}).ConnectString()
+	released, zk := rig.Released(t, rig.FirstRelease), zktest.Start(t, zktest.Options{}).ConnectString()
 	relay := zktest.NewRelay(t, zk)
 	start := func(binary, connect string, flags ...string) (*rig.Sidecar, func(string)) {
 		s := rig.NewSidecar(t, connect, slices.Concat(rig.Fast, flags)...)

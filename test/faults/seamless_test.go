@@ -78,7 +78,7 @@ func TestSeamless(t *testing.T) {
 	provider.AwaitPhase(api.Registered)
 	o, marks := zktest.Observe(t, zk), map[string]int32{}
 	marksEver := func(name string) int32 {
-		_, stat, _ := o.Conn.Exists(registry.MarksDir(name))
+		_, stat, _ := o.Conn.Exists(registry.DefaultLayout.Marks(name))
 		return stat.Cversion
 	}
 	for _, name := range []string{"orders", "stock", "cache"} {

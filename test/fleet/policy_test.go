@@ -91,7 +91,7 @@ func TestTheLastPolicyStaysInForce(t *testing.T) {
 	expectSame("after a start without ZooKeeper")
 	relay.Heal()
 
-	w.nodes.Put(registry.PolicyPath("orders"), "sticky: source")
+	w.nodes.Put(registry.DefaultLayout.Policy("orders"), "sticky: source")
 	caller.AwaitOutput("cannot read the policy")
 	zktest.Eventually(t, "status says why", func() bool { return strings.Contains(caller.Command("status").Stdout, "it is not the JSON") })
 	expectSame("under an unreadable policy")
@@ -112,7 +112,7 @@ func TestForbiddenPoliciesAreReportedOnce(t *testing.T) {
 	for _, service := range []string{"orders", "stock"} {
 		w.putProvider(service, instance.Addr)
 		w.run("policy", "set", service, "max-requests=1")
-		if _, err := w.nodes.Conn.SetACL(w.nodes.Chroot+registry.PolicyPath(service), zk.WorldACL(zk.PermAdmin), -1); err != nil {
+		if _, err := w.nodes.Conn.SetACL(w.nodes.Chroot+registry.DefaultLayout.Policy(service), zk.WorldACL(zk.PermAdmin), -1); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/rig"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -61,7 +62,7 @@ func TestASidecarKeepsOneNode(t *testing.T) {
 	awaitOne("after a reload and a call", "orders", "billing")
 	expectNoWrites(t, relay)
 
-	w.nodes.Remove(fleet.SidecarsDir)
+	w.nodes.Remove(registry.SidecarsRoot)
 	awaitOne("after it was deleted", "orders", "billing")
 	if err := zktest.Expire(relay); err != nil {
 		t.Fatal(err)
@@ -81,8 +82,8 @@ func TestARefusedNodeIsReportedOnce(t *testing.T) {
 	t.Parallel()
 	addr, chroot := zktest.Shared(t)
 	w, relay := workstation{t, addr + chroot, zktest.Observe(t, addr+chroot)}, zktest.NewRelay(t, addr)
-	w.nodes.Put(fleet.SidecarsDir, "")
-	if _, err := w.nodes.Conn.SetACL(chroot+fleet.SidecarsDir, zk.WorldACL(zk.PermRead), -1); err != nil {
+	w.nodes.Put(registry.SidecarsRoot, "")
+	if _, err := w.nodes.Conn.SetACL(chroot+registry.SidecarsRoot, zk.WorldACL(zk.PermRead), -1); err != nil {
 		t.Fatal(err)
 	}
 	const warning = "cannot write this sidecar's node"

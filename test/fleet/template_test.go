@@ -168,7 +168,7 @@ func TestTemplateThatFailsLeavesTheOldFile(t *testing.T) {
 func TestTemplateSaysWhyItsListMaySurprise(t *testing.T) {
 	r := newTemplateRig(t)
 	r.list("127.0.0.11:80", "tags=canary")
-	r.nodes.Put(registry.PolicyPath("orders"), `{"version":2}`)
+	r.nodes.Put(registry.DefaultLayout.Policy("orders"), `{"version":2}`)
 	for _, c := range []struct{ name, result, says string }{
 		{"orders", "1", "the policy cannot be read"},
 		{"canry.orders", "0", "canry.orders: "},

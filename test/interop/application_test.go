@@ -147,7 +147,7 @@ func TestEveryMixOfDubboVersionsSharesTheCalls(t *testing.T) {
 	m.consumers[1].awaitAnswersFrom("ours", "migration.step=FORCE_APPLICATION")
 	m.strict = true
 
-	ownNodes, rules := "/services/"+registry.OwnApplication(greeter), roots.Configurators(greeter)
+	ownNodes, rules := "/services/"+registry.OwnApplication(greeter), layout.Configurators(greeter)
 	allow := func(perms int32) {
 		_, err := three.nodes.Conn.SetACL(ownNodes, zk.WorldACL(perms), -1)
 		must(t, err)

@@ -25,7 +25,7 @@ func TestDubbo27ProvidersThatRegisterByApplicationOnlyResolveAndTakeCalls(t *tes
 	us := f.provider("us", byApplication+"&id=zk", report, "application.parameters=[{mapping-type:metadata}]", "provider.group=us", "provider.weight=20")
 	awaitReady(eu.javaPeer, us.javaPeer)
 	sidecar.AwaitInstances(greeter, eu.addr(), us.addr())
-	if got := fmt.Sprint(f.nodes.Children(roots.Providers(greeter)), f.nodes.Children("/dubbo/config/mapping/"+greeter), f.nodes.Children("/dubbo/mapping/"+greeter)); got != "[] [eu] [us]" {
+	if got := fmt.Sprint(f.nodes.Children(layout.Providers(greeter)), f.nodes.Children("/dubbo/config/mapping/"+greeter), f.nodes.Children("/dubbo/mapping/"+greeter)); got != "[] [eu] [us]" {
 		t.Fatalf("the providers by interface and the two mappings are %s", got)
 	}
 

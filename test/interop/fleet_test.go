@@ -17,7 +17,7 @@ import (
 // greeter is the interface that the Dubbo programs serve and call.
 const greeter = "com.example.Greeter"
 
-var roots = registry.Roots{Dubbo: "/dubbo", Curator: "/services"}
+var layout = registry.Layout{Dubbo: "/dubbo", Curator: "/services"}
 
 // zooKeeper39 is the release from Maven Central. The zero Options run the
 // installed one, which on Debian is 3.8.

@@ -30,7 +30,7 @@ func TestNoJSONCallFailsInARollingRestart(t *testing.T) {
 	// The nodes of these stay, as when ZooKeeper is away. Only the read-only event says that they stop.
 	for _, module := range []string{"dubbo2", "dubbo3"} {
 		p := ordersProvider(t, zk, module, "dubbo", "listed-"+module, "registry.address=N/A", "config-center.address=")
-		nodes.Put(roots.Providers(orders)+"/"+registry.JavaEscape("dubbo://"+p.addr()+"/"+orders+"?token="+ordersToken), "")
+		nodes.Put(layout.Providers(orders)+"/"+registry.JavaEscape("dubbo://"+p.addr()+"/"+orders+"?token="+ordersToken), "")
 		old["listed-"+module] = p
 	}
 	for _, p := range old {

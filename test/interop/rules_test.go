@@ -84,7 +84,7 @@ func TestRulesChangeOurNodeAsTheyChangeAJavaProviders(t *testing.T) {
 	eachDubbo(t, func(t *testing.T, f *fleet) {
 		java := f.provider(greeter, "provider.group=eu", "provider.version=2")
 		ours := netip.AddrPortFrom(netip.MustParseAddr(hostIP), uint16(zktest.Port(t)))
-		registrar := registry.NewRegistrar(f.session(), format.All{}, roots, greeter, registry.AddressOf(ours), slog.New(slog.DiscardHandler))
+		registrar := registry.NewRegistrar(f.session(), format.All{}, layout, greeter, registry.AddressOf(ours), slog.New(slog.DiscardHandler))
 		inBackground(t, registrar.Run)
 		registrar.SetDesired(&registry.Registration{Started: time.Now(), Service: registry.Service{
 			Name: greeter, Protocol: registry.Dubbo, Weight: 100, Formats: []registry.Format{registry.FormatDubbo},
@@ -125,7 +125,7 @@ func TestRulesChangeOurNodeAsTheyChangeAJavaProviders(t *testing.T) {
 
 		for _, address := range addresses {
 			override := "override://" + address + "/" + greeter + "?category=configurators&dynamic=false&group=eu&version=2&weight=3"
-			f.nodes.Put(roots.Configurators(greeter)+"/"+url.QueryEscape(override), "")
+			f.nodes.Put(layout.Configurators(greeter)+"/"+url.QueryEscape(override), "")
 		}
 		f.awaitBothNodes("3", "under override://")
 		put(applicationRule, "weight: 7", "addresses: BOTH")
@@ -142,7 +142,7 @@ func (f *fleet) awaitBothNodes(want, when string) {
 	f.t.Helper()
 	eventuallyEqual(f.t, "the nodes "+when, want+" "+want, func() string {
 		var says []string
-		for _, node := range f.nodes.Children(roots.Providers(greeter)) {
+		for _, node := range f.nodes.Children(layout.Providers(greeter)) {
 			in, err := format.ParseProvider(node)
 			must(f.t, err)
 			if in.Disabled {

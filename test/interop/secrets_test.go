@@ -37,7 +37,7 @@ func TestSecretsStayOutOfEverythingThatASidecarShows(t *testing.T) {
 	sidecar := rig.StartSidecar(t, s.connect, settings...)
 	sidecar.AwaitPhase(api.Registered)
 	sidecar.AwaitInstances("billing", "127.0.0.21:1", "127.0.0.22:1")
-	if node := s.root.Children(chroot + roots.Providers("orders"))[0]; !strings.Contains(node, secret) {
+	if node := s.root.Children(chroot + layout.Providers("orders"))[0]; !strings.Contains(node, secret) {
 		t.Fatalf("our token is not in %s, so this test would prove nothing", node)
 	}
 
@@ -75,15 +75,15 @@ func TestSecretsStayOutOfEverythingThatASidecarShows(t *testing.T) {
 
 	// Errors are where names get quoted. Have ZooKeeper refuse to delete our node,
 	// and then to create it.
-	dir := chroot + roots.Providers("orders")
+	dir := chroot + layout.Providers("orders")
 	_, err := s.root.Conn.SetACL(dir, zk.WorldACL(zk.PermRead), -1)
 	must(t, err)
 	orders.SetHealthy(false)
-	sidecar.AwaitOutput("delete " + roots.Providers("orders"))
+	sidecar.AwaitOutput("delete " + layout.Providers("orders"))
 	checkAll()
 	s.root.Remove(dir + "/" + s.root.Children(dir)[0])
 	orders.SetHealthy(true)
-	sidecar.AwaitOutput("create " + roots.Providers("orders"))
+	sidecar.AwaitOutput("create " + layout.Providers("orders"))
 	checkAll()
 
 	sidecar.Stop()
@@ -118,9 +118,9 @@ func writeSecretNodes(t *testing.T, root *zktest.Observer) {
 		"dubbo://127.0.0.24:1/billing?weight=heavy&token=" + secret,
 		"token=" + secret,
 	} {
-		root.Put(chroot+roots.Providers("billing")+"/"+url.QueryEscape(u), "")
+		root.Put(chroot+layout.Providers("billing")+"/"+url.QueryEscape(u), "")
 	}
-	root.Put(chroot+roots.Configurators("billing")+"/"+url.QueryEscape("override://0.0.0.0/billing?weight=heavy&token="+secret), "")
+	root.Put(chroot+layout.Configurators("billing")+"/"+url.QueryEscape("override://0.0.0.0/billing?weight=heavy&token="+secret), "")
 	root.Put(chroot+"/services/billing/sound", `{"address":"127.0.0.22","port":1,"payload":{"metadata":{"token":"`+secret+`"}}}`)
 	root.Put(chroot+"/services/billing/broken", `{"port":"`+secret+`"}`)
 	root.Put(chroot+"/dubbo/config/dubbo/orders.configurators", "configs: "+secret)

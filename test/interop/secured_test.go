@@ -293,7 +293,7 @@ func (s secured) checkRefusals(t *testing.T, orders *rig.Service) {
 		}
 		sidecar.Kill()
 	}
-	if got := s.root.Children(chroot + roots.Providers("stock")); len(got) > 0 {
+	if got := s.root.Children(chroot + layout.Providers("stock")); len(got) > 0 {
 		t.Errorf("a refused sidecar registered %q", got)
 	}
 }

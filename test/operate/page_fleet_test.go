@@ -29,7 +29,7 @@ func TestPageShowsTheWholeFleetOnDemand(t *testing.T) {
 		t.Fatalf("%+v", result)
 	}
 	zk.Put("/dubbo/billing/consumers/"+url.QueryEscape("consumer://127.0.0.9/billing?application=shop&category=consumers&release=3.3.6"), "")
-	zk.Put(registry.PolicyPath("billing"), `{"version": 1, "keys": {"split": "canary:5"}}`)
+	zk.Put(registry.DefaultLayout.Policy("billing"), `{"version": 1, "keys": {"split": "canary:5"}}`)
 
 	// A caller shows the rules that it obeys.
 	b := startBrowser(t)

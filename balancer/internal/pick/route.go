@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // failingBeyondZone is how much more of the latest tries than usual must fail for the zone to
@@ -14,7 +14,7 @@ const failingBeyondZone = 0.25
 // Rules are what a service's policy and the caller's zone change about a Set.
 type Rules struct {
 	// Route has the same members in the same order. If it is nil, weights alone decide.
-	Route      *discovery.Route
+	Route      *catalog.Route
 	NoOutliers bool
 }
 
@@ -51,7 +51,7 @@ func (set *Set) needsPeers(m Member, now time.Time) bool {
 
 // divide fills in set.shares for the best members that the request can go to, and reports
 // whether there are any. A side of 0% gets a request only if no other can be reached.
-func (set *Set) divide(req Request, now time.Time, preferZone bool, sound func(Member) bool) (sides discovery.SideShares, ok bool) {
+func (set *Set) divide(req Request, now time.Time, preferZone bool, sound func(Member) bool) (sides catalog.SideShares, ok bool) {
 	if set.shares == nil {
 		set.shares, set.usable = make([]float64, len(set.members)), make([]bool, len(set.members))
 	}

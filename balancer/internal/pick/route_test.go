@@ -8,14 +8,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
 // routedSet is what a caller in zone "a" makes of instances that are written as
 // "NUMBER/ZONE/TAG" or "NUMBER/ZONE/TAG/WEIGHT". The number is the port, and the cookie.
 func routedSet(t *testing.T, split, instances string) *Set {
-	var listing discovery.Listing
+	var listing catalog.Listing
 	if err := listing.Policy.Set("split", split); split != "" && err != nil {
 		t.Fatal(err)
 	}
@@ -24,13 +24,13 @@ func routedSet(t *testing.T, split, instances string) *Set {
 		fields := strings.Split(text+"/100", "/")
 		addr := netip.MustParseAddrPort("10.0.0.1:" + fields[0])
 		weight, _ := strconv.Atoi(fields[3])
-		listing.Endpoints = append(listing.Endpoints, discovery.Endpoint{Addr: addr, Instance: registry.Instance{Zone: fields[1], Tags: fields[2:3], Weight: weight}})
+		listing.Endpoints = append(listing.Endpoints, catalog.Endpoint{Addr: addr, Instance: registry.Instance{Zone: fields[1], Tags: fields[2:3], Weight: weight}})
 		members = append(members, Member{Instance: &Instance{Addr: addr}, Weight: int64(weight), Cookie: uint64(addr.Port())})
 	}
-	catalog := discovery.NewCatalog()
-	catalog.SetZone("a")
-	catalog.Publish("orders", listing)
-	return NewService(1, func(Change) {}).NewSet(members, true, Rules{Route: catalog.Snapshot("orders").Plain().Route})
+	services := catalog.New()
+	services.SetZone("a")
+	services.Publish("orders", listing)
+	return NewService(1, func(Change) {}).NewSet(members, true, Rules{Route: services.Snapshot("orders").Plain().Route})
 }
 
 // ejectTwice leaves an instance ejected at the epoch, for sticky clients too.

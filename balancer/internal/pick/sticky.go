@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // stickyOutlierTime is how long sticky clients stay with an outlier. Their requests are no
@@ -64,7 +64,7 @@ func (set *Set) drawByKey(now time.Time, req Request) int {
 // sideByKey gives each key a fixed place among the policy's percentages, so that a canary that
 // grows keeps its clients. A key moves only if its side now has less than the policy asks for,
 // and then to a side that has more.
-func sideByKey(key uint64, percents []float64, sides *discovery.SideShares) int {
+func sideByKey(key uint64, percents []float64, sides *catalog.SideShares) int {
 	side := drawBy(fraction(key+1), len(percents), func(i int) float64 { return percents[i] })
 	if fraction(key+2)*percents[side] < 100*sides[side] {
 		return side

@@ -1,4 +1,4 @@
-package discovery
+package catalog
 
 import (
 	"cmp"
@@ -29,7 +29,7 @@ type Listing struct {
 	Policy        registry.Policy
 	PolicyProblem string
 	// Overrides describes the override:// rules, which Endpoints already obey.
-	Overrides []Override
+	Overrides []registry.Override
 	// StaleSince is when ZooKeeper could no longer confirm the listing. It is zero
 	// while the listing is live.
 	StaleSince time.Time
@@ -135,7 +135,7 @@ func (s *Snapshot) choose(selectors []string) *Selection {
 	})
 	endpoints := s.distinct(matches)
 	if leader && len(endpoints) > 0 {
-		endpoints = []Endpoint{slices.MinFunc(endpoints, byRegistrationOrder)}
+		endpoints = []Endpoint{slices.MinFunc(endpoints, ByRegistrationOrder)}
 	}
 	return newSelection(s, all, endpoints)
 }
@@ -203,9 +203,9 @@ func SelectorsOf(in registry.Instance) []string {
 	return slices.DeleteFunc(slices.Compact(names), func(label string) bool { return label == "" })
 }
 
-// byRegistrationOrder orders the candidates for "leader": sequential nodes by number,
+// ByRegistrationOrder orders the candidates for "leader": sequential nodes by number,
 // then the rest by age.
-func byRegistrationOrder(a, b Endpoint) int {
+func ByRegistrationOrder(a, b Endpoint) int {
 	switch {
 	case a.Sequenced && b.Sequenced:
 		return cmp.Compare(a.Sequence, b.Sequence)
@@ -217,3 +217,6 @@ func byRegistrationOrder(a, b Endpoint) int {
 		return a.Started.Compare(b.Started)
 	}
 }
+
+// HasPrimary reports whether the service is listed with an exclusive instance.
+func (l *Listing) HasPrimary() bool { return len(l.Endpoints) > 0 && l.Endpoints[0].Exclusive }

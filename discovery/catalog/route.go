@@ -1,4 +1,4 @@
-package discovery
+package catalog
 
 import (
 	"slices"

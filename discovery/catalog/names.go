@@ -1,4 +1,4 @@
-package discovery
+package catalog
 
 import (
 	"maps"
@@ -140,4 +140,18 @@ func (x *nameIndex) find(name string) (svc *service, selectors string) {
 		}
 	}
 	return nil, ""
+}
+
+// FindName splits a name, as a Catalog would, into one of the given services and the
+// selectors in front of it. The service is empty if there is none.
+func FindName(services []string, name string) (found, selectors string) {
+	byName := make(map[string]*service, len(services))
+	for _, known := range services {
+		byName[known] = &service{name: known, dnsName: Fold(known)}
+	}
+	svc, selectors := newNameIndex(byName, nil).find(name)
+	if svc == nil {
+		return "", ""
+	}
+	return svc.name, selectors
 }

@@ -1,9 +1,6 @@
-// Package discovery turns the registry into immutable snapshots, and answers
-// names such as "canary.orders" from them.
-//
-// A Catalog holds the snapshots and knows nothing of ZooKeeper. A Tracker fills
-// it from ZooKeeper's watches.
-package discovery
+// Package catalog holds an immutable snapshot of each followed service, and answers names such
+// as "canary.orders" from them. It knows nothing of ZooKeeper: a discovery.Tracker fills it.
+package catalog
 
 import (
 	"cmp"
@@ -41,7 +38,7 @@ type Catalog struct {
 	names        atomic.Pointer[nameIndex] // nil until the first list of names
 	disconnected atomic.Bool
 	changed      atomic.Pointer[chan struct{}]
-	definitions  atomic.Pointer[definitions] // nil without a Tracker
+	definitions  atomic.Pointer[DefinitionSource]
 	// demand signals the Tracker that a service is newly wanted, or unlisted.
 	demand chan struct{}
 
@@ -61,8 +58,8 @@ type service struct {
 	snapshot      atomic.Pointer[Snapshot] // nil until first read
 }
 
-// NewCatalog returns a catalog that knows nothing yet.
-func NewCatalog() *Catalog {
+// New returns a catalog that knows nothing yet.
+func New() *Catalog {
 	// Indexes start at the clock so that a client that waits on one from before
 	// a restart never meets the same number again. Microseconds fit a JSON double.
 	c := &Catalog{demand: make(chan struct{}, 1), index: uint64(time.Now().UnixMicro())}
@@ -136,6 +133,9 @@ func (c *Catalog) Names() ([]string, bool) {
 	return slices.Sorted(maps.Keys(names.byName)), true
 }
 
+// HasNames reports whether there has been a list of names.
+func (c *Catalog) HasNames() bool { return c.names.Load() != nil }
+
 // Collisions lists the known names that fold alike.
 func (c *Catalog) Collisions() []Collision {
 	if names := c.names.Load(); names != nil {
@@ -194,7 +194,7 @@ func (c *Catalog) SetNames(names []string) {
 		return next[name] != nil
 	})
 	if len(unlisted) > 0 {
-		signal(c.demand)
+		c.SignalDemand()
 	}
 	c.notifyChanged()
 }
@@ -236,22 +236,6 @@ func (c *Catalog) services() map[string]*service {
 	return nil
 }
 
-func (c *Catalog) want(svc *service) {
-	if svc.wanted.CompareAndSwap(false, true) {
-		c.wantedMu.Lock()
-		defer c.wantedMu.Unlock()
-		c.newlyWanted = append(c.newlyWanted, svc.name)
-		signal(c.demand)
-	}
-}
-
-func (c *Catalog) takeNewlyWanted() (names []string) {
-	c.wantedMu.Lock()
-	defer c.wantedMu.Unlock()
-	names, c.newlyWanted = c.newlyWanted, nil
-	return names
-}
-
 func (c *Catalog) notReadError() error {
 	if c.disconnected.Load() {
 		return ErrUnavailable
@@ -260,3 +244,20 @@ func (c *Catalog) notReadError() error {
 }
 
 func (c *Catalog) notifyChanged() { close(*c.changed.Swap(new(make(chan struct{})))) }
+
+// SetZone sets the zone that the caller prefers. The empty one is no preference.
+func (c *Catalog) SetZone(zone string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if zone == c.zone {
+		return
+	}
+	c.zone = zone
+	for _, svc := range c.services() {
+		if snap := svc.snapshot.Load(); snap != nil {
+			c.index++
+			svc.snapshot.Store(newSnapshot(svc, c.index, snap.Listing, zone))
+		}
+	}
+	c.notifyChanged()
+}

@@ -18,41 +18,41 @@ func IsOwnApplication(name string) bool { return strings.HasSuffix(name, ownAppl
 
 // Applications is where Dubbo 3.3 keeps its applications: under rootPath= if that is given,
 // then under group=, and otherwise in /services. It is empty if a root that it needs is off.
-func (r Roots) Applications() string {
+func (l Layout) Applications() string {
 	switch {
-	case r.Dubbo == "":
+	case l.Dubbo == "":
 		return ""
-	case r.Dubbo != "/dubbo" && (r.Curator == "/services" || r.Curator == ""):
-		return r.Dubbo
+	case l.Dubbo != DefaultLayout.Dubbo && (l.Curator == DefaultLayout.Curator || l.Curator == ""):
+		return l.Dubbo
 	default:
-		return r.Curator
+		return l.Curator
 	}
 }
 
 // Mappings is the directory with one node for each interface that is registered by
 // application. Such a node lists the applications. It is empty if Applications is.
-func (r Roots) Mappings() string {
-	if r.Applications() == "" {
+func (l Layout) Mappings() string {
+	if l.Applications() == "" {
 		return ""
 	}
-	return path.Join(r.Dubbo, "mapping")
+	return path.Join(l.Dubbo, "mapping")
 }
 
 // ConfigMappings is where Dubbo 2.7 keeps its mappings by default. An interface's node there has
 // a child for each application. It is empty if Applications is.
-func (r Roots) ConfigMappings() string {
-	if r.Applications() == "" {
+func (l Layout) ConfigMappings() string {
+	if l.Applications() == "" {
 		return ""
 	}
-	return path.Join(r.Dubbo, "config", "mapping")
+	return path.Join(l.Dubbo, "config", "mapping")
 }
 
 // ExportedURLs is what Dubbo 2.7.8 has in place of Revision.
-func (r Roots) ExportedURLs(application, revision string) string {
-	return path.Join(r.Dubbo, "exported-urls", application, revision)
+func (l Layout) ExportedURLs(application, revision string) string {
+	return path.Join(l.Dubbo, "exported-urls", application, revision)
 }
 
 // Revision is the node that says what one revision of an application offers.
-func (r Roots) Revision(application, revision string) string {
-	return path.Join(r.Dubbo, "metadata", application, revision)
+func (l Layout) Revision(application, revision string) string {
+	return path.Join(l.Dubbo, "metadata", application, revision)
 }

@@ -1,4 +1,4 @@
-package discovery
+package catalog
 
 import (
 	"fmt"
@@ -28,10 +28,10 @@ func routed(t rapid.TB, split, zone, name string, instances []string) *Selection
 		e.Weight, _ = strconv.Atoi(fields[2])
 		listing.Endpoints = append(listing.Endpoints, e)
 	}
-	catalog := NewCatalog()
-	catalog.Publish("orders", listing)
-	catalog.SetZone(zone)
-	chosen, err := catalog.Peek(name)
+	services := New()
+	services.Publish("orders", listing)
+	services.SetZone(zone)
+	chosen, err := services.Peek(name)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package discovery
+package catalog
 
 import (
 	"errors"
@@ -31,7 +31,7 @@ func numbers(s *Selection) string {
 }
 
 func TestNames(t *testing.T) {
-	c := NewCatalog()
+	c := New()
 	type in = registry.Instance
 	c.Publish("orders", Listing{Endpoints: []Endpoint{
 		endpoint(1, in{Protocol: "http", Sequenced: true, Sequence: 3, Tags: []string{"old"}}),
@@ -105,7 +105,7 @@ func TestDrawFollowsTheWeights(t *testing.T) {
 
 func TestOnlyTheFirstLookupWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := NewCatalog()
+		c := New()
 		check := func(name string, want error, wait time.Duration) {
 			t.Helper()
 			began := time.Now()
@@ -127,7 +127,7 @@ func TestOnlyTheFirstLookupWaits(t *testing.T) {
 }
 
 func FuzzPeek(f *testing.F) {
-	c := NewCatalog()
+	c := New()
 	c.Publish("a.B", Listing{Endpoints: []Endpoint{endpoint(1, registry.Instance{Tags: []string{"x"}}), endpoint(2, registry.Instance{DubboTag: "y"})}})
 	for _, seed := range []string{"all.x.a.b", "y.a.B", "..b", "é.a.b"} {
 		f.Add(seed)
@@ -150,5 +150,22 @@ func TestPlainNameCutsTheLongestDomainOnce(t *testing.T) {
 		if got := PlainName(name, domains); got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
 		}
+	}
+}
+
+func TestOnlyAnEmptyLiveListingIsReleased(t *testing.T) {
+	c := New()
+	c.Publish("empty", Listing{})
+	c.Publish("listed", Listing{})
+	c.Publish("stale", Listing{StaleSince: time.Now()})
+	c.Publish("held", Listing{Endpoints: []Endpoint{{Held: true}}})
+	c.SetNames([]string{"listed"})
+	if names, more := c.Releasable(nil, time.Now().Add(-time.Minute)); names != nil || !more {
+		t.Errorf("%q would go before their time", names)
+	}
+	names, _ := c.Releasable(nil, time.Now())
+	c.SetNames([]string{"empty"})
+	if back := c.Release(names); !slices.Equal(names, []string{"empty"}) || !slices.Equal(back, names) || c.Snapshot("empty") == nil {
+		t.Errorf("%q were to go, and %q came back", names, back)
 	}
 }

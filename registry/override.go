@@ -1,4 +1,4 @@
-package discovery
+package registry
 
 import (
 	"cmp"
@@ -7,8 +7,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-
-	"github.com/zksidecar/zksidecar/registry"
 )
 
 // Override describes an override:// rule that disables instances or sets their weight.
@@ -18,7 +16,7 @@ type Override struct {
 	Disabled bool   `json:"disabled,omitempty"`
 	Weight   *int   `json:"weight,omitempty"`
 	// Note is zero for a rule that another tool wrote.
-	registry.Note
+	Note
 }
 
 // String says what the override does, and who wrote it and why. It may hold any text.
@@ -35,7 +33,7 @@ func (o Override) String() string {
 
 // DescribeRules lists what the rules do, in order of address. The copies of a rule for
 // several groups and versions are listed once.
-func DescribeRules(rules map[string]registry.Rule) []Override {
+func DescribeRules(rules map[string]Rule) []Override {
 	var overrides []Override
 	for rule := range maps.Values(rules) {
 		disabled := rule.Disabled != nil && *rule.Disabled
@@ -43,7 +41,7 @@ func DescribeRules(rules map[string]registry.Rule) []Override {
 			continue
 		}
 		host, port := rule.Host, strconv.Itoa(int(rule.Port))
-		if host == registry.AnyHost {
+		if host == AnyHost {
 			host = "*"
 		}
 		if rule.Port == 0 {

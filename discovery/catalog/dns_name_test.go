@@ -1,4 +1,4 @@
-package discovery
+package catalog
 
 import (
 	"errors"
@@ -21,7 +21,7 @@ func TestFoldUsesIDNA(t *testing.T) {
 }
 
 func TestNamesInAnyScript(t *testing.T) {
-	c := NewCatalog()
+	c := New()
 	type in = registry.Instance
 	c.Publish("订单", Listing{Endpoints: []Endpoint{endpoint(1, in{Tags: []string{"金丝雀"}}), endpoint(2, in{}), endpoint(3, in{DubboTag: "灰"})}})
 	c.Publish("账单", Listing{Endpoints: []Endpoint{endpoint(4, in{})}})

@@ -1,0 +1,51 @@
+package catalog
+
+import (
+	"slices"
+	"strings"
+)
+
+// LastResort answers a name from the instances that fell out of the registry, or gives
+// nil. It is for HTTP requests to a name that had no listed instance for them. If one has
+// been listed since, it gives the listed ones.
+func (c *Catalog) LastResort(name string) *Selection {
+	names := c.names.Load()
+	if names == nil {
+		return nil
+	}
+	svc, selectors := names.find(name)
+	if svc == nil {
+		return nil
+	}
+	snap := svc.snapshot.Load()
+	if snap == nil {
+		return nil
+	}
+	if listed := snap.selection(selectors); listed != nil && listed.SpeaksHTTP() {
+		return listed
+	}
+	return snap.lastResortFor(selectors)
+}
+
+// IsLastResort reports whether the endpoints are instances that fell out.
+func (s *Selection) IsLastResort() bool { return s.Snapshot.isLastResort }
+
+// LastResort is what HTTP requests for the plain name go to now because no listed
+// instance can take them, or nil.
+func (s *Snapshot) LastResort() *Selection {
+	if s.plain.SpeaksHTTP() {
+		return nil
+	}
+	return s.lastResortFor("")
+}
+
+func (s *Snapshot) lastResortFor(selectors string) *Selection {
+	// Callers know of different instances that fell out, and would not agree on a leader.
+	if s.fellOut == nil || slices.Contains(strings.Split(selectors, "."), "leader") {
+		return nil
+	}
+	if chosen := s.fellOut.selection(selectors); chosen != nil && len(chosen.Endpoints) > 0 {
+		return chosen
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package registry
+
+import (
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Layout makes every path of an environment from its two roots. An empty root is off.
+type Layout struct{ Dubbo, Curator string }
+
+// DefaultLayout has the roots that Dubbo and Curator use by default.
+var DefaultLayout = Layout{Dubbo: "/dubbo", Curator: "/services"}
+
+// Providers is the directory of a service's Dubbo nodes.
+func (l Layout) Providers(service string) string {
+	return path.Join(l.Dubbo, JavaEscape(service), "providers")
+}
+
+// Consumers is the directory in which Dubbo's consumers of a service register.
+func (l Layout) Consumers(service string) string {
+	return path.Join(l.Dubbo, JavaEscape(service), "consumers")
+}
+
+// Configurators is the directory of a service's override:// rules.
+func (l Layout) Configurators(service string) string {
+	return path.Join(l.Dubbo, JavaEscape(service), "configurators")
+}
+
+// CuratorDir is the directory of a service's Curator nodes. Curator does not
+// escape the name.
+func (l Layout) CuratorDir(service string) string {
+	return path.Join(l.Curator, service)
+}
+
+// Definition is the node in which an instance's application publishes a service's Definition.
+func (l Layout) Definition(service string, in *Instance) string {
+	return path.Join(l.Dubbo, "metadata", JavaEscape(service), in.Version, in.Group, "provider", in.Application)
+}
+
+// ConfigRules are the nodes in which Dubbo may keep the YAML rules of an application or an
+// interface. They move with the Dubbo root where the registry is also the configuration centre,
+// and stay under the default root where that is set up by itself.
+func (l Layout) ConfigRules(key string) (paths []string) {
+	for _, root := range slices.Compact([]string{DefaultLayout.Dubbo, l.Dubbo}) {
+		paths = append(paths, path.Join(root, "config/dubbo", key+".configurators"))
+	}
+	return paths
+}
+
+// DubboServiceName turns a child of the Dubbo root into a service's name. It
+// reports false for Dubbo's own directories, and for a name that Java's encoder
+// cannot have written, since no consumer would look there.
+func DubboServiceName(child string) (string, bool) {
+	name, err := url.QueryUnescape(child)
+	if err != nil || ReservedByDubbo(name) || JavaEscape(name) != child {
+		return "", false
+	}
+	return name, true
+}
+
+// ReservedByDubbo reports whether Dubbo keeps something other than a service
+// under that name in its root.
+func ReservedByDubbo(name string) bool {
+	return name == "config" || name == "mapping" || name == "metadata"
+}
+
+// javaDifferences holds the two characters on which java.net.URLEncoder and
+// url.QueryEscape disagree.
+var javaDifferences = strings.NewReplacer("%2A", "*", "~", "%7E")
+
+// JavaEscape encodes text byte for byte as java.net.URLEncoder does.
+func JavaEscape(text string) string {
+	return javaDifferences.Replace(url.QueryEscape(text))
+}

@@ -1,0 +1,74 @@
+package registry
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"strings"
+)
+
+// The directories of the nodes that only sidecars read. "v1" is the version of the format, so a
+// sidecar never meets nodes that it cannot read.
+//
+// All environments use these directories, so one ACL on each covers them. The name of a child
+// says whose it is: it ends in "@" and the environment's root, or in nothing for the default
+// environment. No service's escaped name has an "@".
+const (
+	MarksRoot    = "/zksidecar/marks/v1"
+	ClaimsRoot   = "/zksidecar/claims/v1"
+	PolicyRoot   = "/zksidecar/policy"
+	SidecarsRoot = "/zksidecar/sidecars/v1"
+)
+
+// Environment is the root that names the environment: the Dubbo root, or the Curator root if
+// that is off. Most users change only the Dubbo root, and their services must still be apart.
+func (l Layout) Environment() string { return cmp.Or(l.Dubbo, l.Curator) }
+
+// IsDefault reports whether the layout is of the default environment.
+func (l Layout) IsDefault() bool { return l.Environment() == DefaultLayout.Dubbo }
+
+func (l Layout) suffix() string {
+	if l.IsDefault() {
+		return ""
+	}
+	return "@" + url.QueryEscape(l.Environment())
+}
+
+// own takes the suffix off a child's name, and reports whether the child is this environment's.
+func (l Layout) own(child string) (string, bool) {
+	name, found := strings.CutSuffix(child, l.suffix())
+	return name, found && !strings.Contains(name, "@")
+}
+
+// Marks is the directory of a service's marks.
+func (l Layout) Marks(service string) string {
+	return MarksRoot + "/" + JavaEscape(service) + l.suffix()
+}
+
+// MarkedService turns a child of MarksRoot into a service's name, if it is this environment's.
+func (l Layout) MarkedService(child string) (string, bool) {
+	escaped, ours := l.own(child)
+	name, err := url.QueryUnescape(escaped)
+	return name, ours && err == nil
+}
+
+// Claim is the node whose version counts the claims on a service's listing.
+func (l Layout) Claim(service string) string {
+	return ClaimsRoot + "/" + JavaEscape(service) + l.suffix()
+}
+
+// Policy is the node of a service's policy.
+func (l Layout) Policy(service string) string {
+	return PolicyRoot + "/" + url.QueryEscape(service) + l.suffix()
+}
+
+// Sidecar is the node of the running sidecar that has a session.
+func (l Layout) Sidecar(session int64) string {
+	return fmt.Sprintf("%s/%016x%s", SidecarsRoot, uint64(session), l.suffix())
+}
+
+// HasSidecar reports whether a child of SidecarsRoot is this environment's.
+func (l Layout) HasSidecar(child string) bool {
+	_, ours := l.own(child)
+	return ours
+}
