@@ -12,8 +12,7 @@ builds:
     targets: [linux_amd64_v1]
     main: ./cmd/zksidecar
     env: [CGO_ENABLED=0]
-    # The profile is of Linux's code, and would take the macOS binary past 20 MB.
-    flags: [-trimpath, '-pgo={{ if eq .Os "linux" }}auto{{ else }}off{{ end }}']
+    flags: [-trimpath]
     tags: [urfave_cli_no_docs] # leaves out a Markdown renderer that nothing calls
     ldflags: ["-s -w -X main.version={{ .Version }}"]
   # Each platform compiles everything anew, so `make dist CROSS=no` leaves these out.

@@ -14,7 +14,7 @@ PEERS := .tools/peers
 export ZKTEST_STRICT := 1
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build demo test lint faults fleet clients interop operate bench bench-dubbo profile dist dist-test zookeeper
+.PHONY: build demo test lint faults fleet clients interop operate bench bench-dubbo dist dist-test zookeeper
 
 build:
 	CGO_ENABLED=0 go build -tags urfave_cli_no_docs -o bin/ ./cmd/zksidecar ./examples/orders ./examples/demo
@@ -23,16 +23,15 @@ build:
 demo: zookeeper build
 	@bin/demo $(ARGS)
 
-# Without -pgo=off, test and vet compile every package twice: once more with the profile in cmd/zksidecar.
 test: zookeeper
-	GOFLAGS="$$GOFLAGS -pgo=off" go test -race ./... # also for the binaries that tests build
+	go test -race ./...
 	go test ./balancer/internal/pick # -race makes its simulations ten times slower
 	go test ./balancer -run NoAllocation # and makes pools allocate
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...
-	go vet -pgo=off -tags $(SUITES) ./...
-	GOOS=darwin go vet -pgo=off ./...
+	go vet -tags $(SUITES) ./...
+	GOOS=darwin go vet ./...
 
 # `make faults ARGS='-run Converge -mix 1h -seed 7' TIMEOUT=2h` makes a long random run.
 faults: zookeeper
@@ -66,13 +65,6 @@ bench: zookeeper $(if $(MICROMAMBA),$(PEERS))
 bench-dubbo: zookeeper
 	@scripts/need $(NAMESPACES) javac=default-jdk-headless mvn=maven
 	go test -count=1 -v -tags interop,bench ./test/interop -run CostOfAJSONCall
-
-# Renews the profile that guides the compiler. Run it after a change to the code that every request runs.
-profile: zookeeper
-	@scripts/need wrk nginx
-	mkdir -p bin
-	CGO_ENABLED=0 go test -count=1 -trimpath -tags bench -o bin/bench.test ./test/bench -run Profile -profile $(abspath bin/cpu.pprof)
-	go tool pprof -proto -output cmd/zksidecar/default.pgo bin/bench.test bin/cpu.pprof # leaves out the absolute path
 
 # Static binaries, archives, .deb packages and checksums, in dist/.
 dist: VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)

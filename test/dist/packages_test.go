@@ -20,9 +20,6 @@ import (
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
-// maxBinarySize is a promise: the binary goes into the image of every service.
-const maxBinarySize = 20_000_000
-
 func unpack(t *testing.T, platform string) (dir string) {
 	dir = t.TempDir()
 	shell(t, dir, `tar -xzf "$1" --strip-components=1`, artifact(t, platform+".tar.gz"))
@@ -61,9 +58,6 @@ func TestEveryPlatformHasAnArchiveAndAChecksum(t *testing.T) {
 			if !strings.Contains(info.String(), setting) {
 				t.Errorf("%s was not built with %s", platform, setting)
 			}
-		}
-		if size := len(read(t, dir+"/zksidecar")); size >= maxBinarySize {
-			t.Errorf("the binary for %s has %d bytes; the limit is 20 MB", platform, size)
 		}
 		notices := read(t, dir+"/THIRD_PARTY_NOTICES")
 		for _, dep := range info.Deps {

@@ -17,15 +17,14 @@ const (
 	sendMore = sendNow | unix.MSG_MORE
 )
 
-// recv and send are short enough to be inlined. After a system call, each return is slow.
 func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	n := socketCall(unix.SYS_RECVFROM, fd, unsafe.SliceData(p), len(p), flags)
-	return n, syscall.Errno(max(-n, 0))
+	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
+	return int(n), errno
 }
 
 func send(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	n := socketCall(unix.SYS_SENDTO, fd, unsafe.SliceData(p), len(p), flags)
-	return n, syscall.Errno(max(-n, 0))
+	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
+	return int(n), errno
 }
 
 func shutDownWrites(fd uintptr) { _, _, _ = unix.RawSyscall(unix.SYS_SHUTDOWN, fd, unix.SHUT_WR, 0) }
