@@ -22,6 +22,12 @@ linters:
   settings:
     gocognit:
       min-complexity: 30
+    gocritic:
+      enabled-checks: [ruleguard]
+      settings:
+        ruleguard:
+          rules: ${base-path}/scripts/lint_rules.go
+          failOn: all
     nolintlint:
       require-explanation: true
       require-specific: true
