@@ -49,8 +49,8 @@ type Mark struct {
 // change of the ACL, cannot conclude anything from the lack of a mark.
 func MarksID(dir session.Stat) string { return fmt.Sprintf("%x-%d", dir.Czxid, dir.Aversion) }
 
-// prefix is the mark's name, less the ten digits that ZooKeeper appends.
-func (m Mark) prefix() string { return m.Addr.String() + "," + string(m.Cause) + "," }
+// Prefix is the mark's name, less the ten digits that ZooKeeper appends.
+func (m Mark) Prefix() string { return m.Addr.String() + "," + string(m.Cause) + "," }
 
 // ParseMark reads the name of a node in a directory of marks.
 func ParseMark(child string) (Mark, error) {

@@ -34,8 +34,8 @@ func (n Note) String() string {
 	return text
 }
 
-// noteFor gives the latest note among the rules that left an instance as it is.
-func noteFor(in Instance, rules []Rule) (note Note) {
+// NoteFor gives the latest note among the rules that left an instance as it is.
+func NoteFor(in Instance, rules []Rule) (note Note) {
 	for _, r := range rules {
 		disables, weighs := r.Disabled != nil && *r.Disabled, r.Weight != nil && *r.Weight == in.Weight
 		if r.matches(in) && (disables || (weighs && !in.Disabled)) && r.Note.At.After(note.At) {

@@ -7,6 +7,15 @@ import (
 // Param is one parameter of a Dubbo URL.
 type Param struct{ Key, Value string }
 
+// Format is a kind of node that a service is registered as.
+type Format string
+
+// The formats.
+const (
+	FormatDubbo   Format = "dubbo"
+	FormatCurator Format = "curator"
+)
+
 // Service is what a sidecar says of its host service in the registry.
 type Service struct {
 	Name     string
@@ -25,6 +34,13 @@ type Service struct {
 	// ByApplication tells other sidecars that this one registers by application whenever
 	// that hides no provider. The Registrar sets it.
 	ByApplication bool
+}
+
+// Registration is what a healthy service wants ZooKeeper to say about it.
+type Registration struct {
+	Service Service
+	// Started is when the service became healthy.
+	Started time.Time
 }
 
 // String writes the parameter as a flag takes it, but hides a secret's value.

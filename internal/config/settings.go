@@ -12,6 +12,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/advertise"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -107,7 +108,7 @@ var Settings = []Setting{
 	{Host, Switch, "exclusive", "", "", "register only one healthy instance of the service at a time; the others stand by",
 		setHost(parseSwitch, func(s *Service, v bool) { s.Exclusive = v })},
 	{Host, Single, "advertise", "ADDRESS", "", "IP address or go-sockaddr template to register; without it, our end of the ZooKeeper connection",
-		setHost(registry.ParseAdvertise, func(s *Service, v netip.Addr) { s.Advertise = v })},
+		setHost(advertise.Parse, func(s *Service, v netip.Addr) { s.Advertise = v })},
 	{Host, Single, "advertise-port", "PORT", "", "port to register, if peers reach the service on another than --port",
 		setHost(parsePort, func(s *Service, v uint16) { s.AdvertisePort = v })},
 	{Host, Single, "protocol", "NAME", "http", "http, https, h2c, grpc, tri, dubbo or tcp",

@@ -16,6 +16,7 @@ import (
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/advertise"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -120,7 +121,7 @@ func fetch[T any](ctx context.Context, e *diagnosis, path string) (T, error) {
 // sidecarIsHere reports whether this host's sockets and files are the sidecar's too.
 func (e *diagnosis) sidecarIsHere() bool {
 	addr := e.Admin.Addr()
-	_, ours := registry.InterfaceOf(addr)
+	_, ours := advertise.InterfaceOf(addr)
 	return e.status != nil && (ours || addr.IsLoopback() || addr.IsUnspecified())
 }
 

@@ -10,7 +10,8 @@ import (
 	"strings"
 
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/advertise"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 )
 
 var loopbacks = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
@@ -33,7 +34,7 @@ func (e *diagnosis) hostServices(ctx context.Context, zk *zkConn) {
 	if e.status == nil {
 		if zk != nil {
 			status := zk.client.Status()
-			addr, why := registry.ChooseAddress(status.LocalAddr)
+			addr, why := advertise.Choose(status.LocalAddr)
 			e.ok("advertise", "Without --advertise, a service here would be registered at %s: %s.", addr, why)
 			e.advertised(ctx, "Such a service", addr, status.Server)
 		}
@@ -53,7 +54,7 @@ func (e *diagnosis) hostServices(ctx context.Context, zk *zkConn) {
 // listensOnLoopback also looks at a registered service, whose checks may have
 // been pointed at loopback to make them pass.
 func (e *diagnosis) listensOnLoopback(ctx context.Context, service api.HostService) bool {
-	outer := registry.CheckAddress(service.Address.Addr())
+	outer := advertise.CheckAddress(service.Address.Addr())
 	if outer.IsLoopback() || accepts(ctx, outer, service.Port) {
 		return false
 	}
@@ -72,13 +73,13 @@ func (e *diagnosis) listensOnLoopback(ctx context.Context, service api.HostServi
 
 func (e *diagnosis) registration(ctx context.Context, service api.HostService) {
 	switch {
-	case service.Problem == registry.ErrConflict.Error():
+	case service.Problem == registrar.ErrConflict.Error():
 		e.add(Problem, "registration", fmt.Sprintf("Another sidecar also registers %s at %s.", service.Name, service.Address),
 			"Stop one of them, or give each its own --advertise or --advertise-port.")
-	case service.Problem == registry.ErrNotExclusive.Error():
+	case service.Problem == registrar.ErrNotExclusive.Error():
 		e.add(Problem, "registration", fmt.Sprintf("Another instance of %s is registered beside its primary at %s.", service.Name, service.Address),
 			"Give every instance of the service --exclusive, or give the other another name.")
-	case strings.HasPrefix(service.Problem, registry.ErrUnreadableRule.Error()):
+	case strings.HasPrefix(service.Problem, registrar.ErrUnreadableRule.Error()):
 		e.add(Problem, "registration", fmt.Sprintf("For %s, %s.", service.Name, service.Problem), "Correct or delete the rule, or let the sidecar read it.")
 	case service.Problem != "":
 		e.add(Problem, "registration", fmt.Sprintf("The node of %s is not as it should be: %s.", service.Name, service.Problem), aclFix)
@@ -111,16 +112,16 @@ func (e *diagnosis) advertised(ctx context.Context, who string, addr netip.Addr,
 		return // no ZooKeeper to judge by
 	}
 	zkAddr := zkAddrs[0].Unmap()
-	face, ours := registry.InterfaceOf(addr)
+	face, ours := advertise.InterfaceOf(addr)
 	const publish = "Publish the port, and give the host's address and port as --advertise and --advertise-port; or use the host's network."
 	switch {
 	case addr.IsLoopback():
-		if _, zkIsHere := registry.InterfaceOf(zkAddr); !zkIsHere && !zkAddr.IsLoopback() {
+		if _, zkIsHere := advertise.InterfaceOf(zkAddr); !zkIsHere && !zkAddr.IsLoopback() {
 			e.add(Problem, "advertise", fmt.Sprintf("%s is advertised at %s, which on every other host leads to that host itself.", who, addr),
 				"Leave --advertise out, or give an address at which peers reach this host.")
 		}
 	case !ours || onLink(face, zkAddr):
-	case registry.IsBridge(face.Name):
+	case advertise.IsBridge(face.Name):
 		e.add(Problem, "bridge", fmt.Sprintf("%s is advertised at %s on %s, a bridge to containers that other hosts cannot reach.", who, addr, face.Name),
 			`Give --advertise this host's own address, or a template such as '{{ GetInterfaceIP "eth0" }}'.`)
 	case !inContainer():

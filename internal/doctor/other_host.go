@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/advertise"
 )
 
 // checksOtherHost finds a service that is advertised at an address which is not this host's,
@@ -13,7 +13,7 @@ import (
 // checks say nothing about what callers reach. It reports whether that explains the phase.
 func (e *diagnosis) checksOtherHost(ctx context.Context, service api.HostService) bool {
 	addr := service.Address
-	if service.External || service.CheckedAt == "" || !addr.IsValid() || registry.CheckAddress(addr.Addr()) == addr.Addr() {
+	if service.External || service.CheckedAt == "" || !addr.IsValid() || advertise.CheckAddress(addr.Addr()) == addr.Addr() {
 		return false
 	}
 	mismatch := fmt.Sprintf("%s is advertised at %s, which is not an address of this host, but its checks probe this host, at %s.", service.Name, addr, service.CheckedAt)

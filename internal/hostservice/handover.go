@@ -8,6 +8,7 @@ import (
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/state"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 )
 
 // State is what a Service passes on to one in another process.
@@ -36,7 +37,7 @@ type State struct {
 func (s *Service) State() State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	registration := registry.Status{Nodes: s.inherited.Nodes, Removed: s.inherited.Removed}
+	registration := registrar.Status{Nodes: s.inherited.Nodes, Removed: s.inherited.Removed}
 	if s.registrar != nil {
 		registration = s.registrar.Status()
 	}
@@ -82,14 +83,14 @@ func (s *Service) MoveMaintenance(old State, stateDir string) {
 }
 
 // succeed prepares a new registrar for what was restored. The caller holds mu.
-func (s *Service) succeed(registrar *registry.Registrar) {
+func (s *Service) succeed(r *registrar.Registrar) {
 	if !s.inherited.Addr.IsValid() {
 		return
 	}
-	registrar.Succeed(s.inherited.Nodes, s.inherited.Removed)
+	r.Succeed(s.inherited.Nodes, s.inherited.Removed)
 	if s.state.fellOut {
 		// Its mark repeats the last registration. update withdraws this before anything is written.
-		registrar.SetDesired(&registry.Registration{Service: s.cfg.Service, Started: s.state.healthySince})
+		r.SetDesired(&registry.Registration{Service: s.cfg.Service, Started: s.state.healthySince})
 	}
 }
 

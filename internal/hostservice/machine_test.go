@@ -9,6 +9,7 @@ import (
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/state"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -51,7 +52,7 @@ func TestEventsLeadToAnActionAndAPhase(t *testing.T) {
 		{"pass stop resume maint-off pass", deregister, api.Stopping},
 	} {
 		m := after(tc.events)
-		phase, _ := m.phase(api.HostService{Nodes: []string{"node"}}, registry.Status{}, api.Session{State: session.Connected})
+		phase, _ := m.phase(api.HostService{Nodes: []string{"node"}}, registrar.Status{}, api.Session{State: session.Connected})
 		if m.action() != tc.action || phase != tc.phase {
 			t.Errorf("after %q: action %d and phase %s, want %d and %s", tc.events, m.action(), phase, tc.action, tc.phase)
 		}

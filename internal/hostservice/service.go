@@ -18,8 +18,8 @@ import (
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/registry"
-	"github.com/zksidecar/zksidecar/registry/application"
-	"github.com/zksidecar/zksidecar/registry/format"
+	"github.com/zksidecar/zksidecar/registry/advertise"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -49,7 +49,7 @@ type Service struct {
 	addr       registry.Address
 	addrSource string
 	checkedAt  string // for api.HostService.CheckedAt
-	registrar  *registry.Registrar
+	registrar  *registrar.Registrar
 	monitor    *healthcheck.Monitor
 	state      machine
 	// inherited is what Restore went on from. moved says that this was at another address.
@@ -122,7 +122,7 @@ func (s *Service) advertisedAddress(cfg config.Service) (addr registry.Address, 
 	}
 	ip, source := cfg.Advertise, "--advertise"
 	if local := s.opts.Client.Status().LocalAddr; !ip.IsValid() && local.IsValid() {
-		process.WithoutReaping(func() { ip, source = registry.ChooseAddress(local) })
+		process.WithoutReaping(func() { ip, source = advertise.Choose(local) })
 	}
 	return registry.AddressOf(netip.AddrPortFrom(ip, cfg.AdvertisePort)), source
 }
@@ -141,21 +141,18 @@ func (s *Service) Run(ctx context.Context) {
 		addr, source = s.advertisedAddress(cfg)
 	}
 	s.log.Info("advertising", "address", addr, "source", source)
-	registrar := registry.NewRegistrar(s.opts.Client, format.All{}, s.opts.Layout, s.name, addr, s.log)
-	if s.opts.Layout.Applications() != "" {
-		registrar.SetMirror(application.NewWriter(s.opts.Client, s.opts.Layout, s.name, addr, s.log))
-	}
+	r := registrar.New(s.opts.Client, s.opts.Layout, s.name, addr, s.log)
 	s.update(func() {
-		s.addr, s.addrSource, s.registrar = addr, source, registrar
-		s.succeed(registrar)
+		s.addr, s.addrSource, s.registrar = addr, source, r
+		s.succeed(r)
 	})
 	close(s.located)
 	var running sync.WaitGroup
 	defer running.Wait()
-	running.Go(func() { registrar.Run(ctx) })
+	running.Go(func() { r.Run(ctx) })
 
 	var checkAt netip.Addr
-	process.WithoutReaping(func() { checkAt = registry.CheckAddress(addr.Addr()) })
+	process.WithoutReaping(func() { checkAt = advertise.CheckAddress(addr.Addr()) })
 	for ctx.Err() == nil {
 		s.runMonitor(ctx, checkAt)
 	}
@@ -237,12 +234,12 @@ func (s *Service) Heartbeat() bool {
 }
 
 // AwaitConfirmed waits until ZooKeeper has confirmed the desired state.
-func (s *Service) AwaitConfirmed(ctx context.Context) (registry.Status, error) {
+func (s *Service) AwaitConfirmed(ctx context.Context) (registrar.Status, error) {
 	select {
 	case <-s.located:
 		return s.registrar.AwaitConfirmed(ctx)
 	case <-ctx.Done():
 		_, err := s.opts.Client.Session(ctx)
-		return registry.Status{}, cmp.Or(err, ctx.Err())
+		return registrar.Status{}, cmp.Or(err, ctx.Err())
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -23,7 +23,7 @@ func (s *Service) Status(zk api.Session) api.HostService {
 	if status.External {
 		status.AddressSource = "--external" // a reload may have given it for the same address
 	}
-	var registration registry.Status
+	var registration registrar.Status
 	if s.registrar != nil {
 		registration = s.registrar.Status()
 	}
@@ -39,7 +39,7 @@ func (s *Service) Status(zk api.Session) api.HostService {
 }
 
 // phase gives the first reason why the service gets no traffic.
-func (m *machine) phase(status api.HostService, registration registry.Status, zk api.Session) (phase api.Phase, cause string) {
+func (m *machine) phase(status api.HostService, registration registrar.Status, zk api.Session) (phase api.Phase, cause string) {
 	switch {
 	case m.stopping:
 		return api.Stopping, "it is stopping"
@@ -55,9 +55,9 @@ func (m *machine) phase(status api.HostService, registration registry.Status, zk
 		return api.Starting, checkCause(status.Checks)
 	case registration.Override.Disabled:
 		return api.Disabled, "it is " + registration.Override.String()
-	case registration.Role == registry.RoleStandby:
+	case registration.Role == registrar.RoleStandby:
 		return api.Standby, "it is a healthy standby, and another instance is the primary"
-	case len(status.Nodes) == 0 && registration.Role != registry.RoleVouching:
+	case len(status.Nodes) == 0 && registration.Role != registrar.RoleVouching:
 		return api.Unconfirmed, cmp.Or(status.Problem, "ZooKeeper has yet to take its node")
 	default:
 		return api.Registered, ""

@@ -2,7 +2,6 @@ package sidecar
 
 import (
 	"context"
-	"errors"
 	"os"
 	"slices"
 	"sync"
@@ -11,8 +10,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/internal/handover"
 	"github.com/zksidecar/zksidecar/registry"
-	"github.com/zksidecar/zksidecar/registry/application"
-	"github.com/zksidecar/zksidecar/registry/format"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -121,8 +119,7 @@ func (s *Sidecar) deleteOwnNodes(ctx context.Context, h *hostService, addr regis
 	defer cancel()
 	zk, err := s.client.Session(ctx)
 	if err == nil {
-		err = errors.Join(registry.DeleteOwnNodes(ctx, zk, format.All{}, s.cfg.Layout, h.Name(), addr),
-			application.DeleteOwnNode(ctx, zk, s.cfg.Layout, h.Name(), addr))
+		err = registrar.DeleteOwnNodes(ctx, zk, s.cfg.Layout, h.Name(), addr)
 	}
 	if err != nil {
 		h.log.Warn("any nodes that the old process still has go with its session", "cause", err)

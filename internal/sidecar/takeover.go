@@ -11,7 +11,7 @@ import (
 	"github.com/zksidecar/zksidecar/internal/handover"
 	"github.com/zksidecar/zksidecar/internal/hostservice"
 	"github.com/zksidecar/zksidecar/internal/state"
-	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 )
 
 const (
@@ -169,7 +169,7 @@ func (s *Sidecar) reportSettled() {
 
 // awaitRemoved is AwaitConfirmed for a service that is to be unlisted. It also covers the
 // node that the old process keeps while an upgrade moves the service to another address.
-func (s *Sidecar) awaitRemoved(ctx context.Context, h *hostService) (registry.Status, error) {
+func (s *Sidecar) awaitRemoved(ctx context.Context, h *hostService) (registrar.Status, error) {
 	registration, err := h.AwaitConfirmed(ctx)
 	if err != nil || !h.listedElsewhere {
 		return registration, err

@@ -60,7 +60,7 @@ func (w *Writer) migrateConsumers(ctx context.Context) (wait bool, err error) {
 			w.migration = nil
 			return false, nil
 		}
-		m.nodeMayGoAt = time.Now().Add(w.consumerDelay)
+		m.nodeMayGoAt = time.Now().Add(w.ConsumerDelay)
 	}
 	if wait = m.isWaiting(); wait {
 		w.expires = m.nodeMayGoAt
@@ -71,7 +71,7 @@ func (w *Writer) migrateConsumers(ctx context.Context) (wait bool, err error) {
 // endMigration deletes the rule, if there is one, after a consumerDelay.
 func (w *Writer) endMigration() {
 	if m := w.migration; m != nil && m.deleteRule == nil {
-		m.deleteRule = time.AfterFunc(w.consumerDelay, func() { w.deleteRule(m.session, m.rule) })
+		m.deleteRule = time.AfterFunc(w.ConsumerDelay, func() { w.deleteRule(m.session, m.rule) })
 	}
 }
 

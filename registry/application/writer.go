@@ -24,8 +24,11 @@ const (
 )
 
 // Writer registers one address of a service by application, for as long as its provider
-// node exists and the verdict allows it. It is a registry.Mirror.
+// node exists and the verdict allows it.
 type Writer struct {
+	// ConsumerDelay is how long a Dubbo 3 consumer may take to act on a change. Set it before Run.
+	ConsumerDelay time.Duration
+
 	client *session.Client
 	layout registry.Layout
 	name   string
@@ -34,8 +37,6 @@ type Writer struct {
 	// refused says that ZooKeeper has refused a request, and no node has been written since.
 	refused  atomic.Bool
 	followed chan struct{} // tells Run of a call of Follow
-	// consumerDelay is shorter in tests.
-	consumerDelay time.Duration
 
 	mu      sync.Mutex // guards the rest, and is held during requests
 	watcher *session.Watcher
@@ -58,18 +59,18 @@ type Writer struct {
 // NewWriter returns a Writer that does nothing before the first Follow. roots.Applications must not be empty.
 func NewWriter(client *session.Client, layout registry.Layout, name string, addr registry.Address, log *slog.Logger) *Writer {
 	return &Writer{
-		client: client, layout: layout, name: name, addr: addr, log: log, consumerDelay: consumerDelay,
+		client: client, layout: layout, name: name, addr: addr, log: log, ConsumerDelay: consumerDelay,
 		followed: make(chan struct{}, 1), watcher: client.NewWatcher(), survey: NewSurvey(layout, name),
 	}
 }
 
-// Serves implements registry.Mirror.
+// Serves reports whether the Writer can register the service.
 func (w *Writer) Serves(service registry.Service) bool {
 	return format.CanRegisterByApplication(service) && !w.refused.Load()
 }
 
-// Follow implements registry.Mirror. Only an error of the connection is returned, since the
-// provider node must not depend on this one.
+// Follow takes what the provider node now says, or nil if there is none. Only an error of the
+// connection is returned, since the provider node must not depend on this one.
 func (w *Writer) Follow(ctx context.Context, s *session.Session, listed *registry.Registration) error {
 	if listed != nil && (slices.Contains(listed.Service.Meta, registry.Param{Key: "disabled", Value: "true"}) || !format.CanRegisterByApplication(listed.Service)) {
 		listed = nil // a consumer that has seen this node disabled never uses it again
@@ -96,7 +97,8 @@ func (w *Writer) Follow(ctx context.Context, s *session.Session, listed *registr
 	return nil
 }
 
-// Run implements registry.Mirror. It leaves the node in place.
+// Run keeps the node right until ctx ends, and leaves it in place. It calls changed when Serves
+// may give another answer.
 func (w *Writer) Run(ctx context.Context, changed func()) {
 	defer func() {
 		w.mu.Lock()
@@ -191,7 +193,7 @@ func (w *Writer) apply(ctx context.Context) error {
 	if w.expires, w.needed = (time.Time{}), nil; w.listed == nil {
 		return w.removeUnlisted(ctx)
 	}
-	own, err := format.All{}.Instance(*w.listed, w.addr)
+	own, err := format.InstanceOf(*w.listed, w.addr)
 	if err != nil {
 		return err
 	}

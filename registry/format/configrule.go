@@ -9,10 +9,10 @@ import (
 	"github.com/zksidecar/zksidecar/registry"
 )
 
-// configPaths are the nodes in which Dubbo keeps rules for the service since
+// ConfigPaths are the nodes in which Dubbo keeps rules for the service since
 // 2.7: that of its application, and then that of its interface, which takes
 // precedence.
-func configPaths(s registry.Service, layout registry.Layout) []string {
+func ConfigPaths(s registry.Service, layout registry.Layout) []string {
 	p := serviceParams(s)
 	keys := []string{s.Name, s.Name + ":" + p["version"] + ":" + p.group()}
 	if p["group"] == nonDubboGroup {
@@ -71,9 +71,9 @@ func newRuleTarget(s registry.Service, addr registry.Address) ruleTarget {
 	return ruleTarget{addr, keys, p}
 }
 
-// configRules reads one of the configPaths, and returns the provider-side rules
+// ConfigRules reads one of the ConfigPaths, and returns the provider-side rules
 // that apply to the service at addr. Errors never quote a value.
-func configRules(s registry.Service, data []byte, addr registry.Address) ([]registry.Rule, error) {
+func ConfigRules(s registry.Service, data []byte, addr registry.Address) ([]registry.Rule, error) {
 	if len(data) > maxRuleSize {
 		return nil, fmt.Errorf("it has %d bytes, and the limit is %d", len(data), maxRuleSize)
 	}

@@ -13,28 +13,44 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-// All is every format. It implements registry.Formats.
-type All struct{}
+// ErrDubboApplication means that the service's Curator directory is a Dubbo
+// application's. Its consumers throw on any node without Dubbo's payload, and
+// then follow no further change.
+var ErrDubboApplication = errors.New("a Dubbo application of that name is registered, and a Curator node beside its own would freeze its consumers; " +
+	"choose another --service, or --format dubbo")
 
-// nodeFormat is a kind of node, with the services that it cannot describe.
-type nodeFormat interface {
-	registry.NodeFormat
+// NodeFormat is how a sidecar writes, and finds again, the nodes of one registry.Format.
+type NodeFormat interface {
+	// Name is the format as --format gives it.
+	Name() registry.Format
+	// Dir is the directory of a service's nodes. It is empty if the root is off.
+	Dir(layout registry.Layout, service string) string
+	// CheckDir refuses a directory in which our node would harm other readers.
+	CheckDir(ctx context.Context, s *session.Session, dir string, children []string) error
+	// Node is the node to create: its name less the ten digits that ZooKeeper
+	// appends, its data and the kind of its parents.
+	Node(r registry.Registration, addr registry.Address) (prefix string, spec session.Spec)
+	// IsNodeFor reports whether a child is a node that some sidecar made for addr.
+	IsNodeFor(child string, addr registry.Address) bool
+	// IsExclusive reports whether a node is that of a primary.
+	IsExclusive(child string, data []byte) bool
+	// CanStopTraffic reports whether consumers obey a node that is disabled or has weight 0.
+	CanStopTraffic() bool
+	// checkService refuses a service that the format cannot describe.
 	checkService(s registry.Service) error
 }
 
-// Nodes lists the kinds of node, in the order in which they are created.
-func (All) Nodes() []registry.NodeFormat {
-	return []registry.NodeFormat{dubboFormat{}, curatorFormat{}}
+// NodeFormats lists the formats, in the order in which their nodes are created.
+func NodeFormats() []NodeFormat { return []NodeFormat{dubboFormat{}, curatorFormat{}} }
+
+// Named returns nil for a name that is not known.
+func Named(name registry.Format) NodeFormat {
+	return map[registry.Format]NodeFormat{registry.FormatDubbo: dubboFormat{}, registry.FormatCurator: curatorFormat{}}[name]
 }
 
-// Instance is the registration as a caller reads it.
-func (All) Instance(r registry.Registration, addr registry.Address) (registry.Instance, error) {
+// InstanceOf is the registration as a caller reads it.
+func InstanceOf(r registry.Registration, addr registry.Address) (registry.Instance, error) {
 	return ParseProvider(providerPrefix(r.Service, addr, r.Started))
-}
-
-// named returns nil for a name that is not known.
-func named(name registry.Format) nodeFormat {
-	return map[registry.Format]nodeFormat{registry.FormatDubbo: dubboFormat{}, registry.FormatCurator: curatorFormat{}}[name]
 }
 
 type dubboFormat struct{}
@@ -113,7 +129,7 @@ func (curatorFormat) CheckDir(ctx context.Context, s *session.Session, dir strin
 		}
 		// One readable node is enough, because Dubbo cannot share a directory.
 		if instances, err := ParseCuratorNode(node.Data); err == nil && instances[0].Application != "" {
-			return registry.ErrDubboApplication
+			return ErrDubboApplication
 		} else if err == nil {
 			break
 		}

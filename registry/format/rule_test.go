@@ -137,7 +137,7 @@ func configs(conditions string) string {
 func TestConfigRules(t *testing.T) {
 	in := plain(registry.HTTP, func(in *registry.Instance) { in.Version = "2" })
 	for document, want := range configCases {
-		rules, err := configRules(targetService, []byte(document), targetAddr)
+		rules, err := ConfigRules(targetService, []byte(document), targetAddr)
 		got := outcome(registry.ApplyRules(in, rules))
 		if err != nil {
 			got = "error"
@@ -167,13 +167,13 @@ func TestUnreadableRuleNamesTheCauseAndNoValue(t *testing.T) {
 		manyKeys(maxRuleKeys + 1):                          "more than 256 keys",
 		manyKeys(90_000):                                   "the limit is 262144",
 	} {
-		_, err := configRules(targetService, []byte(document), targetAddr)
+		_, err := ConfigRules(targetService, []byte(document), targetAddr)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%.100q: got %v, want %s", document, err, want)
 		}
 	}
 	for _, document := range []string{manyKeys(maxRuleKeys), weightFor("addresses: [" + strings.Repeat("'10.100.100.100:20880', ", 10_000) + "]")} {
-		if _, err := configRules(targetService, []byte(document), targetAddr); err != nil {
+		if _, err := ConfigRules(targetService, []byte(document), targetAddr); err != nil {
 			t.Errorf("%.100q: %v", document, err)
 		}
 	}
@@ -185,14 +185,14 @@ func FuzzRules(f *testing.F) {
 		f.Add(document)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		rules, _ := configRules(targetService, []byte(text), targetAddr)
+		rules, _ := ConfigRules(targetService, []byte(text), targetAddr)
 		override, _ := ParseOverride(text)
 		checkUsable(t, registry.ApplyRules(plain(registry.HTTP), append(rules, override)))
 	})
 }
 
 func TestRulesAreReadUnderBothRoots(t *testing.T) {
-	got := configPaths(registry.Service{Name: "a.B", Protocol: registry.Dubbo, Meta: []registry.Param{{Key: "group", Value: "eu"}, {Key: "version", Value: "2"}}}, registry.Layout{Dubbo: "/prod"})
+	got := ConfigPaths(registry.Service{Name: "a.B", Protocol: registry.Dubbo, Meta: []registry.Param{{Key: "group", Value: "eu"}, {Key: "version", Value: "2"}}}, registry.Layout{Dubbo: "/prod"})
 	want := []string{
 		"/dubbo/config/dubbo/a.B.configurators", "/prod/config/dubbo/a.B.configurators",
 		"/dubbo/config/dubbo/a.B:2:eu.configurators", "/prod/config/dubbo/a.B:2:eu.configurators",

@@ -104,13 +104,13 @@ func checkFormats(s registry.Service) error {
 		return errors.New("--format is empty: use dubbo, curator or both")
 	}
 	for i, format := range s.Formats {
-		if named(format) == nil {
+		if Named(format) == nil {
 			return fmt.Errorf("--format %q is not known: use dubbo, curator or both", format)
 		}
 		if slices.Contains(s.Formats[:i], format) {
 			return fmt.Errorf("--format %q is given twice, which would double the instance's share: give it once", format)
 		}
-		if err := named(format).checkService(s); err != nil {
+		if err := Named(format).checkService(s); err != nil {
 			return err
 		}
 	}

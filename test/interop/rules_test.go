@@ -15,6 +15,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -84,9 +85,9 @@ func TestRulesChangeOurNodeAsTheyChangeAJavaProviders(t *testing.T) {
 	eachDubbo(t, func(t *testing.T, f *fleet) {
 		java := f.provider(greeter, "provider.group=eu", "provider.version=2")
 		ours := netip.AddrPortFrom(netip.MustParseAddr(hostIP), uint16(zktest.Port(t)))
-		registrar := registry.NewRegistrar(f.session(), format.All{}, layout, greeter, registry.AddressOf(ours), slog.New(slog.DiscardHandler))
-		inBackground(t, registrar.Run)
-		registrar.SetDesired(&registry.Registration{Started: time.Now(), Service: registry.Service{
+		r := registrar.New(f.session(), layout, greeter, registry.AddressOf(ours), slog.New(slog.DiscardHandler))
+		inBackground(t, r.Run)
+		r.SetDesired(&registry.Registration{Started: time.Now(), Service: registry.Service{
 			Name: greeter, Protocol: registry.Dubbo, Weight: 100, Formats: []registry.Format{registry.FormatDubbo},
 			Meta: []registry.Param{{Key: "group", Value: "eu"}, {Key: "version", Value: "2"}},
 		}})

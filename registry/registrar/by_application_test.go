@@ -1,4 +1,4 @@
-package application
+package registrar_test
 
 import (
 	"context"
@@ -13,12 +13,10 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zksidecar/zksidecar/registry"
-	"github.com/zksidecar/zksidecar/registry/format"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
-
-func TestMain(m *testing.M) { zktest.Main(m) }
 
 const (
 	providersDir = "/dubbo/a.B/providers"
@@ -42,15 +40,13 @@ func newFixture(t *testing.T) fixture {
 }
 
 // sidecar registers 127.0.0.1 with a port. stop ends the Registrar, and not its session.
-func (f fixture) sidecar(port int, meta ...registry.Param) (r *registry.Registrar, stop func()) {
+func (f fixture) sidecar(port int, meta ...registry.Param) (r *registrar.Registrar, stop func()) {
 	log := slog.New(slog.NewTextHandler(f.t.Output(), nil))
 	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{f.addr}, Chroot: f.Chroot}, Timeout: time.Minute}, log)
 	layout := registry.Layout{Dubbo: "/dubbo", Curator: "/services"}
 	addr, _ := registry.ParseAddress(fmt.Sprint("127.0.0.1:", port))
-	r = registry.NewRegistrar(client, format.All{}, layout, "a.B", addr, log)
-	writer := NewWriter(client, layout, "a.B", addr, log)
-	writer.consumerDelay = f.consumerDelay
-	r.SetMirror(writer)
+	r = registrar.New(client, layout, "a.B", addr, log)
+	r.SetConsumerDelay(f.consumerDelay)
 	ctx, cancel := context.WithCancel(f.t.Context())
 	var connected, registering sync.WaitGroup
 	connected.Go(func() { client.Run(f.t.Context()) })
@@ -67,7 +63,7 @@ func registration(meta ...registry.Param) *registry.Registration {
 	return &registry.Registration{Service: service, Started: time.UnixMilli(1)}
 }
 
-func (f fixture) confirm(r *registry.Registrar) {
+func (f fixture) confirm(r *registrar.Registrar) {
 	f.t.Helper()
 	if _, err := r.AwaitConfirmed(f.t.Context()); err != nil {
 		f.t.Fatal(err)

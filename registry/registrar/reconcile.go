@@ -1,4 +1,4 @@
-package registry
+package registrar
 
 import (
 	"bytes"
@@ -8,15 +8,17 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
 )
 
 // pass is the outcome of one comparison of ZooKeeper with the desired state.
 type pass struct {
 	session  *session.Session
-	want     *Registration // the desired registration, after operators' rules
-	cause    Cause         // of the wanted mark; empty for none
-	role     Role          // why want has been dropped
+	want     *registry.Registration // the desired registration, after operators' rules
+	cause    registry.Cause         // of the wanted mark; empty for none
+	role     Role                   // why want has been dropped
 	external bool
 	marks    markChange
 	own      []string // paths of our nodes
@@ -38,9 +40,9 @@ type pass struct {
 
 // nodeDir is a directory in which the service may be listed.
 type nodeDir struct {
-	format NodeFormat
+	format format.NodeFormat
 	dir    string
-	addr   Address
+	addr   registry.Address
 	// prefix and spec describe the wanted node. The prefix is empty if none is.
 	prefix string
 	spec   session.Spec
@@ -51,15 +53,15 @@ type nodeDir struct {
 }
 
 // nodeDirs includes the formats that are not wanted, which may hold old nodes.
-func (r *Registrar) nodeDirs(want *Registration) (dirs []nodeDir) {
-	for _, format := range r.formats.Nodes() {
+func (r *Registrar) nodeDirs(want *registry.Registration) (dirs []nodeDir) {
+	for _, format := range format.NodeFormats() {
 		name := format.Name()
 		nd := nodeDir{format: format, dir: format.Dir(r.layout, r.name), addr: r.addr}
 		if nd.dir == "" {
 			continue
 		}
 		if want != nil && slices.Contains(want.Service.Formats, name) {
-			nd.takesOver = r.succeeds && name == FormatDubbo
+			nd.takesOver = r.succeeds && name == registry.FormatDubbo
 			marked := *want
 			marked.Service.ByApplication = r.mirror != nil && r.mirror.Serves(want.Service)
 			if !want.Service.Exclusive {
@@ -102,7 +104,7 @@ func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *sessio
 		}
 	}
 	if p.role == RoleStandby {
-		p.cause = CauseStandby
+		p.cause = registry.CauseStandby
 	}
 	if p.marks, p.err = r.marks.plan(ctx, p.cause, r.markData(p.cause, desired.service, ruled)); p.err != nil {
 		return p
@@ -139,30 +141,30 @@ func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *sessio
 
 // wanted gives the registration and the mark that follow from the desired state, where
 // ruled is its registration after operators' rules.
-func wanted(desired *desired, ruled *Registration, override AppliedRule) (*Registration, Cause) {
+func wanted(desired *desired, ruled *registry.Registration, override AppliedRule) (*registry.Registration, registry.Cause) {
 	switch {
-	case desired.cause == CauseFailed && override.Disabled, desired.cause == "" && len(ruled.Service.Formats) == 0:
-		return nil, CauseDisabled
+	case desired.cause == registry.CauseFailed && override.Disabled, desired.cause == "" && len(ruled.Service.Formats) == 0:
+		return nil, registry.CauseDisabled
 	case desired.cause == "" && ruled.Service.Exclusive && override.Disabled:
-		return nil, CauseDisabled // a disabled node would keep the standbys out
+		return nil, registry.CauseDisabled // a disabled node would keep the standbys out
 	case desired.cause != "":
 		return nil, desired.cause
 	case desired.external:
-		return ruled, CauseVouching
+		return ruled, registry.CauseVouching
 	default:
 		return ruled, ""
 	}
 }
 
 // markData is what our mark is to hold. last is the service's last registration, if any.
-func (r *Registrar) markData(cause Cause, service Service, last *Registration) (data MarkData) {
+func (r *Registrar) markData(cause registry.Cause, service registry.Service, last *registry.Registration) (data registry.MarkData) {
 	for _, nd := range r.nodeDirs(last) {
 		// Callers take their last resort from Listed.
-		if data.Dirs = append(data.Dirs, nd.dir); nd.prefix != "" && cause == CauseFailed && !last.Service.Exclusive {
+		if data.Dirs = append(data.Dirs, nd.dir); nd.prefix != "" && cause == registry.CauseFailed && !last.Service.Exclusive {
 			data.Listed = append(data.Listed, nd.dir)
 		}
 	}
-	data.Instance, _ = r.formats.Instance(*cmp.Or(last, &Registration{Service: service}), r.addr) // we wrote it
+	data.Instance, _ = format.InstanceOf(*cmp.Or(last, &registry.Registration{Service: service}), r.addr) // we wrote it
 	return data
 }
 
@@ -239,7 +241,7 @@ func (p *pass) ensureNode(ctx context.Context, w *session.Watcher, nd nodeDir, m
 	}
 	if nd.prefix != "" {
 		switch err := nd.format.CheckDir(ctx, s, nd.dir, dir.Children); {
-		case errors.Is(err, ErrDubboApplication):
+		case errors.Is(err, format.ErrDubboApplication):
 			p.curatorBlocked, nd.prefix = true, ""
 		case err != nil:
 			return nil, err

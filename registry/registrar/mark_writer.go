@@ -1,4 +1,4 @@
-package registry
+package registrar
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -16,7 +17,7 @@ import (
 // no error but that of the connection stops a registration or a removal.
 type markWriter struct {
 	dir  string
-	addr Address
+	addr registry.Address
 	log  *slog.Logger
 
 	// session is the one that the next three fields were found in.
@@ -66,7 +67,7 @@ func (m *markWriter) prepare(ctx context.Context, s *session.Session, w *session
 			dir, err = s.WatchData(ctx, m.dir, w)
 		}
 	}
-	if id := MarksID(dir.Stat); err == nil && id != m.tested {
+	if id := registry.MarksID(dir.Stat); err == nil && id != m.tested {
 		switch err = m.testWrite(ctx); {
 		case err == nil:
 			m.tested, m.id = id, id
@@ -82,7 +83,7 @@ func (m *markWriter) prepare(ctx context.Context, s *session.Session, w *session
 // testWrite creates and deletes a mark in a transaction whose last step always fails,
 // so ZooKeeper applies its ACLs and writes nothing.
 func (m *markWriter) testWrite(ctx context.Context) error {
-	path := m.dir + "/" + Mark{Addr: m.addr, Cause: CauseStarting}.prefix()
+	path := m.dir + "/" + registry.Mark{Addr: m.addr, Cause: registry.CauseStarting}.Prefix()
 	_, err := m.session.Multi(ctx, session.CreateOp(path, session.Spec{Kind: session.Ephemeral}),
 		session.DeleteOp(path, session.AnyVersion), session.CheckOp(m.dir, math.MaxInt32))
 	if errors.Is(err, session.ErrBadVersion) {
@@ -104,7 +105,7 @@ func (m *markWriter) tolerate(ctx context.Context, err error) error {
 }
 
 // plan compares the marks of our address with the wanted one. An empty cause wants none.
-func (m *markWriter) plan(ctx context.Context, cause Cause, data MarkData) (markChange, error) {
+func (m *markWriter) plan(ctx context.Context, cause registry.Cause, data registry.MarkData) (markChange, error) {
 	if m.own = ""; m.id == "" {
 		return markChange{}, nil
 	}
@@ -114,7 +115,7 @@ func (m *markWriter) plan(ctx context.Context, cause Cause, data MarkData) (mark
 	}
 	var change markChange
 	for _, child := range dir.Children {
-		mark, err := ParseMark(child)
+		mark, err := registry.ParseMark(child)
 		if err != nil || mark.Addr != m.addr {
 			continue
 		}
@@ -133,7 +134,7 @@ func (m *markWriter) plan(ctx context.Context, cause Cause, data MarkData) (mark
 	}
 	if cause != "" && m.own == "" {
 		encoded, _ := json.Marshal(data) // strings and numbers cannot fail
-		change.create = m.dir + "/" + Mark{Addr: m.addr, Cause: cause}.prefix()
+		change.create = m.dir + "/" + registry.Mark{Addr: m.addr, Cause: cause}.Prefix()
 		change.spec = session.Spec{Kind: session.Ephemeral, Sequential: true, Data: encoded}
 	}
 	return change, nil

@@ -1,10 +1,13 @@
-package registry
+package registrar
 
 import (
 	"context"
 	"errors"
 	"time"
 
+	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/application"
+	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -24,13 +27,13 @@ func (p *pass) takeOver(ctx context.Context, nd nodeDir, old string) (string, er
 }
 
 // DeleteOwnNodes deletes the nodes that a session has for an address, and no others.
-func DeleteOwnNodes(ctx context.Context, s *session.Session, formats Formats, layout Layout, name string, addr Address) (failures error) {
+func DeleteOwnNodes(ctx context.Context, s *session.Session, layout registry.Layout, name string, addr registry.Address) (failures error) {
 	note := func(err error) {
 		if !errors.Is(err, session.ErrNoNode) && !errors.Is(err, session.ErrNoAuth) {
 			failures = errors.Join(failures, err)
 		}
 	}
-	for _, format := range formats.Nodes() {
+	for _, format := range format.NodeFormats() {
 		dir := format.Dir(layout, name)
 		if dir == "" {
 			continue
@@ -48,5 +51,5 @@ func DeleteOwnNodes(ctx context.Context, s *session.Session, formats Formats, la
 			note(err)
 		}
 	}
-	return failures
+	return errors.Join(failures, application.DeleteOwnNode(ctx, s, layout, name, addr))
 }

@@ -1,4 +1,4 @@
-package registry_test
+package registrar_test
 
 import (
 	"errors"
@@ -12,13 +12,13 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zksidecar/zksidecar/registry"
-	"github.com/zksidecar/zksidecar/registry/format"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // runRivals starts registrars with a session each. They have one address if external.
-func runRivals(t *testing.T, addr, chroot string, n int, external bool) (rivals []*registry.Registrar) {
+func runRivals(t *testing.T, addr, chroot string, n int, external bool) (rivals []*registrar.Registrar) {
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	for i := range n {
@@ -28,7 +28,7 @@ func runRivals(t *testing.T, addr, chroot string, n int, external bool) (rivals 
 		}
 		log := slog.New(slog.DiscardHandler)
 		client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: time.Minute}, log)
-		r := registry.NewRegistrar(client, format.All{}, bothRoots, "orders", at, log)
+		r := registrar.New(client, bothRoots, "orders", at, log)
 		r.Describe(registry.Service{}, external)
 		running.Go(func() { client.Run(t.Context()) })
 		running.Go(func() { r.Run(t.Context()) })
@@ -38,7 +38,7 @@ func runRivals(t *testing.T, addr, chroot string, n int, external bool) (rivals 
 }
 
 // race withdraws all the rivals, lets them claim at once, and counts those that won.
-func race(t *testing.T, rivals []*registry.Registrar, want func(i int) *registry.Registration) (holders int) {
+func race(t *testing.T, rivals []*registrar.Registrar, want func(i int) *registry.Registration) (holders int) {
 	for _, r := range rivals {
 		setAndConfirm(t, r, nil)
 	}
@@ -110,11 +110,11 @@ func TestOnlyAPrimaryKeepsItsPlaceBesideAnInstanceThatIgnoresTheLock(t *testing.
 		setAndConfirm(t, rivals[1], orders(100, kind))
 		setAndConfirm(t, rivals[2], orders(100, kind))
 		setAndConfirm(t, rivals[0], exclusive(7))
-		if got := rivals[0].Status(); got.Role != "" || len(got.Nodes) != 1 || !errors.Is(got.Problem, registry.ErrNotExclusive) {
+		if got := rivals[0].Status(); got.Role != "" || len(got.Nodes) != 1 || !errors.Is(got.Problem, registrar.ErrNotExclusive) {
 			t.Errorf("%s: after a change of its weight, the primary has %+v", kind, got)
 		}
 		setAndConfirm(t, rivals[1], exclusive(100))
-		if got := rivals[1].Status(); got.Role != registry.RoleStandby || len(got.Nodes) != 0 {
+		if got := rivals[1].Status(); got.Role != registrar.RoleStandby || len(got.Nodes) != 0 {
 			t.Errorf("%s: a listed instance that became exclusive has %+v", kind, got)
 		}
 	}

@@ -1,4 +1,4 @@
-package application
+package registrar_test
 
 import (
 	"net/url"

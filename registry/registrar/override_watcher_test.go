@@ -1,4 +1,4 @@
-package registry_test
+package registrar_test
 
 import (
 	"context"
@@ -15,13 +15,14 @@ import (
 
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // overrideFixture is a running Registrar for "orders" in both formats, and an operator.
 type overrideFixture struct {
-	*registry.Registrar
+	*registrar.Registrar
 	t        *testing.T
 	operator *zktest.Observer
 	client   *session.Client
@@ -58,7 +59,7 @@ func startOverrideFixture(t *testing.T) overrideFixture {
 	addr, chroot := zktest.Shared(t)
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: time.Minute}, log)
-	r := registry.NewRegistrar(client, format.All{}, bothRoots, "orders", targetAddr, log)
+	r := registrar.New(client, bothRoots, "orders", targetAddr, log)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { client.Run(ctx) })
@@ -99,13 +100,13 @@ func TestRulesApplyInOrderAndCanBeRemoved(t *testing.T) {
 	g.await("5", 1)
 	g.operator.Put(interfaceRule, disableAll)
 	g.await("disabled", 0)
-	zktest.Eventually(t, "the status names the rule", func() bool { return g.Status().Override == registry.AppliedRule{Path: interfaceRule, Disabled: true} })
+	zktest.Eventually(t, "the status names the rule", func() bool { return g.Status().Override == registrar.AppliedRule{Path: interfaceRule, Disabled: true} })
 
 	for _, rule := range []string{override, applicationRule, interfaceRule} {
 		g.operator.Remove(rule)
 	}
 	g.await("100", 1)
-	zktest.Eventually(t, "the status names no rule", func() bool { return g.Status().Override == registry.AppliedRule{} })
+	zktest.Eventually(t, "the status names no rule", func() bool { return g.Status().Override == registrar.AppliedRule{} })
 }
 
 func TestDisabledInstanceIsNeverListedAsEnabled(t *testing.T) {
@@ -199,7 +200,7 @@ func TestCuratorNodeStaysOutOfADubboApplicationsDirectory(t *testing.T) {
 	g.operator.Put("/services/orders/10.0.0.9:20880",
 		`{"name":"orders","address":"10.0.0.9","port":20880,"payload":{"@class":"org.apache.dubbo.registry.zookeeper.ZookeeperInstance"}}`)
 	g.register()
-	zktest.Eventually(t, "the cause is reported", func() bool { return errors.Is(g.Status().Problem, registry.ErrDubboApplication) })
+	zktest.Eventually(t, "the cause is reported", func() bool { return errors.Is(g.Status().Problem, format.ErrDubboApplication) })
 	g.await("100", 1) // the one Curator node is the application's
 
 	g.operator.Put("/services/orders/10.0.0.9:20880", `{"name":"orders","address":"10.0.0.9","port":20880}`)

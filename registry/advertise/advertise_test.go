@@ -1,4 +1,4 @@
-package registry
+package advertise
 
 import (
 	"net"
@@ -9,13 +9,13 @@ import (
 	"github.com/hashicorp/go-sockaddr"
 )
 
-func TestParseAdvertise(t *testing.T) {
+func TestParse(t *testing.T) {
 	lo, _ := InterfaceOf(netip.MustParseAddr("127.0.0.1"))
 	template := func(name string) string {
 		return `{{ GetAllInterfaces | include "name" "` + name + `" | include "type" "IPv4" | limit 1 | attr "address" }}`
 	}
 	for text, want := range map[string]string{"10.1.0.20": "10.1.0.20", "[fd00::1]": "fd00::1", "::ffff:10.0.0.1": "10.0.0.1", template(lo.Name): "127.0.0.1"} {
-		if got, err := ParseAdvertise(text); err != nil || got.String() != want {
+		if got, err := Parse(text); err != nil || got.String() != want {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}
 	}
@@ -24,14 +24,14 @@ func TestParseAdvertise(t *testing.T) {
 		"{{ Nonsense }}": "template is wrong", `{{ GetInterfaceIP "nosuch0" }}`: "0 addresses", `{{ "10.0.0.1 10.0.0.2" }}`: "2 addresses",
 		template(lo.Name[1:]): "0 addresses", // a part of a name is not that name
 	} {
-		if got, err := ParseAdvertise(text); err == nil || !strings.Contains(err.Error(), want) {
+		if got, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, %v; want mention of %q", text, got, err, want)
 		}
 	}
 }
 
 func TestChosenAddressIsOneThatPeersCanReach(t *testing.T) {
-	if got, _ := ChooseAddress(netip.MustParseAddr("10.1.0.20")); got.String() != "10.1.0.20" {
+	if got, _ := Choose(netip.MustParseAddr("10.1.0.20")); got.String() != "10.1.0.20" {
 		t.Errorf("with a route to ZooKeeper: %v", got)
 	}
 	on := func(name, addr string) sockaddr.IfAddr {

@@ -1,18 +1,28 @@
-package format
+package registrar
 
 import (
 	"context"
 	"errors"
 
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
 )
 
-// RuleSources lists the places that can hold rules for the service at addr. A
+// ruleSource is one place in which operators keep rules, in one format.
+type ruleSource interface {
+	// Path is the node or directory that holds the rules.
+	Path() string
+	// Read returns the rules, or else why they are unreadable, and signals w at the
+	// next change. err is a failure that is worth retrying.
+	Read(ctx context.Context, s *session.Session, w *session.Watcher) (rules []registry.Rule, unreadable, err error)
+}
+
+// ruleSources lists the places that can hold rules for the service at addr. A
 // later one takes precedence.
-func (All) RuleSources(s registry.Service, layout registry.Layout, addr registry.Address) []registry.RuleSource {
-	sources := []registry.RuleSource{overrideDir(layout.Configurators(s.Name))}
-	for _, path := range configPaths(s, layout) {
+func ruleSources(s registry.Service, layout registry.Layout, addr registry.Address) []ruleSource {
+	sources := []ruleSource{overrideDir(layout.Configurators(s.Name))}
+	for _, path := range format.ConfigPaths(s, layout) {
 		sources = append(sources, configNode{path, s, addr})
 	}
 	return sources
@@ -35,7 +45,7 @@ func (d overrideDir) Read(ctx context.Context, s *session.Session, w *session.Wa
 	}
 	// As in Java, one bad child does not affect the others.
 	for _, child := range listing.Children {
-		if rule, err := ParseOverride(child); err == nil {
+		if rule, err := format.ParseOverride(child); err == nil {
 			rules = append(rules, rule)
 		}
 	}
@@ -62,7 +72,7 @@ func (c configNode) Read(ctx context.Context, s *session.Session, w *session.Wat
 	case err != nil:
 		return nil, nil, unlessMissing(err)
 	}
-	rules, unreadable = configRules(c.service, node.Data, c.addr)
+	rules, unreadable = format.ConfigRules(c.service, node.Data, c.addr)
 	return rules, unreadable, nil
 }
 

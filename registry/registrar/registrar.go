@@ -1,4 +1,5 @@
-package registry
+// Package registrar makes ZooKeeper hold the nodes that a host service wants there.
+package registrar
 
 import (
 	"cmp"
@@ -14,6 +15,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/application"
+	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -23,13 +27,6 @@ const retryRefusal = 2 * time.Second
 
 // ErrConflict means that another live session keeps registering our address.
 var ErrConflict = errors.New("another sidecar registers the same address and port; give each its own --advertise or --advertise-port")
-
-// Registration is what a healthy service wants ZooKeeper to say about it.
-type Registration struct {
-	Service Service
-	// Started is when the service became healthy.
-	Started time.Time
-}
 
 // Status is what a Registrar last saw in ZooKeeper.
 type Status struct {
@@ -53,22 +50,21 @@ type Status struct {
 // ZooKeeper toward it.
 type Registrar struct {
 	client         *session.Client
-	formats        Formats
-	layout         Layout
+	layout         registry.Layout
 	name           string
-	addr           Address
+	addr           registry.Address
 	log            *slog.Logger
 	desiredChanged chan struct{}
-	mirror         Mirror // may be nil
-	succeeds       bool   // see Succeed
-	succeedsHolder bool   // the predecessor had nodes
+	mirror         *application.Writer // nil if the layout has no applications
+	succeeds       bool                // see Succeed
+	succeedsHolder bool                // the predecessor had nodes
 	// These two belong to Run's goroutine.
 	overrides overrideWatcher
 	marks     markWriter
 
 	mu       sync.Mutex
-	desired  *desired // nil until the first SetDesired or Withdraw; replaced, never changed
-	service  Service  // see Describe
+	desired  *desired         // nil until the first SetDesired or Withdraw; replaced, never changed
+	service  registry.Service // see Describe
 	external bool
 	status   Status
 	changed  chan struct{} // closed and replaced when status changes
@@ -76,47 +72,51 @@ type Registrar struct {
 
 type desired struct {
 	// registration is the wanted one or, with CauseFailed, the last one.
-	registration *Registration
+	registration *registry.Registration
 	// cause is empty if the service is to be listed.
-	cause Cause
+	cause registry.Cause
 	// service is what a mark says of the instance, unless there is a registration.
-	service Service
+	service registry.Service
 	// external says that other sidecars may register the same address.
 	external bool
 }
 
-// NewRegistrar returns a Registrar that touches nothing before the first SetDesired or Withdraw.
+// New returns a Registrar that touches nothing before the first SetDesired or Withdraw.
 // Until then a predecessor's node stays, so a restart leaves no gap.
-func NewRegistrar(client *session.Client, formats Formats, layout Layout, name string, addr Address, log *slog.Logger) *Registrar {
-	return &Registrar{
-		client: client, formats: formats, layout: layout, name: name, addr: addr, log: log,
+func New(client *session.Client, layout registry.Layout, name string, addr registry.Address, log *slog.Logger) *Registrar {
+	r := &Registrar{
+		client: client, layout: layout, name: name, addr: addr, log: log,
 		desiredChanged: make(chan struct{}, 1), changed: make(chan struct{}),
-		overrides: overrideWatcher{formats: formats, layout: layout, addr: addr, log: log, lastReadable: map[string][]Rule{}},
+		overrides: overrideWatcher{layout: layout, addr: addr, log: log, lastReadable: map[string][]registry.Rule{}},
 		marks:     markWriter{dir: layout.Marks(name), addr: addr, log: log},
 	}
+	if layout.Applications() != "" {
+		r.mirror = application.NewWriter(client, layout, name, addr, log)
+	}
+	return r
 }
 
 // Describe gives the service for its marks, and says whether it runs elsewhere, so that other
 // sidecars may vouch for the same address. It applies from the next SetDesired or Withdraw.
-func (r *Registrar) Describe(service Service, external bool) {
+func (r *Registrar) Describe(service registry.Service, external bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.service, r.external = service, external
 }
 
 // SetDesired makes the registration the wanted state.
-func (r *Registrar) SetDesired(registration *Registration) {
+func (r *Registrar) SetDesired(registration *registry.Registration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.set(&desired{registration: registration})
 }
 
 // Withdraw makes it the wanted state that a mark with the cause stands in place of the nodes.
-func (r *Registrar) Withdraw(cause Cause) {
+func (r *Registrar) Withdraw(cause registry.Cause) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	next := &desired{cause: cause}
-	if cause == CauseFailed && r.desired != nil {
+	if cause == registry.CauseFailed && r.desired != nil {
 		next.registration = r.desired.registration
 	}
 	r.set(next)
@@ -170,7 +170,7 @@ func (r *Registrar) Run(ctx context.Context) {
 	defer r.startMirror(ctx, w)()
 	var last pass
 	defer func() {
-		if last.cause == CauseStop && r.client.Current() != nil {
+		if last.cause == registry.CauseStop && r.client.Current() != nil {
 			r.marks.remove(ctx)
 		}
 	}()
@@ -234,7 +234,7 @@ func (r *Registrar) report(desired *desired, p pass) {
 	case p.notAlone:
 		next.Problem = ErrNotExclusive
 	case p.curatorBlocked:
-		next.Problem = ErrDubboApplication
+		next.Problem = format.ErrDubboApplication
 	default:
 		next.Problem = r.overrides.problem
 	}

@@ -1,4 +1,4 @@
-package registry_test
+package registrar_test
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zksidecar/zksidecar/registry"
-	"github.com/zksidecar/zksidecar/registry/format"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -24,10 +24,10 @@ import (
 const ordersDir = "/dubbo/orders/providers"
 
 // runRegistrar starts one, with a session of its own, for 127.0.0.1:80.
-func runRegistrar(t *testing.T, addr, chroot string) *registry.Registrar {
+func runRegistrar(t *testing.T, addr, chroot string) *registrar.Registrar {
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: time.Minute}, log)
-	r := registry.NewRegistrar(client, format.All{}, registry.Layout{Dubbo: "/dubbo", Curator: "/services"}, "orders", registry.AddressOf(netip.MustParseAddrPort("127.0.0.1:80")), log)
+	r := registrar.New(client, registry.Layout{Dubbo: "/dubbo", Curator: "/services"}, "orders", registry.AddressOf(netip.MustParseAddrPort("127.0.0.1:80")), log)
 	var running sync.WaitGroup
 	running.Go(func() { client.Run(t.Context()) })
 	running.Go(func() { r.Run(t.Context()) })
@@ -39,7 +39,7 @@ func orders(weight int, formats ...registry.Format) *registry.Registration {
 	return &registry.Registration{Service: registry.Service{Name: "orders", Protocol: registry.HTTP, Weight: weight, Formats: formats}, Started: time.UnixMilli(1767225600000)}
 }
 
-func setAndConfirm(t *testing.T, r *registry.Registrar, want *registry.Registration) {
+func setAndConfirm(t *testing.T, r *registrar.Registrar, want *registry.Registration) {
 	t.Helper()
 	if want == nil {
 		r.Withdraw(registry.CauseDrain)
@@ -108,7 +108,7 @@ func TestTwoSidecarsOnOneAddressReportItAndDoNotKeepDeletingEachOther(t *testing
 	setAndConfirm(t, first, orders(100, registry.FormatDubbo))
 	setAndConfirm(t, second, orders(100, registry.FormatDubbo))
 	zktest.Eventually(t, "both see the conflict", func() bool {
-		return errors.Is(first.Status().Problem, registry.ErrConflict) && errors.Is(second.Status().Problem, registry.ErrConflict)
+		return errors.Is(first.Status().Problem, registrar.ErrConflict) && errors.Is(second.Status().Problem, registrar.ErrConflict)
 	})
 	if _, dir, _ := o.Conn.Exists(chroot + ordersDir); dir.NumChildren != 2 || dir.Cversion != 4 {
 		t.Errorf("want three creates and one delete: %+v", dir)
@@ -181,7 +181,7 @@ func TestTwoSidecarsDoNotKeepDeletingEachOtherWhileOneRootRefuses(t *testing.T) 
 		zktest.Eventually(t, "the Curator node is refused", func() bool { return r.Status().Problem != nil })
 	}
 	zktest.Eventually(t, "the first is back", func() bool { return len(o.Children(ordersDir)) == 2 })
-	time.Sleep(registry.RetryRefusal + 200*time.Millisecond)
+	time.Sleep(registrar.RetryRefusal + 200*time.Millisecond)
 	if _, dir, _ := o.Conn.Exists(chroot + ordersDir); dir.Cversion != 4 {
 		t.Errorf("want three creates and one delete: %+v", dir)
 	}

@@ -1,4 +1,4 @@
-package registry
+package registrar
 
 import (
 	"context"
@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -14,14 +16,13 @@ import (
 // does that for itself and registers again, so consumers ignore provider-side
 // rules, and a console's "disable" would otherwise do nothing to our node.
 type overrideWatcher struct {
-	formats Formats
-	layout  Layout
-	addr    Address
-	log     *slog.Logger
+	layout registry.Layout
+	addr   registry.Address
+	log    *slog.Logger
 
 	// lastReadable holds the rules in force, by path. As in Java, a mistyped edit
 	// leaves them so, and does not put a disabled instance back into service.
-	lastReadable map[string][]Rule
+	lastReadable map[string][]registry.Rule
 	override     AppliedRule
 	// problem describes the first rule that cannot be read.
 	problem error
@@ -36,7 +37,7 @@ type AppliedRule struct {
 	Path     string
 	Weight   int
 	Disabled bool
-	Note     Note
+	Note     registry.Note
 }
 
 // String describes the override for a person, and is empty if there is none.
@@ -58,13 +59,13 @@ func (r AppliedRule) String() string {
 // apply reads and watches the rules, and returns the registration as they leave
 // it. Only a read that is worth retrying gives an error: a bad rule never stops a
 // registration.
-func (g *overrideWatcher) apply(ctx context.Context, s *session.Session, w *session.Watcher, want *Registration) (*Registration, error) {
+func (g *overrideWatcher) apply(ctx context.Context, s *session.Session, w *session.Watcher, want *registry.Registration) (*registry.Registration, error) {
 	if want == nil || g.layout.Dubbo == "" {
 		g.problem = nil
 		return want, nil
 	}
 	service := want.Service
-	in, err := g.formats.Instance(*want, g.addr)
+	in, err := format.InstanceOf(*want, g.addr)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +73,7 @@ func (g *overrideWatcher) apply(ctx context.Context, s *session.Session, w *sess
 		override AppliedRule
 		problem  error
 	)
-	for _, source := range g.formats.RuleSources(service, g.layout, g.addr) {
+	for _, source := range ruleSources(service, g.layout, g.addr) {
 		path := source.Path()
 		if session.ValidatePath(path) != nil {
 			continue
@@ -87,19 +88,19 @@ func (g *overrideWatcher) apply(ctx context.Context, s *session.Session, w *sess
 			problem = fmt.Errorf("%w: %s: %w", ErrUnreadableRule, path, unreadable)
 		}
 		before := in
-		in = ApplyRules(in, g.lastReadable[path])
+		in = registry.ApplyRules(in, g.lastReadable[path])
 		// A new weight decides nothing for an instance that stays disabled.
 		if in.Disabled != before.Disabled || (!in.Disabled && in.Weight != before.Weight) {
-			override = AppliedRule{path, in.Weight, in.Disabled, noteFor(in, g.lastReadable[path])}
+			override = AppliedRule{path, in.Weight, in.Disabled, registry.NoteFor(in, g.lastReadable[path])}
 		}
 	}
-	service = service.withOverride(g.formats, in.Weight, in.Disabled)
+	service = withOverride(service, in.Weight, in.Disabled)
 	if len(service.Formats) == 0 {
 		override.Disabled = true
 	}
 	g.logChange(override)
 	g.problem = problem
-	return &Registration{service, want.Started}, nil
+	return &registry.Registration{Service: service, Started: want.Started}, nil
 }
 
 func (g *overrideWatcher) logChange(override AppliedRule) {
@@ -114,15 +115,15 @@ func (g *overrideWatcher) logChange(override AppliedRule) {
 }
 
 // withOverride is the service as it must be registered under a rule.
-func (s Service) withOverride(formats Formats, weight int, disabled bool) Service {
+func withOverride(s registry.Service, weight int, disabled bool) registry.Service {
 	s.Weight = weight
 	if disabled {
 		// The node stays, so that a console still lists it and can enable it again.
-		s.Meta = append(slices.Clip(s.Meta), Param{"disabled", "true"})
+		s.Meta = append(slices.Clip(s.Meta), registry.Param{Key: "disabled", Value: "true"})
 	}
 	if disabled || weight == 0 {
-		for _, format := range formats.Nodes() {
-			s.Formats = slices.DeleteFunc(slices.Clone(s.Formats), func(f Format) bool { return f == format.Name() && !format.CanStopTraffic() })
+		for _, format := range format.NodeFormats() {
+			s.Formats = slices.DeleteFunc(slices.Clone(s.Formats), func(f registry.Format) bool { return f == format.Name() && !format.CanStopTraffic() })
 		}
 	}
 	return s

@@ -1,4 +1,4 @@
-package registry
+package registrar
 
 import (
 	"bytes"
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -110,7 +111,7 @@ func (c *claimPlan) read(ctx context.Context, w *session.Watcher, p *pass, nd no
 	}
 	if nd.prefix != "" {
 		switch err := nd.format.CheckDir(ctx, s, nd.dir, dir.Children); {
-		case errors.Is(err, ErrDubboApplication):
+		case errors.Is(err, format.ErrDubboApplication):
 			p.curatorBlocked, nd.prefix = true, ""
 		case err != nil:
 			return err

@@ -1,4 +1,4 @@
-package registry_test
+package registrar_test
 
 import (
 	"net/netip"
@@ -9,10 +9,11 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
-func withdraw(t *testing.T, r *registry.Registrar, cause registry.Cause) {
+func withdraw(t *testing.T, r *registrar.Registrar, cause registry.Cause) {
 	t.Helper()
 	r.Withdraw(cause)
 	if _, err := r.AwaitConfirmed(t.Context()); err != nil {

@@ -1,4 +1,5 @@
-package registry
+// Package advertise finds the address at which other hosts reach this one.
+package advertise
 
 import (
 	"fmt"
@@ -19,8 +20,8 @@ var (
 	bridgeName = regexp.MustCompile(`^(docker|br-|veth|cni|flannel|podman|virbr|lxcbr|lxdbr|vmnet|vboxnet)`)
 )
 
-// ParseAdvertise reads an IP address, or evaluates a go-sockaddr template.
-func ParseAdvertise(text string) (netip.Addr, error) {
+// Parse reads an IP address, or evaluates a go-sockaddr template.
+func Parse(text string) (netip.Addr, error) {
 	result := text
 	if strings.Contains(text, "{{") {
 		// go-sockaddr takes a name as an unanchored pattern, so eth0 would match veth0a.
@@ -42,9 +43,9 @@ func ParseAdvertise(text string) (netip.Addr, error) {
 	return addr, nil
 }
 
-// ChooseAddress picks the address to advertise when none was given, and says
+// Choose picks the address to advertise when none was given, and says
 // why. zkLocal is our end of the connection to ZooKeeper.
-func ChooseAddress(zkLocal netip.Addr) (addr netip.Addr, why string) {
+func Choose(zkLocal netip.Addr) (addr netip.Addr, why string) {
 	if !zkLocal.IsLoopback() && zkLocal.Zone() == "" {
 		return zkLocal, "the local end of the ZooKeeper connection"
 	}
