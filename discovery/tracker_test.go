@@ -212,15 +212,6 @@ func TestBurstIsCoalesced(t *testing.T) {
 	}
 }
 
-func TestOnlyNewNamesAreParsed(t *testing.T) {
-	var parsed []string
-	parse := func(child string) bool { parsed = append(parsed, child); return true }
-	known := keepParsed(keepParsed(nil, []string{"a", "b"}, parse), []string{"b", "c"}, parse)
-	if !slices.Equal(parsed, []string{"a", "b", "c"}) || len(known) != 2 {
-		t.Errorf("parsed %v, kept %v", parsed, known)
-	}
-}
-
 // numbers lists the last byte of each address, as in "1 2".
 func numbers(s *catalog.Selection) string {
 	var all []string

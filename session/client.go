@@ -71,8 +71,9 @@ type Status struct {
 
 // Client keeps a session open for as long as it runs.
 type Client struct {
-	opts Options
-	log  *slog.Logger
+	opts  Options
+	log   *slog.Logger
+	roots *roots
 
 	mu       sync.Mutex // guards the rest, and the connection state of every Session
 	status   Status
@@ -89,6 +90,7 @@ func New(opts Options, log *slog.Logger) *Client {
 	return &Client{
 		opts:     opts,
 		log:      log,
+		roots:    newRoots(),
 		status:   Status{State: Connecting, Since: time.Now(), Timeout: opts.Timeout},
 		changed:  make(chan struct{}),
 		watchers: map[*Watcher]struct{}{},

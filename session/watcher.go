@@ -1,6 +1,8 @@
 package session
 
 import (
+	"maps"
+	"slices"
 	"sync"
 )
 
@@ -16,6 +18,10 @@ type Watcher struct {
 
 	client *Client
 	signal chan struct{}
+
+	// owner is set for the part of a Watcher that takes one cache's events. parts is guarded by client.mu.
+	owner *Watcher
+	parts map[*Watcher]struct{}
 
 	mu      sync.Mutex
 	changes Changes
@@ -44,14 +50,37 @@ func (c *Client) NewWatcher() *Watcher {
 // NewWatcher is the NewWatcher of the session's Client.
 func (s *Session) NewWatcher() *Watcher { return s.client.NewWatcher() }
 
-// Close ends the signals.
-func (w *Watcher) Close() {
+// newPart returns a Watcher that keeps changes of its own, and signals w. It is nil if w is.
+func (w *Watcher) newPart() *Watcher {
+	if w == nil {
+		return nil
+	}
+	part := &Watcher{client: w.client, signal: w.signal, owner: w}
 	w.client.mu.Lock()
-	delete(w.client.watchers, w)
-	s := w.client.current
-	w.client.mu.Unlock()
-	if s != nil {
-		s.forget(w)
+	defer w.client.mu.Unlock()
+	if w.parts == nil {
+		w.parts = map[*Watcher]struct{}{}
+	}
+	w.parts[part] = struct{}{}
+	return part
+}
+
+// Close ends the signals, also those for the caches that were refreshed through w.
+func (w *Watcher) Close() {
+	c := w.client
+	c.mu.Lock()
+	delete(c.watchers, w)
+	if w.owner != nil {
+		delete(w.owner.parts, w)
+	}
+	closed := append(slices.Collect(maps.Keys(w.parts)), w)
+	s := c.current
+	c.mu.Unlock()
+	for _, watcher := range closed {
+		c.roots.cancel(watcher)
+		if s != nil {
+			s.forget(watcher)
+		}
 	}
 }
 
@@ -61,7 +90,7 @@ func (w *Watcher) Take() Changes {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	select {
-	case <-w.signal:
+	case <-w.C: // nil for a part, which must leave the signal to its owner
 	default:
 	}
 	changes := w.changes
@@ -87,7 +116,11 @@ func (w *Watcher) Notify(path string) {
 	w.wake()
 }
 
+// reset reports that any node may have changed. The caller holds client.mu.
 func (w *Watcher) reset() {
+	for part := range w.parts {
+		part.reset()
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.changes = Changes{Everything: true}
