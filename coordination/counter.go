@@ -37,7 +37,8 @@ func (c Counter) Add(ctx context.Context, s *session.Session, delta int64) (sum 
 			return err
 		}
 		narrow := len(node.Data) == 4 || (len(node.Data) == 0 && c.Narrow)
-		if sum, err = addCount(decodeCount(node.Data), delta, narrow); err != nil {
+		sum, err = addCount(decodeCount(node.Data), delta, narrow)
+		if err != nil {
 			return fmt.Errorf("%s: %w", c.Path, err)
 		}
 		if missing {

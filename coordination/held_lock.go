@@ -45,8 +45,9 @@ func startHolding(ctx context.Context, ln *lockNode, deadline time.Time) (*HeldL
 		if err != nil {
 			return nil, err
 		}
+		h.validity = newValidity(ln.s.Timeout(), sent)
 		// A slow confirmation leaves too little time for the next.
-		if h.validity = newValidity(ln.s.Timeout(), sent); time.Until(h.validity.stopAt()) > 2*h.validity.pause() {
+		if time.Until(h.validity.stopAt()) > 2*h.validity.pause() {
 			break
 		}
 		if !deadline.IsZero() && time.Now().After(deadline) {
@@ -112,7 +113,8 @@ func (h *HeldLock) renew(ctx context.Context) (sent time.Time, err error) {
 	h.mu.Unlock()
 	ctx, cancel := context.WithDeadlineCause(ctx, validity.stopAt(), errUnconfirmed)
 	defer cancel()
-	if err = sleep(ctx, validity.pause()); err == nil {
+	err = sleep(ctx, validity.pause())
+	if err == nil {
 		sent, err = h.confirm(ctx)
 	}
 	if ctx.Err() != nil {

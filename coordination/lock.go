@@ -55,7 +55,8 @@ func (l Lock) Acquire(ctx context.Context, client *session.Client, id string, de
 		for {
 			ln := &lockNode{Lock: l, s: s, prefix: "_c_" + newUUID() + "-" + l.Recipe.marker}
 			var err error
-			if held, err = ln.acquire(ctx, id, deadline); err == nil {
+			held, err = ln.acquire(ctx, id, deadline)
+			if err == nil {
 				return nil
 			}
 			if leaveErr := ln.leave(context.WithoutCancel(ctx)); leaveErr != nil {

@@ -148,10 +148,10 @@ func walkListed(ctx context.Context, s *session.Session, path string, node sessi
 		if errors.Is(err, session.ErrNoNode) {
 			continue
 		}
-		if err = visit(childPath, err); err == nil {
-			err = walkListed(ctx, s, childPath, child, visit)
+		if err := visit(childPath, err); err != nil {
+			return err
 		}
-		if err != nil {
+		if err := walkListed(ctx, s, childPath, child, visit); err != nil {
 			return err
 		}
 	}

@@ -96,7 +96,8 @@ func (v Setting) Put(ctx context.Context, s *session.Session, data []byte, allow
 	}
 	revision, err = v.change(ctx, s, allowed, func(node session.Node) []session.Op {
 		set := session.SetOp(v.Path, data, node.Version)
-		if created = node.Mzxid == 0; created {
+		created = node.Mzxid == 0
+		if created {
 			// A create alone would not tell us its zxid.
 			return []session.Op{session.CreateOp(v.Path, session.Spec{Kind: session.Persistent, Private: true}), set}
 		}
@@ -108,7 +109,8 @@ func (v Setting) Put(ctx context.Context, s *session.Session, data []byte, allow
 // Delete removes the value if it meets the condition, and reports whether there was one.
 func (v Setting) Delete(ctx context.Context, s *session.Session, allowed Condition) (existed bool, err error) {
 	_, err = v.change(ctx, s, allowed, func(node session.Node) []session.Op {
-		if existed = node.Mzxid != 0; !existed {
+		existed = node.Mzxid != 0
+		if !existed {
 			return nil
 		}
 		return []session.Op{session.SetOp(receiptDir, []byte(receiptDirMark), session.AnyVersion), session.DeleteOp(v.Path, node.Version)}
@@ -136,7 +138,8 @@ func (v Setting) change(ctx context.Context, s *session.Session, allowed Conditi
 			return nil
 		}
 		ops = slices.Insert(ops, 0, session.CheckOp(receiptDir, deletions.Version))
-		if zxid, err = applyOnce(ctx, s, receiptDir, ops...); !errors.Is(err, session.ErrNoNode) {
+		zxid, err = applyOnce(ctx, s, receiptDir, ops...)
+		if !errors.Is(err, session.ErrNoNode) {
 			return err
 		}
 		for dir, mark := range map[string]string{receiptDir: receiptDirMark, pathpkg.Dir(v.Path): ""} {

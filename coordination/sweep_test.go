@@ -85,7 +85,8 @@ func TestPathsThatCannotBeSwept(t *testing.T) {
 		{Path: "/"}, {Path: "/", Chroot: "/app"}, {Path: "locks"}, {Path: "/zookeeper/quota"}, {Path: "/quota", Chroot: "/zookeeper"},
 		{Path: "/dubbo"}, {Path: "/dubbo/orders"}, {Path: "/orders", Chroot: "/dubbo"}, {Path: "/zksidecar/config"},
 	} {
-		if sw.Exclude = []string{"/dubbo"}; sw.Validate() == nil {
+		sw.Exclude = []string{"/dubbo"}
+		if sw.Validate() == nil {
 			t.Errorf("%+v is allowed", sw)
 		}
 	}

@@ -22,7 +22,8 @@ func TestValidityEndsBeforeTheSessionCanExpire(t *testing.T) {
 			}
 			before := validity.stopAt()
 			reported, sent = sent, sent.Add(validity.pause()+time.Duration(delay))
-			if validity.renew(sent); validity.stopAt().Sub(before) < validity.pause() {
+			validity.renew(sent)
+			if validity.stopAt().Sub(before) < validity.pause() {
 				t.Fatalf("a renewal gained %v, less than the pause until the next", validity.stopAt().Sub(before))
 			}
 		}

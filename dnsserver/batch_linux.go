@@ -50,7 +50,9 @@ func (s *Server) serveBatches(ctx context.Context) error {
 	// which is what notices that the socket has closed.
 	serve := func(fd uintptr) bool {
 		n, err := transfer(unix.SYS_RECVMMSG, fd, b.in[:], fullBatches >= floodBatches)
-		if fullBatches++; n < batchSize {
+		if n == batchSize {
+			fullBatches++
+		} else {
 			fullBatches = 0
 		}
 		switch {

@@ -67,7 +67,8 @@ func TestFloodDoesNotStarveOtherSockets(t *testing.T) {
 	})
 	<-underWay
 	must(t, tcp.WriteMsg(question("zk.local", dns.TypeSOA)))
-	if receive(t, tcp); ctx.Err() != nil {
+	receive(t, tcp)
+	if ctx.Err() != nil {
 		t.Error("TCP was served only once the flood had ended")
 	}
 }

@@ -86,11 +86,11 @@ func parseAddrName(name string) (netip.Addr, bool) {
 
 // cutTCPLabel returns the labels on each side of a "_tcp" that is not alone.
 func cutTCPLabel(name string) (front, back string, ok bool) {
-	if back, ok = strings.CutPrefix(name, tcpLabel+"."); ok {
-		return "", back, true
+	if rest, found := strings.CutPrefix(name, tcpLabel+"."); found {
+		return "", rest, true
 	}
-	if front, ok = strings.CutSuffix(name, "."+tcpLabel); ok {
-		return front, "", true
+	if rest, found := strings.CutSuffix(name, "."+tcpLabel); found {
+		return rest, "", true
 	}
 	return strings.Cut(name, "."+tcpLabel+".")
 }

@@ -100,7 +100,8 @@ func (b *addressRecords) refreshNetworks(log *slog.Logger) {
 	if err != nil && !b.readFailed {
 		log.Warn("cannot list this host's addresses, so glibc callers may favour the nearest instance", "error", err)
 	}
-	if b.readFailed = err != nil; !b.readFailed && !slices.Equal(host, b.host) {
+	b.readFailed = err != nil
+	if err == nil && !slices.Equal(host, b.host) {
 		b.rankFor(host)
 	}
 }

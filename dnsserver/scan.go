@@ -76,7 +76,8 @@ func (s *scanner) scanName(wire []byte) (string, bool) {
 		}
 		label := s.name[at : at+size]
 		for i, c := range wire[at+1 : at+1+size] {
-			if label[i] = hostChars[c]; label[i] == 0 {
+			label[i] = hostChars[c]
+			if label[i] == 0 {
 				return "", false
 			}
 		}

@@ -94,7 +94,9 @@ func New(opts Options, previous *Server, services *catalog.Catalog, log *slog.Lo
 		log.Warn("not forwarding DNS to the sidecar's own address", "address", opts.Listen)
 	}
 	s.forwarder = newForwarder(newNameServers(others, opts.ResolvConf, opts.Listen, log))
-	if s.shared = new(shared); previous != nil {
+	if previous == nil {
+		s.shared = new(shared)
+	} else {
 		s.shared = previous.shared
 		s.forwarder.rejected.Store(previous.forwarder.rejected.Load())
 	}

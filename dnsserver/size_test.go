@@ -91,7 +91,8 @@ func TestEveryAnswerIsValid(t *testing.T) {
 			limit = rapid.IntRange(512, maxDatagram).Draw(rt, "size")
 			request.SetEdns0(uint16(limit), false)
 		}
-		if from.tcp = rapid.Bool().Draw(rt, "tcp"); from.tcp {
+		from.tcp = rapid.Bool().Draw(rt, "tcp")
+		if from.tcp {
 			limit = dns.MaxMsgSize
 		}
 

@@ -30,7 +30,8 @@ func (s *Server) serveTCP(ctx context.Context) {
 		if err != nil && !failing {
 			s.log.Warn("cannot accept DNS connections", "error", err)
 		}
-		switch failing = err != nil; {
+		failing = err != nil
+		switch {
 		case failing:
 			sleep(ctx, acceptPause)
 		case s.counters.connections.Load() >= maxConnections:

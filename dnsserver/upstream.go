@@ -87,7 +87,8 @@ func (list upstreams) exchange(ctx context.Context, q *query, tcp bool) ([]byte,
 			timeout = exchangeTimeout
 		}
 		var response []byte
-		if response, err = u.try(ctx, q, tcp, timeout); err != nil {
+		response, err = u.try(ctx, q, tcp, timeout)
+		if err != nil {
 			continue
 		}
 		if !isFailure(response) {
@@ -178,7 +179,8 @@ func roundTrip(ctx context.Context, addr netip.AddrPort, q *query, tcp bool) ([]
 			_ = conn.SetReadDeadline(time.Now().Add(resendInterval))
 		}
 		var response []byte
-		if _, err = framed.Write(q.packet); err == nil {
+		_, err = framed.Write(q.packet)
+		if err == nil {
 			response, err = readResponse(framed, q)
 		}
 		// After a pause of the process, the resend timer may fire before the context's.

@@ -121,7 +121,8 @@ func TestNamedHostIsVerified(t *testing.T) {
 	} {
 		target := Target{ExtraCAs: func() *x509.CertPool { return c.pool }}
 		conn, err := tls.Dial("tcp", server.Listener.Addr().String(), target.tlsConfig(httptest.NewRequest(http.MethodGet, c.url, nil)))
-		if wantFailure(t, err, c.failure); err == nil {
+		wantFailure(t, err, c.failure)
+		if err == nil {
 			conn.Close()
 		}
 	}

@@ -55,7 +55,8 @@ func NewMonitor(opts Options, previous *Monitor, log *slog.Logger) *Monitor {
 	alike := map[string]int{}
 	for _, check := range opts.Checks {
 		name := check.String()
-		if alike[name]++; alike[name] > 1 {
+		alike[name]++
+		if alike[name] > 1 {
 			name = fmt.Sprintf("%s #%d", name, alike[name])
 		}
 		m.results = append(m.results, Result{Check: name, Health: Unknown})
@@ -165,7 +166,8 @@ func (m *Monitor) record(i int, result Result) {
 	m.mu.Lock()
 	before := m.results[i].Health
 	result.Check = m.results[i].Check
-	if result.Failures = m.results[i].Failures; !result.Passed {
+	result.Failures = m.results[i].Failures
+	if !result.Passed {
 		result.Failures++
 	}
 	m.results[i] = result

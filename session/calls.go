@@ -98,7 +98,8 @@ func call[T any](ctx context.Context, s *Session, verb, path string, request fun
 	if err != nil {
 		return result, err
 	}
-	if err = s.awaitConnection(ctx); err == nil {
+	err = s.awaitConnection(ctx)
+	if err == nil {
 		result, err = awaitAccepted(ctx, s, func() (T, error) { return request(s.opts.Ensemble.onServer(path)) })
 	}
 	if err != nil {

@@ -44,7 +44,8 @@ func parseDubboAddress(text string) (e Ensemble, err error) {
 		text = rest
 	}
 	servers, path, _ := strings.Cut(text, "/")
-	if path = strings.TrimSuffix(path, "/"); path != "" && !isRegistryService(path) {
+	path = strings.TrimSuffix(path, "/")
+	if path != "" && !isRegistryService(path) {
 		// Either reading could put nodes where their other users do not look.
 		return e, errors.New("the URL has a path, which Dubbo ignores; remove it, or write a chroot as host:port,host:port/chroot")
 	}

@@ -49,7 +49,8 @@ func ParseEnsemble(text string) (e Ensemble, err error) {
 	if strings.ContainsAny(servers, registrySeparators) || (holdsServer && strings.ContainsAny(chroot, registrySeparators)) {
 		return e, errSeveralRegistries
 	}
-	if chroot = strings.TrimSuffix(chroot, "/"); chroot != "" {
+	chroot = strings.TrimSuffix(chroot, "/")
+	if chroot != "" {
 		e.Chroot = "/" + chroot
 		if holdsServer && strings.Contains(chroot, ",") {
 			return Ensemble{}, fmt.Errorf("the chroot %q holds a server; write it once, after the last server", e.Chroot)
@@ -64,10 +65,12 @@ func ParseEnsemble(text string) (e Ensemble, err error) {
 
 func parseServers(list string) (servers []string, err error) {
 	for server := range strings.SplitSeq(list, ",") {
-		if server = strings.TrimSpace(server); server == "" {
+		server = strings.TrimSpace(server)
+		if server == "" {
 			continue
 		}
-		if server, err = withPort(server); err != nil {
+		server, err = withPort(server)
+		if err != nil {
 			return nil, err
 		}
 		servers = append(servers, server)

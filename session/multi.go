@@ -87,14 +87,16 @@ func (s *Session) multi(ctx context.Context, ops []Op) ([]zk.MultiResponse, erro
 		if err := ValidatePath(op.path); err != nil {
 			return nil, err
 		}
-		if size += op.size; size > MaxData {
+		size += op.size
+		if size > MaxData {
 			return nil, fmt.Errorf("update %s: %w", op.path, ErrTooLarge)
 		}
 	}
 	return write(ctx, s, "update", ops[len(ops)-1].path, size, func(string) (_ []zk.MultiResponse, err error) {
 		requests := make([]any, len(ops))
 		for i, op := range ops {
-			if requests[i], err = op.request(s, s.opts.Ensemble.onServer(op.path)); err != nil {
+			requests[i], err = op.request(s, s.opts.Ensemble.onServer(op.path))
+			if err != nil {
 				return nil, err
 			}
 		}

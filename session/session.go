@@ -134,7 +134,8 @@ func (s *Session) monitor(ctx context.Context) {
 			prepared = s.prepare(ctx)
 		}
 		wasUp := up
-		switch up = prepared && s.publish(); {
+		up = prepared && s.publish()
+		switch {
 		case up:
 			expiry.Stop()
 		case wasUp:

@@ -36,7 +36,8 @@ type droppedWrite struct {
 // write is call for a request that carries size bytes beside its path. A size is
 // refused before it is sent, so ErrTooLarge always means that this call changed nothing.
 func write[T any](ctx context.Context, s *Session, verb, path string, size int, request func(string) (T, error)) (T, error) {
-	if size += len(path); size < largeWrite {
+	size += len(path)
+	if size < largeWrite {
 		return call(ctx, s, verb, path, request)
 	}
 	var none T

@@ -71,10 +71,15 @@ func (d *Decoder) unsigned(n int) (number int64) {
 
 func (d *Decoder) tag() byte { return byte(d.unsigned(1)) }
 
-func (d *Decoder) value() Value {
-	if d.values++; d.values > MaxValues {
+func (d *Decoder) countValue() {
+	d.values++
+	if d.values > MaxValues {
 		d.fail(ErrTooMany)
 	}
+}
+
+func (d *Decoder) value() Value {
+	d.countValue()
 	tag := d.tag()
 	for ; tag == 'C'; tag = d.tag() {
 		d.defineClass()

@@ -97,8 +97,6 @@ func (d *Decoder) defineClass() {
 
 // name reads the name of a type or field, which counts as a value.
 func (d *Decoder) name() string {
-	if d.values++; d.values > MaxValues {
-		d.fail(ErrTooMany)
-	}
+	d.countValue()
 	return d.text(d.tag())
 }

@@ -37,7 +37,8 @@ func (d *Decoder) chunkLength(tag byte) int {
 func (d *Decoder) binary(tag byte) Binary {
 	data := Binary{}
 	for ; isBinary(tag); tag = d.tag() {
-		if data = append(data, d.take(d.chunkLength(tag))...); tag != 'A' {
+		data = append(data, d.take(d.chunkLength(tag))...)
+		if tag != 'A' {
 			return data
 		}
 	}

@@ -123,7 +123,8 @@ func (e *encoder) binary(data []byte) {
 func (e *encoder) text(text string) {
 	for {
 		chunk, units := firstChunk(text)
-		switch text = text[len(chunk):]; {
+		text = text[len(chunk):]
+		switch {
 		case text != "":
 			e.chunkHead('R', units)
 		case units <= 0x1f:

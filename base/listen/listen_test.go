@@ -60,7 +60,8 @@ func TestPortOutlivesItsServer(t *testing.T) {
 	conn.Close()
 	_, err = udp.Read(make([]byte, 1))
 	must(t, err)
-	if second.Close(); accepts(port) {
+	second.Close()
+	if accepts(port) {
 		t.Error("the port is open after its last user has closed it")
 	}
 }
@@ -89,7 +90,8 @@ func TestPortMovesToAnOverlappingAddress(t *testing.T) {
 	}
 	for _, next := range [][]listen.Port{{wide}, {narrow}} {
 		must(t, set.Open(next))
-		if set.Keep(next); !accepts(narrow) {
+		set.Keep(next)
+		if !accepts(narrow) {
 			t.Errorf("%v is closed", next)
 		}
 		if err := new(listen.Set).Open(next); !errors.Is(err, syscall.EADDRINUSE) {
@@ -109,7 +111,8 @@ func TestPortZeroIsOneSocketForEachName(t *testing.T) {
 		return listener.Addr().String()
 	}
 	first := bound(a)
-	if must(t, set.Open([]listen.Port{a, b})); first != bound(a) || first == bound(b) {
+	must(t, set.Open([]listen.Port{a, b}))
+	if first != bound(a) || first == bound(b) {
 		t.Errorf("a was %s and is %s, and b is %s", first, bound(a), bound(b))
 	}
 }

@@ -57,7 +57,8 @@ func TestCloseWaitsForASlowReader(t *testing.T) {
 		full := false
 		log, out := start(func() error {
 			time.Sleep(100 * time.Millisecond)
-			if full = !full; full {
+			full = !full
+			if full {
 				return syscall.EAGAIN
 			}
 			return nil

@@ -60,7 +60,8 @@ func (q *queue) flush() (written bool) {
 	}
 	for rest := batch; len(rest) > 0; {
 		n, err := q.out.Write(firstLines(rest))
-		if rest = rest[n:]; n > 0 {
+		rest = rest[n:]
+		if n > 0 {
 			q.writes.Add(1)
 		}
 		// Node.js makes the pipe that it shares with us non-blocking.

@@ -107,7 +107,8 @@ func (s *Supervisor) Run(cmd *exec.Cmd, permit Permit) (int, error) {
 	)
 	if permit != nil {
 		var err error
-		if killer, err = startWatchdog(s.watchdog); err != nil {
+		killer, err = startWatchdog(s.watchdog)
+		if err != nil {
 			return 0, fmt.Errorf("start the process that kills the command if the lock is lost: %w", err)
 		}
 		defer killer.stop()

@@ -38,7 +38,8 @@ func RunWatchdog(deadlines io.Reader) {
 	for armed {
 		select {
 		case next, ok := <-received:
-			if armed = ok; ok {
+			armed = ok
+			if ok {
 				latest = next
 			}
 		case <-time.After(latest.At - monotonic()):

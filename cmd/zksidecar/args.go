@@ -25,7 +25,8 @@ func flagsFirst(app *cli.App, args []string) []string {
 		if isFlag(word) {
 			flags = append(flags, word)
 			if takesValue[strings.TrimLeft(word, "-")] {
-				if i++; i == len(line) {
+				i++
+				if i == len(line) {
 					// Nothing may follow, or the library would take it for the missing value.
 					return slices.Concat(args[:1], path, flags)
 				}

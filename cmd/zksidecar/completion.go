@@ -68,7 +68,8 @@ func completions(app *cli.App, before []string, current string) (list []string) 
 		case word == separator:
 			return nil
 		case isFlag(word) && takesValue[strings.TrimLeft(word, "-")]:
-			if i++; i == len(before) {
+			i++
+			if i == len(before) {
 				return nil
 			}
 		case command.Command(word) != nil:

@@ -53,7 +53,8 @@ func connect(ctx context.Context, c *cli.Context) (*connection, error) {
 
 	ctx, cancel := context.WithTimeout(ctx, cfg.Session.Timeout)
 	defer cancel()
-	if conn.session, err = conn.client.Session(ctx); err != nil {
+	conn.session, err = conn.client.Session(ctx)
+	if err != nil {
 		conn.close()
 		return nil, err
 	}

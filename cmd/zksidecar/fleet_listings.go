@@ -46,7 +46,8 @@ func listAllInstances(c *cli.Context) error {
 	}
 	target := fleet.Target{Service: catalog.PlainName(strings.Join(args, ""), usualDomains)}
 	if c.IsSet("host") {
-		if target, err = parseTarget(c, args); err != nil {
+		target, err = parseTarget(c, args)
+		if err != nil {
 			return err
 		}
 	}

@@ -85,8 +85,9 @@ func (w nodeWatch) print(seen coordination.Observation, value []byte) error {
 		Base64   []byte   `json:"data_base64,omitempty"`
 		Children []string `json:"children,omitzero"`
 	}
-	switch now := (state{Exists: seen.Exists}); {
+	switch {
 	case w.c.Bool("json"):
+		now := state{Exists: seen.Exists}
 		switch {
 		case w.children:
 			now.Children = append([]string{}, seen.Children...)

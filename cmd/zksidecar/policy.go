@@ -99,7 +99,8 @@ func unsetPolicy(c *cli.Context) error {
 }
 
 func editPolicy(c *cli.Context, name string, edit registry.PolicyEdit) error {
-	if edit.By = cmp.Or(c.String("by"), whoAmI()); len(edit.By) > maxNoteText {
+	edit.By = cmp.Or(c.String("by"), whoAmI())
+	if len(edit.By) > maxNoteText {
 		return usageErrorf("--by has %d bytes, and the limit is %d", len(edit.By), maxNoteText)
 	}
 	return withPolicyOf(c, name, func(ctx context.Context, r fleet.Reader, service string) (registry.Policy, error) {
@@ -116,7 +117,8 @@ func editPolicy(c *cli.Context, name string, edit registry.PolicyEdit) error {
 
 // withPolicyOf calls act with the registry's name for a service, and prints what it returns.
 func withPolicyOf(c *cli.Context, name string, act func(context.Context, fleet.Reader, string) (registry.Policy, error)) error {
-	if name = catalog.PlainName(name, usualDomains); name == "" {
+	name = catalog.PlainName(name, usualDomains)
+	if name == "" {
 		return wrongArguments(c)
 	}
 	return withFleet(c, func(ctx context.Context, r fleet.Reader) error {

@@ -55,7 +55,8 @@ func watchTemplate(c *cli.Context) error {
 		name:        catalog.PlainName(args[0], usualDomains), stdout: c.App.Writer, commandDue: true,
 	}
 	var err error
-	if w.template, err = parseTemplate(c.String("template")); err != nil {
+	w.template, err = parseTemplate(c.String("template"))
+	if err != nil {
 		return usageErrorf("--template: %w", err)
 	}
 	if sameFile(c.String("template"), w.file) {
@@ -91,7 +92,8 @@ func (w *templateWatch) follow(ctx context.Context, view registryView) error {
 		changed := view.catalog.Changed()
 		data, err := w.read(ctx, view)
 		if err == nil {
-			if err = w.render(ctx, data); err != nil && !w.rendered {
+			err = w.render(ctx, data)
+			if err != nil && !w.rendered {
 				return err
 			}
 		}
@@ -99,7 +101,8 @@ func (w *templateWatch) follow(ctx context.Context, view registryView) error {
 			return nil
 		}
 		var retry <-chan time.Time
-		if w.report(err); err != nil {
+		w.report(err)
+		if err != nil {
 			retry = time.After(5 * time.Second)
 		}
 		select {

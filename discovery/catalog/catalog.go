@@ -177,7 +177,8 @@ func (c *Catalog) SetNames(names []string) {
 	}
 	next, unlisted := make(map[string]*service, len(names)), map[string]time.Time{}
 	for _, name := range names {
-		if next[name] = old.byName[name]; next[name] == nil {
+		next[name] = old.byName[name]
+		if next[name] == nil {
 			next[name] = &service{name: name, dnsName: Fold(name)}
 		}
 	}

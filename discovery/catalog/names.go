@@ -129,7 +129,8 @@ func (x *nameIndex) addParents(dnsName string) {
 // selectors in front of that, still joined by dots.
 func (x *nameIndex) find(name string) (svc *service, selectors string) {
 	for rest, ok := name, true; ok; _, rest, ok = strings.Cut(rest, ".") {
-		if svc = x.byName[rest]; svc == nil {
+		svc = x.byName[rest]
+		if svc == nil {
 			svc = x.byDNSName[Fold(rest)]
 		}
 		if svc == nil {

@@ -22,7 +22,8 @@ func routed(t rapid.TB, split, zone, name string, instances []string) *Selection
 	for i, text := range instances {
 		fields := strings.Split(text, "/")
 		e := endpoint(i+1, registry.Instance{Zone: fields[0], Tags: fields[1:2]})
-		if fields[2], e.Warming = strings.CutPrefix(fields[2], "~"); e.Warming {
+		fields[2], e.Warming = strings.CutPrefix(fields[2], "~")
+		if e.Warming {
 			e.FullWeight = 100
 		}
 		e.Weight, _ = strconv.Atoi(fields[2])
@@ -87,7 +88,8 @@ func TestUsableInstancesGetAllTheTraffic(t *testing.T) {
 		s.Route.Divide(shares, usable, rapid.Bool().Draw(t, "prefer zone"))
 		var total, want float64
 		for i, share := range shares {
-			if total += share; usable[i] && s.Route.members[i].weight > 0 {
+			total += share
+			if usable[i] && s.Route.members[i].weight > 0 {
 				want = 1
 			} else if share != 0 {
 				t.Fatalf("%d is not usable, and the shares are %v", i, shares)

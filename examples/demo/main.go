@@ -33,7 +33,8 @@ func demo(bin string, zkPort int, exit bool) error {
 
 	f := &fleet{bin: bin, dir: dir}
 	defer f.stop()
-	if err = f.start(zkPort); err == nil {
+	err = f.start(zkPort)
+	if err == nil {
 		err = tour(ctx, f)
 	}
 	switch {

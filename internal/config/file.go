@@ -172,8 +172,9 @@ func (f yamlFile) wrap(err error) error {
 
 // items takes one value for a list of one.
 func items(node *yaml.Node) []*yaml.Node {
+	node = resolve(node)
 	all := []*yaml.Node{node}
-	if node = resolve(node); node.Kind == yaml.SequenceNode {
+	if node.Kind == yaml.SequenceNode {
 		all = slices.Clone(node.Content)
 	}
 	for i := range all {

@@ -22,7 +22,8 @@ func (l layer) add(s *Setting, origin, text string) {
 		parts = strings.Split(text, ",")
 	}
 	for _, part := range parts {
-		if part = strings.TrimSpace(part); part != "" {
+		part = strings.TrimSpace(part)
+		if part != "" {
 			l[s.Name] = given{append(l[s.Name].values, part), origin}
 		}
 	}

@@ -185,10 +185,14 @@ func parseFormats(text string) ([]registry.Format, error) {
 }
 
 func parseLogFormat(text string) (json bool, err error) {
-	if json = strings.EqualFold(text, "json"); !json && !strings.EqualFold(text, "text") {
-		err = fmt.Errorf("%q is not a log format; use text or json", text)
+	switch strings.ToLower(text) {
+	case "json":
+		return true, nil
+	case "text":
+		return false, nil
+	default:
+		return false, fmt.Errorf("%q is not a log format; use text or json", text)
 	}
-	return json, err
 }
 
 func parseLogLevel(text string) (level slog.Level, err error) {

@@ -145,7 +145,9 @@ func (s serverState) renewIn() time.Duration {
 func (c *Client) fetch(ctx context.Context, resolver *net.Resolver, host string) serverState {
 	fresh, err := c.serviceTicket(ctx, resolver, host)
 	return c.update(host, func(s *serverState) {
-		if s.fetchedAt, s.err = time.Now(), err; err == nil {
+		s.fetchedAt = time.Now()
+		s.err = err
+		if err == nil {
 			s.ticket, s.refused = fresh, false
 		}
 	})

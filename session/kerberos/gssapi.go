@@ -64,10 +64,12 @@ func login(t ticket, exchange sasl.Exchange) error {
 	if err := choice.SetCheckSum(t.key, keyusage.GSSAPI_INITIATOR_SEAL); err != nil {
 		return err
 	}
-	if token, err = choice.Marshal(); err != nil {
+	token, err = choice.Marshal()
+	if err != nil {
 		return err
 	}
-	if _, err = exchange(token); errors.Is(err, sasl.ErrRefused) {
+	_, err = exchange(token)
+	if errors.Is(err, sasl.ErrRefused) {
 		return fmt.Errorf("the server took our ticket but does not admit %s; its log says why", t.client)
 	}
 	return err

@@ -109,7 +109,8 @@ func (k keys) grantingTicket(ctx context.Context, kdcs *kdcClient) (ticket, erro
 	service := grantingService(k.owner.realm, k.owner.realm)
 	data, err := kdcs.send(ctx, k.owner.realm, &request)
 	if refusal := (messages.KRBError{}); errors.As(err, &refusal) && refusal.ErrorCode == errorcode.KDC_ERR_PREAUTH_REQUIRED {
-		if request.PAData, err = k.preauthenticate(refusal); err == nil {
+		request.PAData, err = k.preauthenticate(refusal)
+		if err == nil {
 			data, err = kdcs.send(ctx, k.owner.realm, &request)
 		}
 	}

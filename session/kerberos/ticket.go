@@ -47,7 +47,8 @@ func (k *kdcClient) settings() *config.Config {
 func (k *kdcClient) serviceTicket(ctx context.Context, tgt ticket, service principal) (ticket, error) {
 	if service.realm != tgt.client.realm {
 		var err error
-		if tgt, err = k.requestTicket(ctx, tgt, grantingService(tgt.client.realm, service.realm)); err != nil {
+		tgt, err = k.requestTicket(ctx, tgt, grantingService(tgt.client.realm, service.realm))
+		if err != nil {
 			return ticket{}, err
 		}
 	}

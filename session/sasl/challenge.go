@@ -28,7 +28,8 @@ func parseChallenge(text string) (challenge, error) {
 	}
 	values := map[string][]string{}
 	for {
-		if text = strings.TrimLeft(text, space+","); text == "" {
+		text = strings.TrimLeft(text, space+",")
+		if text == "" {
 			break
 		}
 		name, rest, ok := strings.Cut(text, "=")
@@ -36,7 +37,8 @@ func parseChallenge(text string) (challenge, error) {
 			return challenge{}, errors.New("a name has no value")
 		}
 		var value string
-		if value, text, ok = cutValue(strings.TrimLeft(rest, space)); !ok {
+		value, text, ok = cutValue(strings.TrimLeft(rest, space))
+		if !ok {
 			return challenge{}, errors.New("a quoted value does not end")
 		}
 		name = strings.ToLower(strings.TrimRight(name, space))

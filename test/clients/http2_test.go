@@ -43,14 +43,16 @@ func TestInstanceThatRetiresItsConnectionsFailsNoPOST(t *testing.T) {
 					t.Error(err)
 					return
 				}
-				if res.Body.Close(); res.StatusCode != http.StatusNoContent {
+				res.Body.Close()
+				if res.StatusCode != http.StatusNoContent {
 					t.Errorf("request %d of caller %d got %s", i, caller, res.Status)
 					return
 				}
 			}
 		})
 	}
-	if calling.Wait(); t.Failed() {
+	calling.Wait()
+	if t.Failed() {
 		return
 	}
 	zktest.Eventually(t, "nginx has served each request once", func() bool {
@@ -84,7 +86,8 @@ func TestOpenGRPCStreamLearnsOfItsEnd(t *testing.T) {
 			t.Fatal(err)
 		}
 		var heard wrapperspb.StringValue
-		if _ = stream.SendMsg(wrapperspb.String("hello")); stream.RecvMsg(&heard) != nil || heard.GetValue() != "hello" {
+		_ = stream.SendMsg(wrapperspb.String("hello"))
+		if stream.RecvMsg(&heard) != nil || heard.GetValue() != "hello" {
 			t.Fatalf("the echo was %q", heard.GetValue())
 		}
 		end(stream)

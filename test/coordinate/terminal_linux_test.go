@@ -50,7 +50,8 @@ func (c *console) answer(prompt, keys string) {
 	check(c.t, c.master.SetReadDeadline(time.Now().Add(30*time.Second)))
 	for buf := make([]byte, 1024); !strings.Contains(c.screen, prompt); {
 		n, err := c.master.Read(buf)
-		if c.screen += string(buf[:n]); err != nil {
+		c.screen += string(buf[:n])
+		if err != nil {
 			c.t.Fatalf("waiting for %q: %v; the screen has %q", prompt, err, c.screen)
 		}
 	}
@@ -92,7 +93,8 @@ func TestCtrlCEndsTheCallingScriptToo(t *testing.T) {
 			c := startConsole(t, relay.Addr+"/"+chroot, `trap : INT; bash -c '"$0" `+step+`; echo next step' "$1"; echo status $?; read end`)
 			zktest.Eventually(t, "it is under way", func() bool { return len(relay.Traffic().Requests) > 0 })
 			c.answer("", "\x03")
-			if c.answer("status ", ""); strings.Contains(c.screen, "next step") {
+			c.answer("status ", "")
+			if strings.Contains(c.screen, "next step") {
 				t.Errorf("the screen has %q", c.screen)
 			}
 		})

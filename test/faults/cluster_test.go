@@ -186,7 +186,8 @@ func (w *cluster) within(since time.Time, bound time.Duration, what string, hold
 	w.t.Helper()
 	zktest.Eventually(w.t, what, holds)
 	took, lag := time.Since(since).Round(time.Millisecond), w.lag.since(since).Round(time.Millisecond)
-	if w.t.Logf("%s after %v (bound %v, the machine's lag %v)", what, took, bound, lag); took > bound+w.tolerance+lag {
+	w.t.Logf("%s after %v (bound %v, the machine's lag %v)", what, took, bound, lag)
+	if took > bound+w.tolerance+lag {
 		w.t.Errorf("%s only after %v, and the bound is %v", what, took, bound)
 	}
 }

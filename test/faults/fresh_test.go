@@ -72,7 +72,8 @@ func (w *cluster) changesArriveWithin50ms() {
 	for _, percentile := range []int{50, 99} {
 		delay, control := delays[len(delays)*percentile/100], controls[len(controls)*percentile/100]
 		bound := max(50*time.Millisecond, 3*control)
-		if w.t.Logf("a change reaches DNS in %v at p%d (bound %v, control %v)", delay, percentile, bound, control); delay > bound {
+		w.t.Logf("a change reaches DNS in %v at p%d (bound %v, control %v)", delay, percentile, bound, control)
+		if delay > bound {
 			w.t.Errorf("p%d is %v", percentile, delay)
 		}
 	}

@@ -152,7 +152,8 @@ func (f *markedFleet) underLoad(step func(), requests ...func() error) {
 					err := request()
 					mu.Lock()
 					defer mu.Unlock()
-					if sent++; err != nil {
+					sent++
+					if err != nil {
 						failed = append(failed, err)
 					}
 				})
@@ -162,7 +163,8 @@ func (f *markedFleet) underLoad(step func(), requests ...func() error) {
 	defer func() {
 		done()
 		running.Wait()
-		if f.t.Logf("%d of %d requests failed", len(failed), sent); len(failed) > 0 {
+		f.t.Logf("%d of %d requests failed", len(failed), sent)
+		if len(failed) > 0 {
 			f.t.Errorf("the first: %v", failed[0])
 		}
 	}()

@@ -160,7 +160,8 @@ func TestMarkEndsAHold(t *testing.T) {
 		healed := time.Now()
 		var orders api.Service
 		zktest.Eventually(t, "the consumer is back", func() bool { orders = f.consumer.orders(); return !orders.Stale })
-		if t.Logf("back after %v", time.Since(healed)); len(orders.Instances) != 1 {
+		t.Logf("back after %v", time.Since(healed))
+		if len(orders.Instances) != 1 {
 			t.Errorf("its first live listing is %+v", orders.Instances)
 		}
 	}, f.post("orders", stays, drained))

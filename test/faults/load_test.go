@@ -99,7 +99,8 @@ func (l *load) send(kind string, n int) {
 		l.failures = append(l.failures, failure{span{began, time.Now()}, kind, err})
 		return
 	}
-	if l.succeeded[kind]++; kind == http.MethodPost {
+	l.succeeded[kind]++
+	if kind == http.MethodPost {
 		l.posted = append(l.posted, id)
 	}
 }
@@ -165,7 +166,8 @@ func (l *load) check(length time.Duration) {
 	deliveries := map[string]int{}
 	for _, in := range l.w.instances {
 		for _, id := range in.service.RequestIDs() {
-			if deliveries[id]++; deliveries[id] == 2 && strings.HasPrefix(id, http.MethodPost) {
+			deliveries[id]++
+			if deliveries[id] == 2 && strings.HasPrefix(id, http.MethodPost) {
 				t.Errorf("%s was delivered twice", id)
 			}
 		}

@@ -48,7 +48,8 @@ func TestOutlier(t *testing.T) {
 			failed := countFailed(rig.SendSteadily(url, requests, interval))
 			bound := map[bool]float64{false: 0.02, true: 0.04}[name == "slow" || name == "half-failing"]
 			suffered := max(failed, int(sick.Spoiled.Load()))
-			if t.Logf("%s: %d of %d requests suffered", name, suffered, requests); suffered == 0 || float64(suffered) >= bound*requests {
+			t.Logf("%s: %d of %d requests suffered", name, suffered, requests)
+			if suffered == 0 || float64(suffered) >= bound*requests {
 				t.Errorf("%s: the bound is %v%%", name, 100*bound)
 			}
 			if name != "half-failing" && !strings.Contains(caller.Command("status").Stdout, sick.Addr+" passed over as ") {

@@ -57,7 +57,8 @@ func send(caller *rig.Sidecar, method, id string) error {
 	if err != nil {
 		return err
 	}
-	if res.Body.Close(); res.StatusCode != http.StatusOK {
+	res.Body.Close()
+	if res.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s: %s", id, res.Status)
 	}
 	return nil

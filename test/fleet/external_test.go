@@ -66,7 +66,8 @@ func TestSeveralSidecarsVouchForAnExternalService(t *testing.T) {
 	sending.Go(func() {
 		for ; !done.Load() && t.Context().Err() == nil; time.Sleep(time.Millisecond) {
 			res, err := rig.Client.Head("http://" + caller.Proxy + "/billing/")
-			if sent.Add(1); err != nil || res.Body.Close() != nil || res.StatusCode != http.StatusOK {
+			sent.Add(1)
+			if err != nil || res.Body.Close() != nil || res.StatusCode != http.StatusOK {
 				failed.Add(1)
 			}
 		}
@@ -79,7 +80,8 @@ func TestSeveralSidecarsVouchForAnExternalService(t *testing.T) {
 	stopped.Stop()
 	without(stopped)
 	upgraded := holder()
-	if rig.AwaitExit(t, upgraded.Upgrade()); holder() != upgraded {
+	rig.AwaitExit(t, upgraded.Upgrade())
+	if holder() != upgraded {
 		t.Error("an upgrade moved the nodes to another sidecar")
 	}
 	for range 4 {
@@ -91,7 +93,8 @@ func TestSeveralSidecarsVouchForAnExternalService(t *testing.T) {
 	}
 	done.Store(true)
 	sending.Wait()
-	if t.Logf("%d requests", sent.Load()); failed.Load() > 0 || sent.Load() < 100 {
+	t.Logf("%d requests", sent.Load())
+	if failed.Load() > 0 || sent.Load() < 100 {
 		t.Errorf("%d of %d requests failed", failed.Load(), sent.Load())
 	}
 

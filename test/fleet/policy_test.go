@@ -37,7 +37,8 @@ func TestPolicyCommands(t *testing.T) {
 		"set orders":                             "usage:",
 	} {
 		result := w.try(strings.Fields("policy " + args)...)
-		if w.says(result.Stderr, want); result.Status == 0 || len(w.nodes.Children(registry.PolicyRoot)) > 0 {
+		w.says(result.Stderr, want)
+		if result.Status == 0 || len(w.nodes.Children(registry.PolicyRoot)) > 0 {
 			t.Fatalf("policy %s: %+v, and the policies are %v", args, result, w.nodes.Children(registry.PolicyRoot))
 		}
 	}
@@ -148,7 +149,8 @@ func TestSecretMetadataIsNeitherShownNorSaved(t *testing.T) {
 		saved += textOf(path)
 		return err
 	})
-	if w.says(saved, `"pay"`); strings.Contains(shown+saved+caller.Output(), "s3cret") {
+	w.says(saved, `"pay"`)
+	if strings.Contains(shown+saved+caller.Output(), "s3cret") {
 		t.Errorf("the secret is in:\n%s\n%s", shown, saved)
 	}
 }

@@ -79,7 +79,8 @@ func keepCalling(t *testing.T, caller *rig.Sidecar) (stop func()) {
 	})
 	return func() {
 		close(stopped)
-		if calling.Wait(); calls < 50 {
+		calling.Wait()
+		if calls < 50 {
 			t.Errorf("%d requests are too little load", calls)
 		}
 	}

@@ -103,7 +103,8 @@ func TestAServiceHasItsOwnTimeoutAndCertificateName(t *testing.T) {
 	expect := func(path string, wantStatus int, words string) {
 		t.Helper()
 		status, body := caller.Get(path)
-		if w.says(body, words); status != wantStatus {
+		w.says(body, words)
+		if status != wantStatus {
 			t.Errorf("%s gives %d, want %d", path, status, wantStatus)
 		}
 	}

@@ -73,7 +73,8 @@ http {
 	if times := rig.SendSteadily("http://"+front+"/", 25, 20*time.Millisecond); slices.Contains(times, rig.Failed) {
 		t.Error("a request failed after the old instance had gone")
 	}
-	if close(done); <-failed > 0 {
+	close(done)
+	if <-failed > 0 {
 		t.Error("a request failed during the deploy")
 	}
 	if n := len(textOf(reloads)); n < 3 || n > 5 {
@@ -157,7 +158,8 @@ func TestTemplateThatFailsLeavesTheOldFile(t *testing.T) {
 	watch := r.start("orders", "{{range .Instances}}{{index .Tags 0}};{{end}}")
 	r.await("blue;")
 	untagged := r.list("127.0.0.12:80", "")
-	if watch.AwaitOutput("index out of range"); textOf(r.out) != "blue;" {
+	watch.AwaitOutput("index out of range")
+	if textOf(r.out) != "blue;" {
 		t.Errorf("the file holds %q", textOf(r.out))
 	}
 	r.nodes.Remove(untagged)
@@ -195,7 +197,8 @@ func TestTemplateCommandRunsForEachNewResult(t *testing.T) {
 	r := newTemplateRig(t)
 	runs, ready := filepath.Join(t.TempDir(), "runs"), filepath.Join(t.TempDir(), "ready")
 	watch := r.start("blue.orders", "{{len .Instances}};", "sh", "-c", `test -e "$0" && cat >>"$1"`, ready, runs)
-	if watch.AwaitOutput("no such service"); textOf(r.out) != "old" {
+	watch.AwaitOutput("no such service")
+	if textOf(r.out) != "old" {
 		t.Errorf("an unknown service made the file %q", textOf(r.out))
 	}
 	first := r.list("127.0.0.11:80", "tags=blue")

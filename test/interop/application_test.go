@@ -245,7 +245,8 @@ func TestProvidersThatRegisterByApplicationOnlyResolveUnderTheirInterface(t *tes
 		reply, err := http.Post("http://"+sidecar.Proxy+"/"+selector+greeter+"/whoIsThere", "application/json", strings.NewReader("[]"))
 		must(t, err)
 		body, _ := io.ReadAll(reply.Body)
-		if reply.Body.Close(); !strings.Contains(string(body), name) || reply.StatusCode != http.StatusOK {
+		reply.Body.Close()
+		if !strings.Contains(string(body), name) || reply.StatusCode != http.StatusOK {
 			t.Errorf("%s answered %d %s", name, reply.StatusCode, body)
 		}
 	}

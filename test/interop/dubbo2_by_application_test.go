@@ -42,7 +42,8 @@ func TestDubbo27ProvidersThatRegisterByApplicationOnlyResolveAndTakeCalls(t *tes
 		reply, err := http.Post("http://"+sidecar.Proxy+"/"+name+"."+greeter+"/whoIsThere", "application/json", strings.NewReader("[]"))
 		must(t, err)
 		body, _ := io.ReadAll(reply.Body)
-		if reply.Body.Close(); strings.TrimSpace(string(body)) != `"`+name+`"` {
+		reply.Body.Close()
+		if strings.TrimSpace(string(body)) != `"`+name+`"` {
 			t.Errorf("%s answered %d %s", name, reply.StatusCode, body)
 		}
 	}

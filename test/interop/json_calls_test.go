@@ -247,13 +247,15 @@ func (c jsonCaller) overload(t *testing.T, want string) {
 	for range 40 {
 		open.Go(func() {
 			if got := c.call("name", "[2000]", ""); got.status != http.StatusOK {
-				if full.Store(true); got.status != http.StatusBadGateway || !strings.Contains(got.body, want) {
+				full.Store(true)
+				if got.status != http.StatusBadGateway || !strings.Contains(got.body, want) {
 					t.Errorf("%s: got %v, want 502 and %q", c, got, want)
 				}
 			}
 		})
 	}
-	if open.Wait(); !full.Load() {
+	open.Wait()
+	if !full.Load() {
 		t.Errorf("%s: no call failed", c)
 	}
 }

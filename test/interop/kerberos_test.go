@@ -153,7 +153,8 @@ func testKeytabPastALifetime(t *testing.T) {
 		connections := sidecar.Status().Session.Connections
 		time.Sleep(lifetime)
 		sidecar.AwaitOutput("cannot renew a Kerberos ticket")
-		if awaitWrite(t, sidecar); sidecar.Status().Session.Connections != connections {
+		awaitWrite(t, sidecar)
+		if sidecar.Status().Session.Connections != connections {
 			t.Error("the connection ended with its ticket")
 		}
 		reconnect(t, sidecar, func() {

@@ -149,7 +149,8 @@ func (r recipes) latch() {
 	r.ours("elect /latch", 0, "java")
 	r.ours("lock /latch -- true", 1, "is an election")
 	ours := r.start("elect --id script /latch")
-	if r.awaitNodes("/latch", 2); ours.Output() != "" {
+	r.awaitNodes("/latch", 2)
+	if ours.Output() != "" {
 		r.t.Fatal("both lead")
 	}
 	r.curator("latch.close /latch", "done")
@@ -213,7 +214,8 @@ func (r recipes) doubleBarrier() {
 			r.java.readLine()
 		} else {
 			second = r.start(enter)
-			if r.awaitNodes(path, 2); first.Output() != "" {
+			r.awaitNodes(path, 2)
+			if first.Output() != "" {
 				r.t.Fatal("a member did not wait for Curator to enter")
 			}
 			r.curator("double.enter "+path+" 3", "done")
@@ -222,7 +224,8 @@ func (r recipes) doubleBarrier() {
 		second.AwaitOutput("running")
 		first.finish()
 		second.finish()
-		if r.curator("barrier.wait "+path+"/ready 100", "false"); !first.Running() || !second.Running() {
+		r.curator("barrier.wait "+path+"/ready 100", "false")
+		if !first.Running() || !second.Running() {
 			r.t.Fatal("a member did not wait for Curator to leave")
 		}
 		r.curator("double.leave "+path, "done")

@@ -89,7 +89,8 @@ func TestSecretsStayOutOfEverythingThatASidecarShows(t *testing.T) {
 	sidecar.Stop()
 	check("the log", sidecar.Output())
 	state := readTree(t, sidecar.StateDir)
-	if check("the state", state); !strings.Contains(state, "127.0.0.21") {
+	check("the state", state)
+	if !strings.Contains(state, "127.0.0.21") {
 		t.Errorf("the state lacks the peers: %s", state)
 	}
 

@@ -205,7 +205,8 @@ func (s secured) checkRegistrationByApplication(t *testing.T) {
 
 func (s secured) checkDoctor(t *testing.T, sidecar *rig.Sidecar) {
 	doctor := s.command(t, "doctor orders --json --admin="+sidecar.Admin, s.flags)
-	if doctor.Wait(); !strings.Contains(doctor.Output(), "No directory is near") {
+	doctor.Wait()
+	if !strings.Contains(doctor.Output(), "No directory is near") {
 		t.Errorf("the doctor says %s", doctor.Output())
 	}
 }

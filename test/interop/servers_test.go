@@ -121,7 +121,8 @@ func TestConfigOverTheServersLimit(t *testing.T) {
 		must(t, err)
 		response, err := client.Do(request)
 		must(t, err)
-		if response.Body.Close(); response.StatusCode != http.StatusRequestEntityTooLarge {
+		response.Body.Close()
+		if response.StatusCode != http.StatusRequestEntityTooLarge {
 			t.Errorf("got %s", response.Status)
 		}
 	}
@@ -129,7 +130,8 @@ func TestConfigOverTheServersLimit(t *testing.T) {
 		t.Errorf("the session is %+v", got)
 	}
 	set := rig.NewProcess(t, "sh", "-c", `"$0" node set --create --zk "$1" /big - < "$2"`, rig.Binary(t), connect, rig.TempFile(t, "large", large))
-	if set.Start(); set.Wait() != 1 || !strings.Contains(set.Output(), "raise jute.maxbuffer") {
+	set.Start()
+	if set.Wait() != 1 || !strings.Contains(set.Output(), "raise jute.maxbuffer") {
 		t.Errorf("status %d: %s", set.Wait(), set.Output())
 	}
 }

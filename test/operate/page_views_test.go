@@ -155,7 +155,8 @@ func TestServicesNamedInChineseHaveNamesOfTheirOwn(t *testing.T) {
 			t.Fatal(err)
 		}
 		body, _ := io.ReadAll(resp.Body)
-		if resp.Body.Close(); !strings.Contains(string(body), addr) {
+		resp.Body.Close()
+		if !strings.Contains(string(body), addr) {
 			t.Errorf("%s leads to %s, want %s", host, body, addr)
 		}
 	}

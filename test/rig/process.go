@@ -46,7 +46,8 @@ func (p *Process) Start() {
 	cmd := exec.Command(p.Args[0], p.Args[1:]...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = environment(p.Env), &p.output, &p.output
 	var err error
-	if p.child, err = process.Start(cmd); err != nil {
+	p.child, err = process.Start(cmd)
+	if err != nil {
 		p.t.Fatal(err)
 	}
 }

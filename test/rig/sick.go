@@ -69,7 +69,8 @@ func StartFakeInstance(t testing.TB) *FakeInstance {
 		_, _ = io.Copy(io.Discard, r.Body)
 		n := in.Requests.Add(1)
 		if sickness := in.Sickness.Load(); sickness != nil {
-			if in.Spoiled.Add(1); sickness.Spoil(w, r, n) {
+			in.Spoiled.Add(1)
+			if sickness.Spoil(w, r, n) {
 				return
 			}
 			in.Spoiled.Add(-1)

@@ -46,7 +46,8 @@ func Launch(dir string, opts Options) (*Ensemble, error) {
 	members := make([]member, max(1, opts.Servers))
 	for i := range members {
 		for _, port := range []*int{&members[i].client, &members[i].quorum, &members[i].election} {
-			if *port, err = ReservePort(); err != nil {
+			*port, err = ReservePort()
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -51,7 +51,8 @@ func Shared(t testing.TB) (addr, chroot string) {
 	_, err := Find()
 	Need(t, err)
 	shared.once.Do(func() {
-		if shared.dir, shared.err = os.MkdirTemp("", "zktest"); shared.err == nil {
+		shared.dir, shared.err = os.MkdirTemp("", "zktest")
+		if shared.err == nil {
 			shared.ensemble, shared.err = Launch(shared.dir, Options{})
 		}
 	})
