@@ -138,7 +138,8 @@ func targetOf(addr netip.Addr) string { return fmt.Sprintf("%x.addr.zk.local.", 
 func recordsOf(endpoints []catalog.Endpoint, qtype uint16) map[string]bool {
 	records := map[string]bool{}
 	for _, e := range endpoints {
-		if addr := e.Addr.Addr(); qtype == dns.TypeSRV {
+		addr := e.Addr.Addr()
+		if qtype == dns.TypeSRV {
 			records[fmt.Sprintf("1 25600 %d %s", e.Port, targetOf(addr))] = true
 		} else if addr.Is4() == (qtype == dns.TypeA) {
 			records[addr.String()] = true

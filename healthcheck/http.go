@@ -30,7 +30,8 @@ func (t Target) probeHTTP(ctx context.Context, c Check, opts Options) (string, e
 		// crashes services that make a URL of the Host and the path.
 		req.Method, u.Path = http.MethodOptions, "/"
 	}
-	if password, _ := u.User.Password(); u.User != nil {
+	if u.User != nil {
+		password, _ := u.User.Password()
 		req.SetBasicAuth(u.User.Username(), password)
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -40,7 +41,8 @@ func (t Target) probeHTTP(ctx context.Context, c Check, opts Options) (string, e
 		return "", err
 	}
 	defer resp.Body.Close()
-	if deadline, _ := ctx.Deadline(); c.kind == anyReply {
+	if c.kind == anyReply {
+		deadline, _ := ctx.Deadline()
 		defer time.AfterFunc(min(anyReplyBodyWait, time.Until(deadline)/2), cancel).Stop()
 	}
 	// Closing in the middle of a reply fills a service's log with broken pipes.

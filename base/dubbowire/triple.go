@@ -49,7 +49,8 @@ func UnwrapTriple(body []byte) (data []byte, err error) {
 		if size < 0 {
 			return nil, errBadWrapper
 		}
-		if _, _, tagSize := protowire.ConsumeTag(rest); kind == protowire.BytesType && number == serializationField {
+		_, _, tagSize := protowire.ConsumeTag(rest)
+		if kind == protowire.BytesType && number == serializationField {
 			serialization, _ = protowire.ConsumeBytes(rest[tagSize:])
 		} else if kind == protowire.BytesType && number == dataField {
 			data, _ = protowire.ConsumeBytes(rest[tagSize:])

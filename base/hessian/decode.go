@@ -39,10 +39,11 @@ func NewDecoder(data []byte) *Decoder { return &Decoder{data: data} }
 
 // Decode reads the next value. Its errors quote none of the text in the data.
 func (d *Decoder) Decode() (Value, error) {
-	if v := d.value(); d.err == nil {
-		return v, nil
+	v := d.value()
+	if d.err != nil {
+		return nil, d.err
 	}
-	return nil, d.err
+	return v, nil
 }
 
 func (d *Decoder) fail(err error) {

@@ -16,8 +16,11 @@ type sideTotals [len(SideShares{})]sideTotal
 func (r *Route) Divide(shares []float64, usable []bool, preferZone bool) SideShares {
 	var totals sideTotals
 	for i, m := range r.members {
-		if t := &totals[m.side]; usable[i] && m.weight > 0 {
-			t.weight, t.zones, t.warmth = t.weight+m.weight, t.zones|m.zone, max(t.warmth, m.warmth)
+		if usable[i] && m.weight > 0 {
+			t := &totals[m.side]
+			t.weight += m.weight
+			t.zones |= m.zone
+			t.warmth = max(t.warmth, m.warmth)
 			if m.zone == ownZone && preferZone {
 				t.inOwnZone += m.weight
 			}

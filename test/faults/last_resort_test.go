@@ -134,7 +134,8 @@ func (f *markedFleet) neverThoseTakenOut() {
 			return err
 		}
 		defer resp.Body.Close()
-		if answer, _ := io.ReadAll(resp.Body); resp.Header.Get("X-Zksidecar-Error") != "no-instances" {
+		answer, _ := io.ReadAll(resp.Body)
+		if resp.Header.Get("X-Zksidecar-Error") != "no-instances" {
 			return fmt.Errorf("a request reached %s", answer)
 		}
 		return nil

@@ -93,7 +93,8 @@ func (h *host) run(command string) (output string, status int) {
 		return string(text), status
 	}
 	h.t.Cleanup(func() {
-		if log, _ := os.ReadFile(path); h.t.Failed() {
+		if h.t.Failed() {
+			log, _ := os.ReadFile(path)
 			h.t.Logf("the log of %s ends:\n%s", command, log[max(0, len(log)-1000):])
 		}
 	})

@@ -72,7 +72,8 @@ func startJava(t *testing.T, module, class string, args ...string) *javaPeer {
 		p.kill()
 		stdin.Close()
 		stdout.Close()
-		if text, _ := os.ReadFile(log.Name()); t.Failed() {
+		if t.Failed() {
+			text, _ := os.ReadFile(log.Name())
 			t.Logf("the end of the log of %s %s:\n%s", p.name, own, text[max(0, len(text)-6000):])
 		}
 	})

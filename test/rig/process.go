@@ -113,7 +113,8 @@ func Run(t testing.TB, args ...string) Result {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), Binary(t), args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = environment(safeDefaults), &stdout, &stderr
-	if err := cmd.Run(); cmd.ProcessState == nil {
+	err := cmd.Run()
+	if cmd.ProcessState == nil {
 		t.Fatal(err)
 	}
 	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
