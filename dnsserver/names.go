@@ -61,7 +61,7 @@ func (z *zone) find(q *query, name string, from caller, lookup lookupFunc) (node
 		// This holds whatever the registry says, so a caller that caches for ever
 		// may start before the service does.
 		return node{addr: z.proxied.addrFor(from), instances: instances}, nil
-	case err == nil && z.proxied.every && instances.Snapshot.HasDNSName(name) && instances.Snapshot.ServesHTTP:
+	case err == nil && z.proxied.every && name == instances.Snapshot.DNSName && instances.Snapshot.ServesHTTP:
 		return node{addr: z.proxied.addrFor(from), instances: instances}, nil
 	case isMissing(err) && (name == addrLabel || name == tcpLabel || z.proxied.covers(name)):
 		return node{}, nil
@@ -135,10 +135,8 @@ func newProxiedNames(services []string, addr netip.Addr) proxiedNames {
 	for _, name := range services {
 		if name == "*" {
 			p.every = true
-			continue
-		}
-		for _, dnsName := range catalog.DNSNames(name) {
-			p.names[dnsName] = true
+		} else {
+			p.names[catalog.Fold(name)] = true
 		}
 	}
 	return p

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -40,22 +39,12 @@ func Fold(name string) string {
 	return foldToDashes(strings.Join(labels, "."))
 }
 
-// DNSNames gives Fold(name), and then the form with "-" for each character that is not
-// ASCII, if that differs. A service has the second name unless another service has it.
-func DNSNames(name string) []string {
-	return slices.Compact([]string{Fold(name), foldToDashes(name)})
+// selectorName gives the label that selects a value, such as a tag.
+func selectorName(value string) string {
+	return Fold(strings.ReplaceAll(value, ".", "-"))
 }
 
-// HasDNSName reports whether name is one of DNSNames(s.Name).
-func (s *Snapshot) HasDNSName(name string) bool {
-	return name == s.DNSName || !isASCII(s.Name) && name == foldToDashes(s.Name)
-}
-
-// selectorNames gives the labels that select a value, such as a tag.
-func selectorNames(value string) []string {
-	return DNSNames(strings.ReplaceAll(value, ".", "-"))
-}
-
+// foldToDashes is Fold without IDNA: each character that is not ASCII becomes "-".
 func foldToDashes(name string) string {
 	return strings.Map(func(r rune) rune {
 		if r >= utf8.RuneSelf {

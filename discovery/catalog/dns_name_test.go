@@ -31,18 +31,27 @@ func TestNamesInAnyScript(t *testing.T) {
 	for name, want := range map[string]string{
 		"订单": "1 2", Fold("订单"): "1 2", Fold("账单"): "4", "金丝雀.订单": "1", Fold("金丝雀.订单"): "1", Fold("灰.订单"): "3",
 		"CAFÉ_API": "5", Fold("café-api"): "5", Fold("thé"): "6",
-		"--": "1 2", "---.--": "1", "-.--": "3", "caf-_api": "5", "caf--api": "5", "th-": "7",
+		"th-": "7",
 	} {
 		if got, err := c.Peek(name); err != nil || numbers(got) != want {
 			t.Errorf("%s: got %v, %v; want %q", name, got, err, want)
 		}
 	}
-	for name, want := range map[string]error{"库存": ErrUnknown, "测试版.订单": ErrNoMatch} {
+	for name, want := range map[string]error{"库存": ErrUnknown, "测试版.订单": ErrNoMatch, "caf-_api": ErrUnknown, "---.订单": ErrNoMatch} {
 		if _, err := c.Peek(name); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", name, err, want)
 		}
 	}
 	if got := c.Collisions(); len(got) > 0 {
 		t.Errorf("collisions: %v", got)
+	}
+}
+
+func TestStoredSplitMaySpellATagWithDashes(t *testing.T) {
+	in := registry.Instance{Tags: []string{"Bücher"}, Zone: "dc.ü"}
+	for selector, want := range map[string]bool{"xn--bcher-kva": true, "b-cher": true, "b-cher.dc--": true, "b--cher": false} {
+		if got := Selects(selector, in); got != want {
+			t.Errorf("%s: got %v, want %v", selector, got, want)
+		}
 	}
 }

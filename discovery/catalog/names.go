@@ -65,8 +65,7 @@ func newNameIndex(byName map[string]*service, unlisted map[string]time.Time) *na
 		replaced:  findReplaced(byName, unlisted),
 	}
 	colliding := map[string][]string{}
-	names := slices.Sorted(maps.Keys(byName))
-	for _, name := range names {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		svc := byName[name]
 		// Every sidecar must resolve a collision the same way: a name that needs
 		// no folding wins, and otherwise the first in byte order.
@@ -79,11 +78,6 @@ func newNameIndex(byName map[string]*service, unlisted map[string]time.Time) *na
 			colliding[svc.dnsName] = append(colliding[svc.dnsName], loser.name)
 		}
 		index.byDNSName[svc.dnsName] = winner
-	}
-	for _, name := range names {
-		if dashes := foldToDashes(name); index.byDNSName[dashes] == nil {
-			index.byDNSName[dashes] = byName[name]
-		}
 	}
 	for _, dnsName := range slices.Sorted(maps.Keys(index.byDNSName)) {
 		alias := aliasOf(dnsName)

@@ -85,9 +85,16 @@ func sideOf(e Endpoint, split []registry.Share) int {
 	return len(split)
 }
 
-// Selects reports whether an instance has each label of a selector such as "canary.v2".
+// Selects reports whether an instance has each label of a split's selector, such as "canary.v2".
 func Selects(selector string, in registry.Instance) bool {
 	has := SelectorsOf(in)
+	// A stored policy may spell the tag "bücher" as "b-cher". If that matched nothing, a canary
+	// that it holds at 0% would get a full share.
+	for _, value := range selectableValues(in) {
+		if !isASCII(value) {
+			has = append(has, foldToDashes(strings.ReplaceAll(value, ".", "-")))
+		}
+	}
 	return !slices.ContainsFunc(strings.Split(selector, "."), func(label string) bool { return !slices.Contains(has, label) })
 }
 

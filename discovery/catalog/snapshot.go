@@ -131,7 +131,7 @@ func (s *Snapshot) choose(selectors []string) *Selection {
 	// parent of the name that does reach them.
 	matches = slices.DeleteFunc(matches, func(i int) bool {
 		tag := s.Endpoints[i].DubboTag
-		return tag != "" && !slices.ContainsFunc(selectorNames(tag), func(name string) bool { return slices.Contains(filters, name) })
+		return tag != "" && !slices.Contains(filters, selectorName(tag))
 	})
 	endpoints := s.distinct(matches)
 	if leader && len(endpoints) > 0 {
@@ -191,16 +191,21 @@ func (s *Snapshot) indexLabels() map[string][]int {
 
 // SelectorsOf lists the labels that select an instance.
 func SelectorsOf(in registry.Instance) []string {
-	labels := append([]string{in.Protocol, in.Zone, in.Group, in.DubboTag}, in.Tags...)
+	var labels []string
+	for _, value := range selectableValues(in) {
+		labels = append(labels, selectorName(value))
+	}
+	slices.Sort(labels)
+	return slices.Compact(labels)
+}
+
+// selectableValues lists what a selector can name in an instance, as the registry spells it.
+func selectableValues(in registry.Instance) []string {
+	values := append([]string{in.Protocol, in.Zone, in.Group, in.DubboTag}, in.Tags...)
 	if in.Version != "" {
-		labels = append(labels, "v"+in.Version)
+		values = append(values, "v"+in.Version)
 	}
-	var names []string
-	for _, label := range labels {
-		names = append(names, selectorNames(label)...)
-	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(label string) bool { return label == "" })
+	return slices.DeleteFunc(values, func(value string) bool { return value == "" })
 }
 
 // ByRegistrationOrder orders the candidates for "leader": sequential nodes by number,

@@ -143,7 +143,7 @@ func TestServicesNamedInChineseHaveNamesOfTheirOwn(t *testing.T) {
 	b.open("http://" + sidecar.Admin + "/")
 	encoded := func(name string) string { return b.eval(`new URL("http://` + name + `.zk.local").hostname`) }
 	b.await(".followed h3", "订单 "+encoded("订单"))
-	for host, addr := range map[string]string{encoded("订单"): orders.Addr, encoded("账单"): bills.Addr, "--.zk.local": orders.Addr} {
+	for host, addr := range map[string]string{encoded("订单"): orders.Addr, encoded("账单"): bills.Addr} {
 		sidecar.AwaitInstances(host, addr)
 		if answer := sidecar.Ask("udp", host, dns.TypeA).Answer; len(answer) != 1 || !strings.HasPrefix(addr, answer[0].(*dns.A).A.String()+":") {
 			t.Errorf("%s resolves to %v, want %s", host, answer, addr)
