@@ -130,20 +130,5 @@ func (p *redisPool) checkOneServerAtATime(t *testing.T) {
 
 // watchForTwoNodes fails the test if a directory is ever seen with more than one node.
 func watchForTwoNodes(t *testing.T, o *zktest.Observer, dir string) {
-	ctx, done := t.Context(), make(chan struct{})
-	t.Cleanup(func() { <-done })
-	go func() {
-		defer close(done)
-		for ctx.Err() == nil {
-			children, _, changed, err := o.Conn.ChildrenW(o.Chroot + dir)
-			if err != nil || len(children) > 1 {
-				t.Errorf("%s has %v: %v", dir, children, err)
-				return
-			}
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
-		}
-	}()
+	watchCount(t, o, dir, func(nodes int) bool { return nodes <= 1 })
 }

@@ -47,14 +47,19 @@ func (s reloadable) descriptors() int {
 
 // watchForGaps fails the test if a directory is ever seen empty.
 func watchForGaps(t *testing.T, o *zktest.Observer, dir string) {
+	watchCount(t, o, dir, func(nodes int) bool { return nodes > 0 })
+}
+
+// watchCount fails the test if a directory is ever unreadable, or has a number of nodes that is not allowed.
+func watchCount(t *testing.T, o *zktest.Observer, dir string, allowed func(nodes int) bool) {
 	ctx, done := t.Context(), make(chan struct{})
 	t.Cleanup(func() { <-done })
 	go func() {
 		defer close(done)
 		for ctx.Err() == nil {
 			children, _, changed, err := o.Conn.ChildrenW(o.Chroot + dir)
-			if len(children) == 0 {
-				t.Errorf("%s is empty: %v", dir, err)
+			if err != nil || !allowed(len(children)) {
+				t.Errorf("%s has %v: %v", dir, children, err)
 				return
 			}
 			select {
