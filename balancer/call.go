@@ -29,7 +29,6 @@ type call struct {
 	b     *Balancer
 	opts  *Options // as they were when it began
 	began time.Time
-	now   time.Time // the latest reading of the clock, which is taken after each wait
 	need  need
 	// replayable says that an instance may safely get the request twice.
 	replayable bool
@@ -39,7 +38,6 @@ type call struct {
 	candidates                     *candidates // nil until the name is found
 	instance                       *instance   // of the latest try; if set before the first, that goes there
 	try                            pick.Try    // the latest
-	tryBegan                       time.Time
 	tries, retries, refusedStreams int
 	draw                           pick.Request
 	// answer is set by a try that gets a response.
@@ -70,18 +68,12 @@ func (f *failure) result() pick.Result {
 	}
 }
 
-func (c *call) readClock() time.Time {
-	c.now = c.began.Add(time.Since(c.began)) // time.Now would read both the date and the monotonic clock
-	return c.now
-}
-
 // lookup finds the candidates for a name. It waits only on a service's first use.
 func (c *call) lookup(name string) error {
 	c.name = name
 	listed, err := c.b.catalog.Peek(name)
-	if c.now = c.began; errors.Is(err, catalog.ErrPending) {
+	if errors.Is(err, catalog.ErrPending) {
 		listed, err = c.b.catalog.Lookup(c.b.running, name)
-		c.readClock()
 	}
 	chosen := c.orLastResort(listed)
 	if chosen == nil {
@@ -124,7 +116,7 @@ func (c *call) admit(descriptors int64) error {
 
 // run calls try, with c.instance set, until an instance answers or the rules allow no more.
 func (c *call) run(try func() *failure) error {
-	now, next := c.now, c.instance
+	now, next := time.Now(), c.instance
 	c.draw.Tunnel = c.need == needTCP
 	if c.tries == 0 && c.candidates.isLastResort {
 		c.cluster().lastResort.Add(1)
@@ -133,12 +125,13 @@ func (c *call) run(try func() *failure) error {
 		next = c.candidates.draw(now, c.draw)
 	}
 	for {
-		c.instance, c.tryBegan = next, now
+		c.instance = next
 		c.try = c.candidates.set.Begin(&next.state, now, c.draw, c.tries == 0, c.opts.ConnectTimeout)
 		c.tries++
 		next.requests.Add(1)
 		failed := try()
-		if now = c.readClock(); failed == nil {
+		now = time.Now()
+		if failed == nil {
 			c.answered(now)
 			return nil
 		}

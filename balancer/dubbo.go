@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/dubbo"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
@@ -104,7 +105,7 @@ func (x *exchange) prepareDubbo() error {
 		return err
 	}
 	// The draw is from the newest snapshot, because the body may have taken long.
-	if c.instance = c.redraw(c.now); c.instance == nil {
+	if c.instance = c.redraw(time.Now()); c.instance == nil {
 		return c.noProviderError()
 	}
 	x.dubbo = &dubboCall{request: request}
@@ -152,7 +153,7 @@ func (x *exchange) readBodyUntil(enough func(start []byte) bool) error {
 	u.begun, u.copied = true, true
 	for !enough(u.start.Data) && !u.start.Last {
 		piece, err := x.client.ReadBody(true)
-		if x.call.readClock(); err != nil {
+		if err != nil {
 			return bodyError(err)
 		}
 		removeForbiddenTrailers(&piece)
@@ -169,7 +170,6 @@ func (x *exchange) tryDubbo() (failed *failure) {
 		service, provider := c.candidates.snapshot.Name, &c.candidates.endpoints[slices.Index(c.candidates.instances, c.instance)].Instance
 		d.instance = c.instance
 		d.encoded, err = d.request.To(service, provider, c.b.catalog.Definition(c.b.running, service, provider))
-		c.tryBegan = c.readClock() // a wait for ZooKeeper is no part of the response timeout
 	}
 	if err != nil {
 		failed = &failure{err: err}

@@ -32,7 +32,6 @@ type exchange struct {
 	// logins is nil for an HTTP/2 client.
 	logins   *logins
 	watchdog watchdog
-	ended    time.Time // of the latest request
 
 	request
 }
@@ -103,11 +102,9 @@ func (x *exchange) run() error {
 func (x *exchange) begin(req *message.Request) {
 	b := x.port.b
 	x.req = req
-	// end has left all fields zero. Setting a few costs less than copying whole structs.
-	c, o := &x.call, &x.outcome
-	c.b, c.opts, c.began, c.replayable = b, b.opts.Load(), time.Now(), isReplayable(req)
-	x.upload.client, x.upload.watchdog, x.upload.workers = x.client, &x.watchdog, &b.workers
-	o.client, o.method, o.host, o.target = x.peer, req.Method, req.Host, req.Target
+	x.call = call{b: b, opts: b.opts.Load(), began: time.Now(), replayable: isReplayable(req)}
+	x.upload = upload{client: x.client, watchdog: &x.watchdog, workers: &b.workers}
+	x.outcome = outcome{client: x.peer, method: req.Method, host: req.Host, target: req.Target}
 	x.watchdog.start(&x.call)
 }
 
@@ -115,7 +112,6 @@ func (x *exchange) end() {
 	x.watchdog.stop()
 	x.keepLogin()
 	x.call.record(&x.outcome)
-	x.ended = x.call.now
 	x.request = request{} // an idle connection keeps no snapshot alive
 }
 
@@ -177,10 +173,10 @@ func (x *exchange) try() *failure {
 // connect sets the lease. A dial goes on if the client leaves, so that a dead host is ejected
 // even when every client gives up before the connect timeout.
 func (x *exchange) connect() (err error) {
-	c, now := &x.call, x.call.tryBegan
+	c := &x.call
 	x.pool = x.choosePool()
 	x.lease, err = x.pool.Get(c.b.running, upstream.Demand{
-		Now: now, Replayable: c.replayable, FromHTTP2: x.req.Version == message.HTTP2, ResponseTimeout: c.responseTimeout(), TLSName: c.policy().TLSName,
+		Now: time.Now(), Replayable: c.replayable, FromHTTP2: x.req.Version == message.HTTP2, ResponseTimeout: c.responseTimeout(), TLSName: c.policy().TLSName,
 	})
 	if err != nil {
 		return err
@@ -188,10 +184,7 @@ func (x *exchange) connect() (err error) {
 	if x.dubbo != nil {
 		x.lease.Instance = x.dubbo.encoded.Over(x.lease.Instance)
 	}
-	if !x.lease.Reused {
-		now = time.Now()
-	}
-	if x.watchdog.watch(x.lease.Instance, now); closesOnLeave(c.candidates.snapshot) {
+	if x.watchdog.watch(x.lease.Instance); closesOnLeave(c.candidates.snapshot) {
 		x.track()
 	}
 	return nil
@@ -255,7 +248,7 @@ func (x *exchange) release() {
 	x.upload.stop(x.lease.Instance)
 	x.untrack()
 	x.watchdog.unwatch()
-	x.pool.Put(x.lease, x.call.now)
+	x.pool.Put(x.lease, time.Now())
 	x.lease = upstream.Lease{}
 }
 
@@ -284,7 +277,6 @@ func (x *exchange) relay() {
 			readErr = err
 		}
 		x.outcome.bytes += int64(n)
-		x.call.readClock()
 	}
 	x.outcome.grpcStatus = grpcStatusOf(x.res.Header, piece.Trailer)
 	if readErr != nil || writeErr != nil {

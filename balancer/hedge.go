@@ -105,7 +105,7 @@ func (h *hedge) begin() *exchange {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := h.call
-	now := c.readClock()
+	now := time.Now()
 	snap := c.b.catalog.Snapshot(c.cluster().name)
 	if h.ended || h.first.watchdog.isHalfClosed() || snap == nil || !snap.FailsChecks(c.instance.addr) {
 		return nil

@@ -24,7 +24,7 @@ type outcome struct {
 
 // record counts and logs a call that has ended.
 func (c *call) record(o *outcome) {
-	took, cluster := c.readClock().Sub(c.began), c.cluster()
+	took, cluster := time.Since(c.began), c.cluster()
 	if c.descriptors > 0 {
 		cluster.owner.limiter.Release(&cluster.usage, c.descriptors)
 	}

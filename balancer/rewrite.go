@@ -11,17 +11,16 @@ import (
 // rewriteRequest makes the request what the instance is to get.
 func (x *exchange) rewriteRequest() {
 	req, header := x.req, &x.req.Header
-	if slices.ContainsFunc(*header, func(f message.Field) bool { return isHopByHop(f.Kind) }) {
-		// Java's client offers h2c on every new connection. If an instance took it up,
-		// all later requests would go to that instance, whatever service they named.
-		upgrade := req.Version == message.HTTP11 && header.HasToken(message.Connection, "upgrade") && !header.HasToken(message.Upgrade, "h2c")
-		takesTrailers := header.HasToken(message.TE, "trailers")
-		if removeHopByHop(header, upgrade); takesTrailers {
-			header.Add("TE", "trailers", message.TE)
-		}
+	// Java's client offers h2c on every new connection. If an instance took it up,
+	// all later requests would go to that instance, whatever service they named.
+	upgrade := req.Version == message.HTTP11 && header.HasToken(message.Connection, "upgrade") && !header.HasToken(message.Upgrade, "h2c")
+	takesTrailers := header.HasToken(message.TE, "trailers")
+	removeHopByHop(header, upgrade)
+	if takesTrailers {
+		header.Add("TE", "trailers")
 	}
-	addToList(header, "X-Forwarded-For", x.peerIP, message.ForwardedFor)
-	addToList(header, "Via", x.port.b.via[req.Version], message.Via)
+	addToList(header, "X-Forwarded-For", x.peerIP)
+	addToList(header, "Via", x.port.b.via[req.Version])
 	if x.route.prefix != "" {
 		req.Target = x.route.strip(req.Target)
 		x.route.announcePrefix(header)
@@ -51,25 +50,16 @@ func removeHopByHop(header *message.Header, keepUpgrade bool) {
 			named[strings.ToLower(name)] = true
 		}
 	}
-	fields, kept := *header, 0
-	for i := range fields {
-		switch f := &fields[i]; f.Kind {
+	*header = slices.DeleteFunc(*header, func(f message.Field) bool {
+		switch f.Kind {
 		case message.Host, message.ContentLength, message.TransferEncoding:
+			return false
 		case message.Upgrade:
-			if !keepUpgrade {
-				continue
-			}
+			return !keepUpgrade
 		default:
-			if isHopByHop(f.Kind) || named != nil && named[f.LowerName()] {
-				continue
-			}
+			return isHopByHop(f.Kind) || named != nil && named[f.LowerName()]
 		}
-		if kept != i {
-			fields[kept] = fields[i]
-		}
-		kept++
-	}
-	*header = fields[:kept]
+	})
 }
 
 func isHopByHop(kind message.Kind) bool {
@@ -79,9 +69,6 @@ func isHopByHop(kind message.Kind) bool {
 // removeForbiddenTrailers removes the fields that would do harm if a peer took them for a
 // part of the header.
 func removeForbiddenTrailers(piece *message.Piece) {
-	if len(piece.Trailer) == 0 {
-		return
-	}
 	piece.Trailer = slices.DeleteFunc(piece.Trailer, func(f message.Field) bool {
 		return isHopByHop(f.Kind) || f.Kind == message.ContentLength || f.Kind == message.Host ||
 			f.Kind == message.ForwardedFor || f.Kind == message.ForwardedPrefix
@@ -89,10 +76,10 @@ func removeForbiddenTrailers(piece *message.Piece) {
 }
 
 // addToList adds a value to the end of the list that the header has, if any.
-func addToList(header *message.Header, name, value string, kind message.Kind) {
-	switch i := header.Merge(kind, ", "); {
+func addToList(header *message.Header, name, value string) {
+	switch i := header.Merge(message.KindOf(name), ", "); {
 	case i < 0:
-		header.Add(name, value, kind)
+		header.Add(name, value)
 	case (*header)[i].Value == "":
 		(*header)[i].Value = value
 	default:

@@ -62,7 +62,7 @@ func (c *http1Client) serveRequests() {
 			return
 		}
 		c.serve(req)
-		if !c.codec.Finish(c.ended) {
+		if !c.codec.Finish(time.Now()) {
 			return
 		}
 	}

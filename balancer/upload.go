@@ -61,11 +61,7 @@ func (u *upload) send(req *message.Request, to upstream.Lease) (err error) {
 
 func (u *upload) isRunning() bool { return u.done != nil }
 
-func (u *upload) answered(status int) {
-	if u.isRunning() {
-		u.status.Store(int32(status))
-	}
-}
+func (u *upload) answered(status int) { u.status.Store(int32(status)) }
 
 // run ends without a word if a write fails, because the wait for the response finds the cause.
 func (u *upload) run(to message.Instance, startTaken, keep bool) {

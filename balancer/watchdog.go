@@ -13,9 +13,6 @@ const (
 	// slowAfter is how long a request runs before anything is checked. So a quick one
 	// costs a single timer.
 	slowAfter = 100 * time.Millisecond
-	// busyInterval is the time between requests below which the timer is left running. It then
-	// wakes once for many requests, which costs less than setting it for each.
-	busyInterval = slowAfter / 50
 	// lastChanceFactor lengthens the wait on a silent host for a request that cannot
 	// move elsewhere: giving up fails it, while the network may still come back.
 	lastChanceFactor = 10
@@ -35,26 +32,20 @@ func isOverdue(err error) bool {
 
 // watchdog is how other goroutines end the current try of an exchange: its timer, the
 // upload, and those that notice a client leave or the balancer stop.
-//
-// The methods that every request calls have no defer, so that they can be inlined.
 type watchdog struct {
 	// onSlow, unless nil, is called once for a request that has run for slowAfter.
 	onSlow func()
 
 	mu    sync.Mutex
 	timer *time.Timer
-	// timerEarly says that the timer will fire by the first check of the latest request.
-	timerEarly bool
 	// closed is why no request of this client may go on.
 	closed error
 	// hedger, unless nil, is told once of each try that is slow.
 	hedger interface{ offerHedge() }
 
 	// These describe the request.
-	running, slow, busy bool
-	began               time.Time
-	firstCheck          time.Duration // from began
-	responseTimeout     time.Duration // 0 for none
+	running, slow   bool
+	responseTimeout time.Duration // 0 for none
 	// ackTimeout is for a host that has vanished. Its pooled connections look sound, and
 	// TCP would send on them again for a quarter of an hour.
 	ackTimeout time.Duration
@@ -69,48 +60,48 @@ type watchdog struct {
 
 func (w *watchdog) start(c *call) {
 	w.mu.Lock()
-	w.running, w.slow, w.busy = true, false, c.began.Sub(w.began) < busyInterval
-	w.began, w.halfClosed = c.began, time.Time{}
-	if w.responseTimeout, w.ackTimeout = c.responseTimeout(), c.opts.ConnectTimeout; !c.replayable {
+	defer w.mu.Unlock()
+	w.running = true
+	w.slow = false
+	w.halfClosed = time.Time{}
+	w.responseTimeout = c.responseTimeout()
+	w.ackTimeout = c.opts.ConnectTimeout
+	if !c.replayable {
 		w.ackTimeout *= lastChanceFactor
 	}
-	w.setFirstCheck(min(slowAfter, w.ackTimeout, cmp.Or(w.responseTimeout, slowAfter)))
-	w.mu.Unlock()
-}
-
-func (w *watchdog) setFirstCheck(after time.Duration) {
+	first := min(slowAfter, w.ackTimeout, cmp.Or(w.responseTimeout, slowAfter))
 	if w.timer == nil {
-		w.timer = time.AfterFunc(after, w.tick)
-	} else if !w.timerEarly || after < w.firstCheck {
-		w.timer.Reset(after)
+		w.timer = time.AfterFunc(first, w.tick)
+	} else {
+		w.timer.Reset(first)
 	}
-	w.firstCheck, w.timerEarly = after, true
 }
 
 // setResponseTimeout replaces the one that start has set. It comes before the first try.
 func (w *watchdog) setResponseTimeout(timeout time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.responseTimeout = timeout; 0 < timeout && timeout < w.firstCheck {
-		w.setFirstCheck(timeout)
+	w.responseTimeout = timeout
+	if 0 < timeout && timeout < min(slowAfter, w.ackTimeout) {
+		w.timer.Reset(timeout)
 	}
 }
 
 func (w *watchdog) stop() {
 	w.mu.Lock()
-	if w.running = false; !w.busy || !w.timerEarly {
-		w.timer.Stop()
-		w.timerEarly = false
-	}
-	w.mu.Unlock()
+	defer w.mu.Unlock()
+	w.running = false
+	w.timer.Stop()
 }
 
 // watch begins a try.
-func (w *watchdog) watch(instance message.Instance, now time.Time) {
+func (w *watchdog) watch(instance message.Instance) {
 	w.mu.Lock()
-	w.awaitingHead, w.offered, w.since = true, false, now
+	defer w.mu.Unlock()
+	w.awaitingHead = true
+	w.offered = false
+	w.since = time.Now()
 	w.setInstance(instance)
-	w.mu.Unlock()
 }
 
 // adopt begins a try whose head has come already.
@@ -133,17 +124,16 @@ func (w *watchdog) setInstance(instance message.Instance) {
 // unwatch ends a try. Nothing touches its connection afterwards.
 func (w *watchdog) unwatch() {
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.instance = nil
-	w.mu.Unlock()
 }
 
 // endWait ends the timeouts of the try. It returns the cause if the try has been aborted.
 func (w *watchdog) endWait() error {
 	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.awaitingHead = false
-	cause := w.cause
-	w.mu.Unlock()
-	return cause
+	return w.cause
 }
 
 // explain returns why the try was aborted, or else err.
@@ -203,9 +193,8 @@ func (w *watchdog) close(cause error) {
 
 func (w *watchdog) closedBy() error {
 	w.mu.Lock()
-	cause := w.closed
-	w.mu.Unlock()
-	return cause
+	defer w.mu.Unlock()
+	return w.closed
 }
 
 // reopen undoes close, for the next client.
@@ -225,11 +214,6 @@ func (w *watchdog) abortLocked(cause error) {
 func (w *watchdog) tick() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	left := w.firstCheck - time.Since(w.began)
-	if w.timerEarly = w.running && !w.slow && left > 0; w.timerEarly {
-		w.timer.Reset(left) // it was set for an earlier request
-		return
-	}
 	if w.running && !w.slow && w.onSlow != nil {
 		w.onSlow()
 	}
@@ -261,7 +245,6 @@ func (w *watchdog) check() {
 		w.abortLocked(err)
 	} else if next > 0 {
 		w.timer.Reset(next)
-		w.timerEarly = false
 	}
 }
 

@@ -22,7 +22,7 @@ func TestOnlyAHalfClosedClientsWaitIsBounded(t *testing.T) {
 		var w watchdog
 		w.start(&call{opts: &Options{ConnectTimeout: time.Second}, replayable: true})
 		defer w.stop()
-		w.watch(silentInstance{}, time.Now())
+		w.watch(silentInstance{})
 		after := func(d time.Duration, want error) {
 			t.Helper()
 			time.Sleep(d)
@@ -40,7 +40,6 @@ func TestOnlyAHalfClosedClientsWaitIsBounded(t *testing.T) {
 	})
 }
 
-// Quick requests leave the timer running. It must still fire on time for the one that is slow.
 func TestSlowRequestAfterQuickOnesIsNoticedOnTime(t *testing.T) {
 	for _, quick := range []int{0, 1, 2, 60, 100, 250} {
 		for _, timeout := range []time.Duration{0, slowAfter / 5} {

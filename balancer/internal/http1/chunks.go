@@ -40,10 +40,6 @@ func (r *reader) takeChunks() (piece message.Piece, err error) {
 // takeChunkLine takes the line before a chunk's data, or the empty one after it. Programs
 // disagree on what a bare LF means here, so only CRLF ends these lines.
 func (r *reader) takeChunkLine() error {
-	if r.state == atChunkEnd && len(r.lines) == 0 && strings.HasPrefix(view(r.unread), crlf) {
-		r.unread, r.state = r.unread[len(crlf):], atChunkSize
-		return nil
-	}
 	ended, err := r.takeLine(&r.lines, maxChunkLine)
 	if r.state == atChunkEnd && !strings.HasPrefix(crlf, view(r.lines)) {
 		return message.Invalid("a chunk is longer than its stated size")
@@ -56,9 +52,9 @@ func (r *reader) takeChunkLine() error {
 		r.state = atChunkSize
 		return nil
 	}
-	end := message.TokenLength(line) // extensions are for one hop, and are dropped
-	size, err := strconv.ParseUint(line[:end], 16, 63)
-	if extensions := message.TrimSpace(line[end:]); !ok || err != nil || extensions != "" && (extensions[0] != ';' || !message.IsText(extensions)) {
+	digits, _, _ := strings.Cut(line, ";") // extensions are for one hop, and are dropped
+	size, err := strconv.ParseUint(strings.TrimRight(digits, " \t"), 16, 63)
+	if !ok || err != nil || !message.IsText(line) {
 		return message.Invalid("a chunk's size line is malformed")
 	}
 	if r.remaining, r.state = int64(size), inChunk; size == 0 {

@@ -25,9 +25,8 @@ type disconnectWatcher struct {
 
 // begin needs no lock, because OnDisconnect is called only after ReadRequest.
 func (w *disconnectWatcher) begin(wholeRequest, pipelined bool) {
-	if w.pipelined = pipelined; w.hasWholeRequest() != wholeRequest {
-		w.wholeRequest.Store(wholeRequest)
-	}
+	w.pipelined = pipelined
+	w.wholeRequest.Store(wholeRequest)
 }
 
 func (w *disconnectWatcher) hasWholeRequest() bool { return w.wholeRequest.Load() }

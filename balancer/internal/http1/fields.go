@@ -56,7 +56,7 @@ func parseFields(header message.Header, s string) (message.Header, string) {
 		if !ended || isContinuation(rest) {
 			return header, s
 		}
-		header.Add(s[:colon], message.TrimSpace(s[colon+1:end]), message.KindOf(s[:colon]))
+		header.Add(s[:colon], message.TrimSpace(s[colon+1:end]))
 		s = rest
 	}
 }

@@ -61,10 +61,10 @@ func (c *InstanceConn) Send(req *message.Request, first message.Piece) (taken bo
 func (c *InstanceConn) writeRequest() error {
 	c.unsent = false
 	out := newOutput()
+	defer out.release()
 	c.body = out.addRequest(c.req, c.defaultHost)
 	out.addPiece(c.first, c.body)
 	n, err := c.stream.WriteIfQuiet(out.bytes)
-	out.release()
 	if c.sent = n > 0; errors.Is(err, socket.ErrNotQuiet) {
 		return message.ErrStale
 	}

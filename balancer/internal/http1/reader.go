@@ -83,26 +83,17 @@ func (r *reader) takeLine(text *[]byte, limit int) (ended bool, err error) {
 
 // takeBlock moves unread bytes to text, up to the first empty line if that has come.
 func (r *reader) takeBlock(text *[]byte, limit int) (ended bool, err error) {
-	before, unread := view(*text), view(r.unread)
-	n := 0
-	switch last, hadCR := strings.CutSuffix(before, "\r"); {
-	case last != "" && last[len(last)-1] != '\n': // text ends inside a line that is not empty
-	case strings.HasPrefix(unread, "\n"):
-		n = len("\n")
-	case !hadCR && strings.HasPrefix(unread, crlf):
-		n = len(crlf)
+	for {
+		ended, err = r.takeLine(text, limit)
+		if !ended || endsWithEmptyLine(view(*text)) {
+			return ended, err
+		}
 	}
-	if n == 0 {
-		n = message.EmptyLineEnd(unread)
-	}
-	if ended = n > 0; !ended {
-		n = len(unread)
-	}
-	if len(*text)+n > limit {
-		return false, errTooLong
-	}
-	*text, r.unread = append(*text, r.unread[:n]...), r.unread[n:]
-	return ended, nil
+}
+
+func endsWithEmptyLine(text string) bool {
+	before := strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
+	return before == "" || strings.HasSuffix(before, "\n")
 }
 
 // takeHead adds unread bytes to head, and reports whether it is whole. It skips empty

@@ -38,13 +38,10 @@ func checkStart(partial string) error {
 }
 
 func parseRequestLine(req *message.Request, line string) error {
-	start, end := message.TokenLength(line)+1, len(line)-len(" HTTP/1.1")
-	if start == 1 || start > end || line[start-1] != ' ' || line[end] != ' ' {
-		return errNotHTTP
-	}
-	method, target, version := line[:start-1], line[start:end], line[end+1:]
+	method, rest, _ := strings.Cut(line, " ")
+	target, version, _ := strings.Cut(rest, " ")
 	major, minor, ok := parseVersion(version)
-	if !ok || strings.IndexByte(target, ' ') >= 0 {
+	if !ok || !message.IsToken(method) {
 		return errNotHTTP
 	}
 	if major != 1 {
@@ -54,11 +51,13 @@ func parseRequestLine(req *message.Request, line string) error {
 		req.Version = message.HTTP10
 	}
 	if method == http.MethodConnect {
-		req.Proxied, req.Host = true, target
-	} else if target = cutOrigin(req, target); message.IsTarget(method, target) {
-		req.Target = target
+		req.Proxied = true
+		req.Host = target
 	} else {
-		return message.Invalid("the target must be a path, or a URL that begins with http:// or https://")
+		req.Target = cutOrigin(req, target)
+		if !message.IsTarget(method, req.Target) {
+			return message.Invalid("the target must be a path, or a URL that begins with http:// or https://")
+		}
 	}
 	if req.Proxied && (req.Host == "" || !message.IsHost(req.Host)) {
 		return message.Invalid("the target has no valid host")
@@ -77,11 +76,10 @@ func isDigit(b byte) bool { return '0' <= b && b <= '9' }
 
 // cutOrigin moves the scheme and the host of a whole URL to req, and returns the rest.
 func cutOrigin(req *message.Request, target string) string {
-	if strings.HasPrefix(target, "/") {
-		return target
-	}
-	if target, req.Proxied = message.CutPrefixFold(target, "http://"); !req.Proxied {
-		if target, req.WantsTLS = message.CutPrefixFold(target, "https://"); !req.WantsTLS {
+	target, req.Proxied = message.CutPrefixFold(target, "http://")
+	if !req.Proxied {
+		target, req.WantsTLS = message.CutPrefixFold(target, "https://")
+		if !req.WantsTLS {
 			return target
 		}
 		req.Proxied = true

@@ -2,6 +2,8 @@ package http1
 
 import (
 	"net/http"
+	"strconv"
+	"strings"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 )
@@ -27,31 +29,17 @@ func parseResponse(res *message.Response, head, method string) (chunked bool, er
 }
 
 func parseStatusLine(res *message.Response, line string) error {
-	const versionLength = len("HTTP/1.1")
-	major, minor, ok := parseVersion(line[:min(len(line), versionLength)])
-	status, reason := 0, ""
-	if ok {
-		status, reason = cutStatus(line[versionLength:])
-	}
-	if major != 1 || status < http.StatusContinue {
+	version, rest, _ := strings.Cut(line, " ")
+	code, reason, _ := strings.Cut(strings.TrimLeft(rest, " "), " ")
+	major, minor, ok := parseVersion(version)
+	status, err := strconv.Atoi(code)
+	if !ok || major != 1 || err != nil || len(code) != 3 || status < http.StatusContinue {
 		return message.Invalid("its first line is %.40q, which is not HTTP/1", line)
 	}
 	if res.Status, res.Reason = status, withoutControls(reason); minor == 0 {
 		res.Version = message.HTTP10
 	}
 	return nil
-}
-
-// cutStatus reads what follows the version: spaces, three digits, and a space and the reason or
-// nothing. Otherwise it returns 0.
-func cutStatus(s string) (status int, reason string) {
-	for len(s) > 1 && s[:2] == "  " {
-		s = s[1:]
-	}
-	if len(s) < 4 || s[0] != ' ' || !isDigit(s[1]) || !isDigit(s[2]) || !isDigit(s[3]) || len(s) > 4 && s[4] != ' ' {
-		return 0, ""
-	}
-	return int(s[1]-'0')*100 + int(s[2]-'0')*10 + int(s[3]-'0'), s[min(len(s), 5):]
 }
 
 // dropFalseLength is for a response without a body. That to HEAD, and 304, may give the

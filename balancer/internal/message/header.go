@@ -61,7 +61,7 @@ var kindsByShape = func() (kinds [20][32]Kind) {
 // KindOf finds the kind of a field's name, which must be a token, in any letter case.
 func KindOf(name string) Kind {
 	if name != "" && len(name) < len(kindsByShape) {
-		if kind := kindsByShape[len(name)][name[0]%32]; kind != Other && equalsLower(name, lowerNames[kind]) {
+		if kind := kindsByShape[len(name)][name[0]%32]; kind != Other && EqualFold(name, lowerNames[kind]) {
 			return kind
 		}
 	}
@@ -96,13 +96,8 @@ func (f *Field) LowerName() string {
 // Header holds fields in the order in which they were sent.
 type Header []Field
 
-// Add appends a field. It fills the field in its place, because a processor stalls when it copies
-// a struct that it has only just written.
-func (h *Header) Add(name, value string, kind Kind) {
-	*h = append(*h, Field{})
-	f := &(*h)[len(*h)-1]
-	f.Name, f.Value, f.Kind = name, value, kind
-}
+// Add appends a field.
+func (h *Header) Add(name, value string) { *h = append(*h, NewField(name, value)) }
 
 // Index returns the place of the first field of a kind, or -1.
 func (h Header) Index(kind Kind) int {
@@ -197,9 +192,6 @@ func (h *Header) TakeLength() (int64, error) {
 		return UnknownLength, nil
 	}
 	field, length := &(*h)[i], int64(UnknownLength)
-	if n, err := strconv.Atoi(field.Value); err == nil && field.Value[0] > '0' {
-		return int64(n), nil // one plain number
-	}
 	var plain string
 	for number := range strings.SplitSeq(field.Value, ",") {
 		number = TrimSpace(number)

@@ -55,11 +55,7 @@ type Request struct {
 }
 
 // Reset makes r an empty HTTP/1.1 request, and keeps the memory of its Header.
-func (r *Request) Reset() {
-	header := r.Header[:0]
-	*r = Request{}
-	r.Version, r.Header = HTTP11, header
-}
+func (r *Request) Reset() { *r = Request{Version: HTTP11, Header: r.Header[:0]} }
 
 // Clone returns a copy that shares no memory with r.
 func (r *Request) Clone() *Request {

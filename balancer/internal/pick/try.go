@@ -37,6 +37,7 @@ type Try struct {
 func (set *Set) Begin(in *Instance, now time.Time, req Request, first bool, connectTimeout time.Duration) Try {
 	s := set.service
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	if first {
 		s.budget.request(now)
 	}
@@ -47,23 +48,20 @@ func (set *Set) Begin(in *Instance, now time.Time, req Request, first bool, conn
 		s.history.add(event{instance: in, began: true}, now)
 		probe = set.noteBegin(in, now)
 	}
-	try := Try{set, in, now, s.history.count, req.Tunnel, probe}
-	s.mu.Unlock()
-	return try
+	return Try{set, in, now, s.history.count, req.Tunnel, probe}
 }
 
 // End reports the try, and whether that has cleared the instance of its ejections.
 func (t Try) End(now time.Time, result Result) (cleared bool) {
 	s := t.set.service
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	if !t.tunnel {
 		s.open--
 		t.set.noteEnd(t, now, result)
 		s.history.add(event{instance: t.instance, result: result, took: now.Sub(t.began)}, now)
 	}
-	cleared = result <= ServerError && t.instance.ejection.succeeded(t.began)
-	s.mu.Unlock()
-	return cleared
+	return result <= ServerError && t.instance.ejection.succeeded(t.began)
 }
 
 // FailedLate reports that a try which ended as Answered or ClientError has failed after all: its

@@ -64,7 +64,7 @@ type transfer struct {
 func newConn(peer netip.AddrPort) *Conn {
 	c := &Conn{peer: netip.AddrPortFrom(peer.Addr().Unmap().WithZone(""), peer.Port())}
 	inUse.Add(1)
-	c.receive = c.receiver()
+	c.receive = c.tryReceive
 	return c
 }
 
@@ -97,21 +97,17 @@ func (c *Conn) Read(p []byte) (int, error) {
 // the read that would find nothing yet.
 func (c *Conn) Await(first func() error) (*Buffer, int, error) {
 	c.in.first = first
-	var err error
-	if c.isPolled.Load() { // spares the return through whenReadable
-		err = c.raw.Read(c.receive)
-	} else {
-		err = c.whenReadable(c.receive)
-	}
-	buf, n := c.in.borrowed, c.in.n
+	err := c.whenReadable(c.receive)
+	in := c.in
+	c.in = transfer{}
 	if err == nil {
-		err = c.in.err
+		err = in.err
 	}
-	if c.in = (transfer{}); err == nil && n > 0 {
-		return buf, n, nil
+	if err == nil && in.n > 0 {
+		return in.borrowed, in.n, nil
 	}
-	if buf != nil {
-		buf.Release()
+	if in.borrowed != nil {
+		in.borrowed.Release()
 	}
 	if err == nil {
 		err = c.end()
@@ -129,38 +125,32 @@ func (c *Conn) end() error {
 	return io.EOF
 }
 
-// receiver returns a function that reports whether the read is over. If not, it is called
-// again when more arrives. The poller forgets what arrived before the first call, which is
-// why first has to check that the connection is quiet.
-//
-// A method value would cost one more return after each system call, where returns are slow.
-// If receiver were inlined, the compiler would inline nothing in its function.
-//
-//go:noinline
-func (c *Conn) receiver() func(fd uintptr) bool {
-	return func(fd uintptr) bool {
-		in := &c.in
-		if first := in.first; first != nil {
-			in.first, c.streak = nil, 0
-			in.err = first()
-			return in.err != nil
-		}
-		into := in.into
-		if into == nil {
-			in.borrowed = NewBuffer()
-			into = in.borrowed[:cmp.Or(in.limit, BufferSize)]
-		}
-		n, errno := recv(fd, into, 0)
-		if !c.mustWait(errno) {
-			in.n, in.err = n, callError("read", errno)
-			return true
-		}
-		if in.borrowed != nil {
-			in.borrowed.Release()
-			in.borrowed = nil
-		}
-		return false
+// tryReceive reports whether the read is over. If not, it is called again when more
+// arrives. The poller forgets what arrived before the first call, which is why first
+// has to check that the connection is quiet.
+func (c *Conn) tryReceive(fd uintptr) bool {
+	in := &c.in
+	if first := in.first; first != nil {
+		in.first = nil
+		c.streak = 0
+		in.err = first()
+		return in.err != nil
 	}
+	into := in.into
+	if into == nil {
+		in.borrowed = NewBuffer()
+		into = in.borrowed[:cmp.Or(in.limit, BufferSize)]
+	}
+	n, errno := recv(fd, into, 0)
+	if !c.mustWait(errno) {
+		in.n, in.err = n, callError("read", errno)
+		return true
+	}
+	if in.borrowed != nil {
+		in.borrowed.Release()
+		in.borrowed = nil
+	}
+	return false
 }
 
 // floodReads is how many reads in a row, with no wait between, are a flood.
@@ -180,38 +170,44 @@ func (c *Conn) mustWait(errno syscall.Errno) bool {
 	return false
 }
 
-func (c *Conn) Write(p []byte) (int, error) { return c.write(p, sendNow, false) }
+func (c *Conn) Write(p []byte) (int, error) { return c.write(p, sendNow) }
 
 // WriteIfQuiet implements Stream.
-func (c *Conn) WriteIfQuiet(p []byte) (int, error) { return c.write(p, sendNow, true) }
+func (c *Conn) WriteIfQuiet(p []byte) (int, error) {
+	if c.Peek() != Quiet {
+		return 0, ErrNotQuiet
+	}
+	return c.Write(p)
+}
 
 // WriteLast is a Write that Close or CloseWrite follows at once. Where the system can, the
 // data and the end then go in one packet.
-func (c *Conn) WriteLast(p []byte) (int, error) { return c.write(p, sendMore, false) }
+func (c *Conn) WriteLast(p []byte) (int, error) { return c.write(p, sendMore) }
 
-func (c *Conn) write(p []byte, flags uintptr, ifQuiet bool) (int, error) {
+func (c *Conn) write(p []byte, flags uintptr) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
 	c.deadPeer.arm()
-	c.mu.Lock()
-	if c.fd < 0 || ifQuiet && stateOf(uintptr(c.fd)) != Quiet {
-		c.mu.Unlock()
-		if ifQuiet {
-			return 0, ErrNotQuiet
-		}
-		return 0, net.ErrClosed
-	}
-	n, errno := send(uintptr(c.fd), p, flags)
-	var err error
-	if errno != syscall.EAGAIN {
-		err = c.writeError(errno)
-	}
-	c.mu.Unlock()
-	if n = max(n, 0); n < len(p) && err == nil {
+	n, err := c.writeNow(p, flags)
+	if n < len(p) && err == nil {
 		return c.writeRest(p, n, flags)
 	}
 	return n, err
+}
+
+// writeNow writes as much as the kernel has room for.
+func (c *Conn) writeNow(p []byte, flags uintptr) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.fd < 0 {
+		return 0, net.ErrClosed
+	}
+	n, errno := send(uintptr(c.fd), p, flags)
+	if errno == syscall.EAGAIN {
+		return 0, nil
+	}
+	return max(n, 0), c.writeError(errno)
 }
 
 // writeRest waits for room for what follows the first sent bytes of p.
@@ -275,4 +271,4 @@ func (c *Conn) Linger() {
 }
 
 // IsDeadline reports whether a call ended at the connection's deadline.
-func IsDeadline(err error) bool { return err != nil && errors.Is(err, os.ErrDeadlineExceeded) }
+func IsDeadline(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }

@@ -45,8 +45,10 @@ func (d *descriptor) setPolled(socket pollable) {
 	d.isPolled.Store(true)
 }
 
-// poll makes the socket join the poller, if it has not yet. The caller holds mu.
+// poll makes the socket join the poller, if it has not yet.
 func (d *descriptor) poll() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if d.isPolled.Load() {
 		return nil
 	}
@@ -63,13 +65,11 @@ func (d *descriptor) poll() error {
 // whenReadable calls try until it returns true, and waits for input between the calls.
 func (d *descriptor) whenReadable(try func(fd uintptr) bool) error {
 	if !d.isPolled.Load() {
-		d.mu.Lock()
-		if d.fd >= 0 && try(uintptr(d.fd)) {
-			d.mu.Unlock()
-			return nil
+		done := false
+		if err := d.control(func(fd uintptr) { done = try(fd) }); done || err != nil {
+			return err
 		}
-		err := d.poll()
-		if d.mu.Unlock(); err != nil {
+		if err := d.poll(); err != nil {
 			return err
 		}
 	}
@@ -79,9 +79,7 @@ func (d *descriptor) whenReadable(try func(fd uintptr) bool) error {
 // whenWritable calls try, with mu held, until it returns true, and waits for room between
 // the calls.
 func (d *descriptor) whenWritable(try func(fd uintptr) bool) error {
-	d.mu.Lock()
-	err := d.poll()
-	if d.mu.Unlock(); err != nil {
+	if err := d.poll(); err != nil {
 		return err
 	}
 	return d.raw.Write(func(fd uintptr) bool {
@@ -136,7 +134,8 @@ func (d *descriptor) Close() error {
 	d.mu.Lock()
 	fd, p := d.fd, d.polled
 	d.fd = -1
-	if d.mu.Unlock(); fd < 0 {
+	d.mu.Unlock() // closing a polled socket waits for its calls, which take mu
+	if fd < 0 {
 		return net.ErrClosed
 	}
 	defer inUse.Add(-1)

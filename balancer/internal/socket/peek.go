@@ -18,12 +18,8 @@ const (
 
 // Peek looks without reading or waiting. It may run beside a Read.
 func (c *Conn) Peek() State {
-	c.mu.Lock()
 	state := Broken
-	if c.fd >= 0 {
-		state = stateOf(uintptr(c.fd))
-	}
-	c.mu.Unlock()
+	_ = c.control(func(fd uintptr) { state = stateOf(fd) }) // fails only if it is closed
 	return state
 }
 

@@ -34,22 +34,22 @@ func (p *idlePool) take(now time.Time, takesOld bool) *http1.InstanceConn {
 
 func (p *idlePool) pop() (last idleConn) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	if n := len(p.conns); n > 0 {
-		last, p.conns[n-1] = p.conns[n-1], last
-		p.conns = p.conns[:n-1]
+		last = p.conns[n-1]
+		p.conns = slices.Delete(p.conns, n-1, n)
 	}
-	p.mu.Unlock()
 	return last
 }
 
 func (p *idlePool) put(conn *http1.InstanceConn, since time.Time) {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.closed || len(p.conns) >= maxIdlePerInstance {
 		conn.Abort()
 	} else {
 		p.conns = append(p.conns, idleConn{conn, since})
 	}
-	p.mu.Unlock()
 }
 
 func (p *idlePool) closeIdle(t time.Time) {
