@@ -3,14 +3,13 @@
 //
 // A request's way through it:
 //
-//	listener.go  accepts the connection for a port (port.go)
-//	serve_*.go   reads requests from it with internal/http1 or internal/http2
-//	exchange.go  routes one (route.go) and rewrites its header (rewrite.go)
-//	call.go      tries the instances that internal/pick draws, until one answers
-//	exchange.go  sends it over a connection from internal/upstream, and relays the response
+//	internal/server  accepts the connection, reads the request and gives it to a port (port.go)
+//	exchange.go      routes it (route.go) and rewrites its header (rewrite.go)
+//	call.go          tries the instances that internal/pick draws, until one answers
+//	exchange.go      sends it over a connection from internal/upstream, and relays the response
 //
 // CONNECT and raw TCP take the same tries, and then become a tunnel (tunnel.go). A POST to
-// a Dubbo provider takes them too, with internal/dubbo as its codec (dubbo.go).
+// a Dubbo provider takes them too, after internal/dubbo has translated it (translate.go).
 package balancer
 
 import (
@@ -20,12 +19,14 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"net/netip"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/dubbo"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/server"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
@@ -67,53 +68,55 @@ type Balancer struct {
 	via  [3]string
 
 	clusters *clusters
-	workers  workers
-	// connections counts the clients of all ports.
-	connections atomic.Int64
+	server   *server.Server
 	// running ends when Run is to cut what is open.
 	running context.Context
 	cut     context.CancelFunc
-	// tasks counts the goroutines that accept, and those that wait for a retired port.
-	tasks sync.WaitGroup
-
-	mu        sync.Mutex // guards the rest
-	listeners []*listener
-	retired   map[*port]struct{} // get no new connections, and may still have some
-	started   bool               // Run has been called
 }
 
 // New returns a balancer that has opened and started nothing. Configure must come before Run.
 func New(services *catalog.Catalog, log *slog.Logger) *Balancer {
-	b := &Balancer{catalog: services, log: log, name: fmt.Sprintf("zksidecar-%08x", rand.Uint32()), clusters: newClusters(log), retired: map[*port]struct{}{}}
-	b.via = [...]string{message.HTTP10: "1.0 " + b.name, message.HTTP11: "1.1 " + b.name, message.HTTP2: "2.0 " + b.name}
+	name := fmt.Sprintf("zksidecar-%08x", rand.Uint32())
+	b := &Balancer{
+		catalog:  services,
+		log:      log,
+		name:     name,
+		via:      [...]string{message.HTTP10: "1.0 " + name, message.HTTP11: "1.1 " + name, message.HTTP2: "2.0 " + name},
+		clusters: newClusters(dubbo.Translator{Catalog: services}, log),
+	}
 	b.running, b.cut = context.WithCancel(context.Background())
-	b.workers.tasks, b.workers.stop = make(chan func()), b.running.Done()
+	b.server = server.New(b.running, server.Config{
+		NewHandler:      func(p *server.Port) server.Handler { return &port{Port: p, b: b} },
+		MayAccept:       b.clusters.limiter.MayAccept,
+		FreeDescriptors: func() { b.clusters.closeIdle(time.Now()) },
+		Log:             log,
+	})
 	return b
 }
+
+// Opener returns a listening socket for a port. The balancer closes it.
+type Opener func(Upstream) (*net.TCPListener, error)
 
 // Configure sets the options for new requests and connections, at the start or while Run
 // serves. It calls open for each address that is new. A port that is no longer wanted
 // finishes what it has open. After an error nothing has changed.
 func (b *Balancer) Configure(opts Options, open Opener) error {
 	opts.ConnectTimeout = cmp.Or(opts.ConnectTimeout, time.Second)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	wanted := opts.Ports()
-	listeners, err := b.listenersFor(wanted, open)
-	if err != nil {
-		return err
+	var wanted []server.Spec
+	for _, u := range opts.Ports() {
+		service, _ := catalog.CutDomain(u.Service, opts.Domains)
+		wanted = append(wanted, server.Spec{
+			Name:    u.Service,
+			Listen:  u.Listen,
+			Service: service,
+			TCP:     u.TCP,
+			Open:    func() (*net.TCPListener, error) { return open(u) },
+		})
 	}
-	b.clusters.dialer.Configure(upstream.Settings{
-		ConnectTimeout: opts.ConnectTimeout,
-		RootCAs:        opts.RootCAs,
-		Domains:        opts.Domains,
+	return b.server.Configure(wanted, func() {
+		b.clusters.dialer.Configure(upstream.Settings{ConnectTimeout: opts.ConnectTimeout, RootCAs: opts.RootCAs, Domains: opts.Domains})
+		b.opts.Store(&opts)
 	})
-	b.opts.Store(&opts)
-	for i, l := range listeners {
-		b.assign(l, wanted[i], opts.Domains)
-	}
-	b.setListeners(listeners, retireGrace)
-	return nil
 }
 
 // Ports lists the proxy port, which has no Service, and the upstreams.
@@ -125,27 +128,26 @@ func (o *Options) Ports() []Upstream {
 }
 
 // Addr is the address of the proxy port, or zero if there is none.
-func (b *Balancer) Addr() netip.AddrPort {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, l := range b.listeners {
-		if l.wanted.Service == "" {
-			return l.addr
-		}
-	}
-	return netip.AddrPort{}
-}
+func (b *Balancer) Addr() netip.AddrPort { return b.server.ProxyAddr() }
 
 // Run serves until ctx ends. It then cuts whatever is open, and waits for that.
 func (b *Balancer) Run(ctx context.Context) {
-	b.mu.Lock()
-	b.started = true
-	b.setListeners(b.listeners, 0)
-	b.mu.Unlock()
+	b.server.Start()
 	b.clusters.run(ctx, b.catalog)
 
 	b.cut()
-	b.closeListeners(0)
-	b.tasks.Wait()
+	b.server.Close()
 	b.clusters.close()
 }
+
+// Shutdown lets open requests and tunnels end, for at most timeout, and then closes the ports.
+// The end of ctx skips every wait. Run must be stopped afterwards.
+func (b *Balancer) Shutdown(ctx context.Context, timeout time.Duration) {
+	b.server.Shutdown(ctx, timeout)
+}
+
+// Retire stops accepting, on sockets that another process now serves.
+func (b *Balancer) Retire() { b.server.Retire() }
+
+// AwaitRetired waits, after Retire, until every connection has ended or ctx has.
+func (b *Balancer) AwaitRetired(ctx context.Context) { b.server.AwaitRetired(ctx) }

@@ -8,10 +8,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/zksidecar/zksidecar/balancer/internal/dubbo"
 	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
@@ -30,11 +30,12 @@ type call struct {
 	opts  *Options // as they were when it began
 	began time.Time
 	need  need
+	// suits, unless nil, says which of the candidates can take the call.
+	suits func(*catalog.Endpoint) bool
 	// replayable says that an instance may safely get the request twice.
 	replayable bool
 
 	name                           string
-	method                         string      // of a Dubbo call
 	candidates                     *candidates // nil until the name is found
 	instance                       *instance   // of the latest try; if set before the first, that goes there
 	try                            pick.Try    // the latest
@@ -82,17 +83,17 @@ func (c *call) lookup(name string) error {
 	c.candidates = c.b.clusters.candidates[c.need].For(chosen)
 	switch protocols := c.candidates.protocols; {
 	case len(chosen.Endpoints) == 0:
-		return newError(noInstances, "%q has no instances", name)
+		return proxyerr.New(proxyerr.NoInstances, "%q has no instances", name)
 	case len(protocols) == 0 && c.need == needHTTPS:
-		return newError(badRequest, "the URL begins with https, but no instance of %q has TLS", name)
-	case len(protocols) == 0 && c.candidates.dubboUse == dubboNever:
-		return newError(noInstances, "no instance of %q speaks HTTP or Dubbo; reach it through a tcp:// upstream", name)
+		return proxyerr.New(proxyerr.BadRequest, "the URL begins with https, but no instance of %q has TLS", name)
+	case len(protocols) == 0 && !c.candidates.hasTranslator:
+		return proxyerr.New(proxyerr.NoInstances, "no instance of %q speaks HTTP or %s; reach it through a tcp:// upstream", name, c.b.clusters.translator.Name())
 	case c.need == needTCP && len(protocols) > 1:
 		choices := make([]string, len(protocols))
 		for i, protocol := range protocols {
 			choices[i] = catalog.Fold(protocol) + "." + name
 		}
-		return newError(mixedProtocols, "the instances of %q speak different protocols; choose %s", name, strings.Join(choices, " or "))
+		return proxyerr.New(proxyerr.MixedProtocols, "the instances of %q speak different protocols; choose %s", name, strings.Join(choices, " or "))
 	}
 	return nil
 }
@@ -108,7 +109,7 @@ func (c *call) admit(descriptors int64) error {
 		if last := cluster.warnedAt.Load(); c.began.Unix()-last >= 60 && cluster.warnedAt.CompareAndSwap(last, c.began.Unix()) {
 			c.b.log.Warn("refusing requests", "service", cluster.name, "open", cluster.usage.Requests(), "cause", err)
 		}
-		return newError(overloaded, "%d requests to %q are open already, and %v", cluster.usage.Requests(), c.name, err)
+		return proxyerr.New(proxyerr.Overloaded, "%d requests to %q are open already, and %v", cluster.usage.Requests(), c.name, err)
 	}
 	c.descriptors = descriptors
 	return nil
@@ -215,7 +216,7 @@ func (c *call) afterRefusedStream(now time.Time, failed *failure) *instance {
 	if c.refusedStreams++; failed.sent || c.refusedStreams > maxRefusedStreams {
 		return nil
 	}
-	if errors.Is(failed.err, dubbo.ErrDeclined) {
+	if errors.Is(failed.err, message.ErrDeclined) {
 		c.exclude()
 		return c.redraw(now)
 	}
@@ -247,8 +248,8 @@ func (c *call) redraw(now time.Time) *instance {
 	case !errors.Is(err, catalog.ErrUnavailable):
 		return nil // the candidates have left since
 	}
-	if c.need == needDubbo {
-		return c.drawProvider(now)
+	if c.suits != nil {
+		return c.candidates.drawSuitable(now, c.draw, c.suits)
 	}
 	return c.candidates.draw(now, c.draw)
 }
@@ -265,16 +266,16 @@ func (c *call) eject(now time.Time, cause error) {
 
 func (c *call) giveUp(last *failure) error {
 	if isShortage(last.err) {
-		return newError(overloaded, "the sidecar cannot open a connection to %q: %v", c.name, last.err)
+		return proxyerr.New(proxyerr.Overloaded, "the sidecar cannot open a connection to %q: %v", c.name, last.err)
 	}
-	why := upstreamFailed
+	why := proxyerr.UpstreamFailed
 	if errors.Is(last.err, errResponseTimeout) || errors.Is(last.err, upstream.ErrSlowHandshake) {
-		why = timedOut
+		why = proxyerr.TimedOut
 	}
 	if !last.sent {
-		return newError(why, "no instance of %q could be reached; the last of %d tries: %v", c.name, c.tries, last.err)
+		return proxyerr.New(why, "no instance of %q could be reached; the last of %d tries: %v", c.name, c.tries, last.err)
 	}
-	return newError(why, "instance %s of %q got the request and gave no usable answer: %v", c.instance.addr, c.name, last.err)
+	return proxyerr.New(why, "instance %s of %q got the request and gave no usable answer: %v", c.instance.addr, c.name, last.err)
 }
 
 func (c *call) cluster() *cluster {

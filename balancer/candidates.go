@@ -1,6 +1,8 @@
 package balancer
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,16 +17,22 @@ type need int
 const (
 	needHTTP need = iota
 	needHTTPS
-	needDubbo
+	needTranslator
 	needTCP
 	needs // the number of them
 )
 
-func (n need) isMetBy(e catalog.Endpoint) bool {
-	if n == needDubbo {
-		return e.Protocol == registry.Dubbo || e.Protocol == registry.Triple
+func (cs *clusters) meets(n need, e catalog.Endpoint) bool {
+	switch n {
+	case needHTTP:
+		return e.SpeaksHTTP()
+	case needHTTPS:
+		return e.Protocol == registry.HTTPS
+	case needTranslator:
+		return cs.translator.Reaches(e)
+	default:
+		return true
 	}
-	return n == needTCP || n == needHTTP && e.SpeaksHTTP() || e.Protocol == registry.HTTPS
 }
 
 // candidates are the instances that a call can go to in one snapshot.
@@ -37,18 +45,23 @@ type candidates struct {
 	// named is the selection that they were taken from, and endpoints are theirs, in their order.
 	named     *catalog.Selection
 	endpoints []catalog.Endpoint
-	dubboUse  dubboUse // set for needHTTP
+	// hasTranslator, which is set for needHTTP, says that the translator applies to named.
+	hasTranslator bool
 	// isLastResort says that the instances are not listed.
 	isLastResort bool
 }
 
 func (cs *clusters) newCandidates(named *catalog.Selection, n need) *candidates {
-	chosen := named.Filter(n.isMetBy)
-	c := &candidates{cluster: cs.get(chosen.Snapshot.Name), snapshot: chosen.Snapshot, named: named, endpoints: chosen.Endpoints}
-	if n == needHTTP {
-		c.dubboUse = dubboUseOf(named.Endpoints)
+	chosen := named.Filter(func(e catalog.Endpoint) bool { return cs.meets(n, e) })
+	c := &candidates{
+		cluster:       cs.get(chosen.Snapshot.Name),
+		snapshot:      chosen.Snapshot,
+		named:         named,
+		endpoints:     chosen.Endpoints,
+		hasTranslator: n == needHTTP && cs.translator.Applies(named.Endpoints),
+		isLastResort:  named.IsLastResort(),
 	}
-	if c.isLastResort = named.IsLastResort(); !c.isLastResort {
+	if !c.isLastResort {
 		c.cluster.streams.update(c.snapshot)
 	}
 	c.instances = c.cluster.instancesOf(chosen)
@@ -75,4 +88,30 @@ func (c *candidates) draw(now time.Time, req pick.Request) *instance {
 		return c.instances[i]
 	}
 	return nil
+}
+
+// drawSuitable is draw among the instances that suit. It takes one that is stopping, and still
+// answers, only if no other is left.
+func (c *candidates) drawSuitable(now time.Time, req pick.Request, suits func(*catalog.Endpoint) bool) (stopping *instance) {
+	excluded := map[*pick.Instance]bool{}
+	maps.Copy(excluded, req.Excluded)
+	req.Excluded = excluded
+	for {
+		i := c.set.Draw(now, req)
+		if i < 0 {
+			return stopping
+		}
+		in := c.instances[i]
+		if suits(&c.endpoints[i]) {
+			if !in.pool.IsStopping() {
+				return in
+			}
+			stopping = cmp.Or(stopping, in)
+		}
+		excluded[&in.state] = true
+	}
+}
+
+func (c *candidates) endpointOf(in *instance) *catalog.Endpoint {
+	return &c.endpoints[slices.Index(c.instances, in)]
 }

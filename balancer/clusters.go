@@ -17,6 +17,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+	"github.com/zksidecar/zksidecar/balancer/internal/translate"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
@@ -33,11 +34,12 @@ const (
 // clusters is what the balancer remembers of services and instances from one
 // snapshot to the next.
 type clusters struct {
-	log     *slog.Logger
-	dialer  upstream.Dialer
-	limiter *limit.Limiter
-	freedAt atomic.Pointer[time.Time]
-	hedging sync.WaitGroup
+	log        *slog.Logger
+	translator translate.Translator
+	dialer     upstream.Dialer
+	limiter    *limit.Limiter
+	freedAt    atomic.Pointer[time.Time]
+	hedging    sync.WaitGroup
 	// candidates holds those of a selection, for each need.
 	candidates [needs]catalog.Memo[*candidates]
 	// nameless counts the requests that named no known service.
@@ -83,10 +85,15 @@ type instance struct {
 	left                             atomic.Bool // it is no longer in the registry
 }
 
-func newClusters(log *slog.Logger) *clusters {
+func newClusters(translator translate.Translator, log *slog.Logger) *clusters {
 	var descriptors syscall.Rlimit
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &descriptors) // fails only for a bad argument
-	cs := &clusters{log: log, byName: map[string]*cluster{}, limiter: limit.New(int64(min(descriptors.Cur, math.MaxInt32)), socket.InUse, os.DirFS("/"))}
+	cs := &clusters{
+		log:        log,
+		translator: translator,
+		limiter:    limit.New(int64(min(descriptors.Cur, math.MaxInt32)), socket.InUse, os.DirFS("/")),
+		byName:     map[string]*cluster{},
+	}
 	cs.dialer.HasRoom = cs.limiter.MayDial
 	for n := range needs {
 		cs.candidates[n].Build = func(s *catalog.Selection) *candidates { return cs.newCandidates(s, n) }
@@ -177,6 +184,17 @@ func (cs *clusters) close() {
 	cs.dialer.Wait()
 }
 
+func (cs *clusters) newPool(snap *catalog.Snapshot, e catalog.Endpoint) *upstream.Pool {
+	return upstream.NewPool(&cs.dialer, upstream.Target{
+		Addr:     e.Addr,
+		Host:     e.Host,
+		Service:  snap.DNSName,
+		TLS:      e.Protocol == registry.HTTPS,
+		H2C:      e.Protocol == registry.H2C || e.Protocol == registry.GRPC || e.Protocol == registry.Triple,
+		Protocol: cs.translator.Protocol(e),
+	})
+}
+
 // instancesOf returns the state of each endpoint of a selection.
 func (c *cluster) instancesOf(chosen *catalog.Selection) []*instance {
 	c.mu.Lock()
@@ -186,10 +204,7 @@ func (c *cluster) instancesOf(chosen *catalog.Selection) []*instance {
 		id := identityOf(&chosen.Endpoints[i])
 		in := c.instances[id]
 		if in == nil {
-			in = &instance{identity: id, state: pick.Instance{Addr: id.addr}, pool: upstream.NewPool(&c.owner.dialer, upstream.Target{
-				Addr: id.addr, Host: id.host, Service: chosen.Snapshot.DNSName, TLS: id.protocol == registry.HTTPS,
-				H2C: id.protocol == registry.H2C || id.protocol == registry.GRPC || id.protocol == registry.Triple, Dubbo: id.protocol == registry.Dubbo,
-			})}
+			in = &instance{identity: id, state: pick.Instance{Addr: id.addr}, pool: c.owner.newPool(chosen.Snapshot, chosen.Endpoints[i])}
 			c.instances[id] = in
 			c.pruned = 0 // the selection may be older than the last pruning
 		}

@@ -8,10 +8,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/grpc"
 	"github.com/zksidecar/zksidecar/balancer/internal/http1"
 	"github.com/zksidecar/zksidecar/balancer/internal/http2"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+	"github.com/zksidecar/zksidecar/balancer/internal/translate"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
 )
 
@@ -19,18 +22,14 @@ import (
 // incoming headers to their own calls bring it back a second time without any loop.
 const maxPasses = 3
 
-// errClientGone ends a request whose client has reset its connection or stream.
-var errClientGone = errors.New("the client has gone")
-
 // exchange carries a request to an instance and its response back, in any version of
 // HTTP. An HTTP/1 connection uses one for all its requests.
 type exchange struct {
-	port   *port
-	client message.Client
-	peer   netip.AddrPort
-	peerIP string
-	// logins is nil for an HTTP/2 client.
-	logins   *logins
+	port     *port
+	client   message.Client
+	peer     netip.AddrPort
+	peerIP   string
+	logins   logins
 	watchdog watchdog
 
 	request
@@ -48,19 +47,13 @@ type request struct {
 	login   *login         // nil unless the connection is or may be logged in as this client
 	res     message.Response
 	outcome outcome
-	hedge   *hedge     // set by the watchdog while the try waits
-	dubbo   *dubboCall // nil unless the request is a call with JSON
-	tracked bool       // the try is in its cluster's openStreams
+	hedge   *hedge            // set by the watchdog while the try waits
+	encoded translate.Encoded // nil unless the request has been translated
+	tracked bool              // the try is in its cluster's openStreams
 }
 
-// open gives the exchange a new client.
-func (x *exchange) open(p *port, client message.Client, peer netip.AddrPort, peerIP string) {
-	x.port, x.client, x.peer, x.peerIP = p, client, peer, peerIP
-	x.watchdog.reopen(x)
-}
-
-// serve answers one request.
-func (x *exchange) serve(req *message.Request) {
+// Serve answers one request.
+func (x *exchange) Serve(req *message.Request) {
 	x.begin(req)
 	defer x.end()
 	if err := x.find(); err != nil {
@@ -93,8 +86,8 @@ func (x *exchange) serve(req *message.Request) {
 
 // run makes the tries, until one has the head of a response.
 func (x *exchange) run() error {
-	if x.call.candidates.dubboUse != dubboNever {
-		return x.runDubbo()
+	if x.call.candidates.hasTranslator {
+		return x.runWithTranslator()
 	}
 	return x.call.run(x.try)
 }
@@ -103,7 +96,7 @@ func (x *exchange) begin(req *message.Request) {
 	b := x.port.b
 	x.req = req
 	x.call = call{b: b, opts: b.opts.Load(), began: time.Now(), replayable: isReplayable(req)}
-	x.upload = upload{client: x.client, watchdog: &x.watchdog, workers: &b.workers}
+	x.upload = upload{client: x.client, watchdog: &x.watchdog, workers: b.server.Workers}
 	x.outcome = outcome{client: x.peer, method: req.Method, host: req.Host, target: req.Target}
 	x.watchdog.start(&x.call)
 }
@@ -123,8 +116,8 @@ func isReplayable(req *message.Request) bool {
 func (x *exchange) find() (err error) {
 	switch {
 	case x.req.Method == http.MethodConnect:
-		if x.call.need = needTCP; x.port.service != "" || x.req.Version == message.HTTP2 {
-			return newError(forbidden, "CONNECT works only on the proxy port, over HTTP/1")
+		if x.call.need = needTCP; x.port.Service != "" || x.req.Version == message.HTTP2 {
+			return proxyerr.New(proxyerr.Forbidden, "CONNECT works only on the proxy port, over HTTP/1")
 		}
 	case x.req.WantsTLS:
 		x.call.need = needHTTPS
@@ -136,7 +129,7 @@ func (x *exchange) find() (err error) {
 		return err
 	}
 	if via := x.req.Header.Merge(message.Via, ", "); via >= 0 && strings.Count(x.req.Header[via].Value, x.port.b.name) >= maxPasses {
-		return newError(loop, "the request has come through this proxy %d times; an instance of %q leads back to it", maxPasses, x.route.name)
+		return proxyerr.New(proxyerr.Loop, "the request has come through this proxy %d times; an instance of %q leads back to it", maxPasses, x.route.name)
 	}
 	if x.req.Version == message.HTTP2 {
 		return x.call.admit(1) // the client's connection is shared
@@ -154,10 +147,12 @@ func (x *exchange) try() *failure {
 			return &failure{err: err}
 		}
 		err := x.roundTrip()
-		if aborted := x.watchdog.endWait(); x.endHedge() {
+		err = cmp.Or(x.watchdog.endWait(), err)
+		if overtaken := x.endHedge(); overtaken {
 			err = errOvertaken
-		} else if err = cmp.Or(aborted, err); err == nil {
-			x.call.answer = resultOf(x.res.Status, grpcStatusOf(x.res.Header, nil))
+		}
+		if err == nil {
+			x.call.answer = resultOf(x.res.Status, grpc.StatusOf(x.res.Header, nil))
 			return nil
 		}
 		lease := x.lease
@@ -181,8 +176,8 @@ func (x *exchange) connect() (err error) {
 	if err != nil {
 		return err
 	}
-	if x.dubbo != nil {
-		x.lease.Instance = x.dubbo.encoded.Over(x.lease.Instance)
+	if x.encoded != nil {
+		x.lease.Instance = x.encoded.Over(x.lease.Instance)
 	}
 	if x.watchdog.watch(x.lease.Instance); closesOnLeave(c.candidates.snapshot) {
 		x.track()
@@ -227,10 +222,10 @@ func (x *exchange) describe(err error) *failure {
 	failed := &failure{err: err, reused: x.lease.Reused}
 	failed.sent, failed.answering = x.lease.Progress()
 	if errors.Is(err, message.ErrTooLargeForPeer) {
-		err = newError(badRequest, "the request's headers or trailers are larger than instance %s takes", x.call.instance.addr)
+		err = proxyerr.New(proxyerr.BadRequest, "the request's headers or trailers are larger than instance %s takes", x.call.instance.addr)
 		failed.err = err
 	}
-	_, own := errors.AsType[*proxyError](err)
+	_, own := errors.AsType[*proxyerr.Error](err)
 	switch {
 	case own, errors.Is(err, errClientGone), errors.Is(err, errOvertaken), x.isCancelledGRPC(err):
 		failed.final = true
@@ -278,7 +273,7 @@ func (x *exchange) relay() {
 		}
 		x.outcome.bytes += int64(n)
 	}
-	x.outcome.grpcStatus = grpcStatusOf(x.res.Header, piece.Trailer)
+	x.outcome.grpcStatus = grpc.StatusOf(x.res.Header, piece.Trailer)
 	if readErr != nil || writeErr != nil {
 		x.outcome.cut = writeErr == nil && x.watchdog.explain(nil) == nil && !x.watchdog.isHalfClosed() && !x.isCancelledGRPC(readErr)
 		x.client.Break(readErr)
@@ -298,19 +293,21 @@ func (x *exchange) instanceTakesRest() bool {
 
 // fail answers a request for which no instance's response can be passed on.
 func (x *exchange) fail(err error) {
-	own, ok := errors.AsType[*proxyError](err)
+	own, ok := errors.AsType[*proxyerr.Error](err)
 	if !ok || errors.Is(x.watchdog.closedBy(), errClientGone) {
 		x.client.Break(err)
 		return
 	}
 	x.upload.dropArrived()
-	res, body := own.response(x.req)
-	res.Close = x.port.clients.areDraining() || own.reason == overloaded // an idle client holds a descriptor too
+	res, body := own.Response(x.req)
+	res.Close = x.port.IsDraining() || own.Reason == proxyerr.Overloaded // an idle client holds a descriptor too
 	if x.client.Respond(res, message.Piece{Data: body, Last: true}) != nil {
 		x.client.Break(err)
 	}
-	if !own.clientLeft {
-		x.outcome.err, x.outcome.status, x.outcome.bytes = own, own.status(), int64(len(body))
+	if !own.ClientLeft {
+		x.outcome.err = own
+		x.outcome.status = own.Status()
+		x.outcome.bytes = int64(len(body))
 	}
 }
 
@@ -318,5 +315,5 @@ func (x *exchange) fail(err error) {
 // the client's deadline has passed. The client gets the same reset.
 func (x *exchange) isCancelledGRPC(err error) bool {
 	reset, ok := errors.AsType[*http2.ResetError](err)
-	return ok && reset.Cancelled() && isGRPC(x.req)
+	return ok && reset.Cancelled() && grpc.IsCall(x.req)
 }

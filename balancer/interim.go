@@ -30,12 +30,17 @@ func (r *interimResponses) send(to message.Client, res *message.Response) error 
 	return to.Respond(res, message.Piece{})
 }
 
-// continueSoon sends a 100 of our own after continueAfter. Once stop has returned, it will not.
+// sendContinue sends a 100 of our own.
+func (r *interimResponses) sendContinue(to message.Client) {
+	_ = r.send(to, &message.Response{Status: http.StatusContinue, Reason: "Continue"}) // the read of the body notices a client that has gone
+}
+
+// continueSoon calls sendContinue after continueAfter. Once stop has returned, it will not.
 func (r *interimResponses) continueSoon(to message.Client) (stop func()) {
 	sent := make(chan struct{})
 	timer := time.AfterFunc(continueAfter, func() {
 		defer close(sent)
-		_ = r.send(to, &message.Response{Status: http.StatusContinue, Reason: "Continue"}) // the upload notices a client that has gone
+		r.sendContinue(to)
 	})
 	return func() {
 		if !timer.Stop() {

@@ -1,8 +1,6 @@
 package balancer
 
 import (
-	"slices"
-
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
@@ -10,15 +8,11 @@ import (
 // and some instances fell out of the registry. A tunnel has no last resort: it would outlast
 // the fault, and may lead to a database that must not be used.
 func (c *call) orLastResort(listed *catalog.Selection) *catalog.Selection {
-	if c.need == needTCP || listed != nil && listed.SpeaksHTTP() || c.need == needDubbo && hasProvider(listed) {
+	if c.need == needTCP || listed != nil && listed.SpeaksHTTP() || c.need == needTranslator && c.canTranslateTo(listed) {
 		return listed
 	}
 	if fellOut := c.b.catalog.LastResort(c.name); fellOut != nil {
 		return fellOut
 	}
 	return listed
-}
-
-func hasProvider(listed *catalog.Selection) bool {
-	return listed != nil && slices.ContainsFunc(listed.Endpoints, needDubbo.isMetBy)
 }

@@ -50,11 +50,11 @@ func (ls *logins) close() {
 // One to an instance that has left the registry is closed, and the client logs in again
 // elsewhere.
 func (x *exchange) resumeLogin() {
-	if x.logins == nil || len(*x.logins) == 0 {
+	if len(x.logins) == 0 {
 		return
 	}
 	among := x.call.candidates
-	*x.logins = slices.DeleteFunc(*x.logins, func(l *login) bool {
+	x.logins = slices.DeleteFunc(x.logins, func(l *login) bool {
 		left := l.instance.left.Load()
 		if x.login == nil && l.cluster == among.cluster && (slices.Contains(among.instances, l.instance) || left && l.challenged) {
 			x.call.instance, x.login = l.instance, l
@@ -89,10 +89,10 @@ func (x *exchange) choosePool() *upstream.Pool {
 func (x *exchange) keepLogin() {
 	switch {
 	case x.login == nil:
-	case x.logins == nil || x.outcome.err != nil:
+	case x.req.Version == message.HTTP2 || x.outcome.err != nil:
 		x.login.pool.Close()
 	default:
 		x.login.challenged = x.res.Status == http.StatusUnauthorized
-		*x.logins = append(*x.logins, x.login)
+		x.logins = append(x.logins, x.login)
 	}
 }

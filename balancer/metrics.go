@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 )
 
 // cutResponse stands beside the reasons of our own responses in metrics and logs.
@@ -23,7 +25,7 @@ var durationBounds = [...]time.Duration{
 // counters are the totals of one service.
 type counters struct {
 	statuses  [len(statusClasses)]atomic.Uint64
-	errors    [len(reasons)]atomic.Uint64
+	errors    [proxyerr.Reasons]atomic.Uint64
 	durations [len(durationBounds) + 1]atomic.Uint64
 	micros    atomic.Uint64
 
@@ -72,7 +74,7 @@ func (b *Balancer) Describe(descs chan<- *prometheus.Desc) {
 // Collect implements prometheus.Collector. The service label is a name from the
 // registry, or empty for requests that led to none.
 func (b *Balancer) Collect(metrics chan<- prometheus.Metric) {
-	metrics <- prometheus.MustNewConstMetric(connectionsDesc, prometheus.GaugeValue, float64(b.connections.Load()))
+	metrics <- prometheus.MustNewConstMetric(connectionsDesc, prometheus.GaugeValue, float64(b.server.Connections()))
 	for _, c := range append(b.clusters.all(), &b.clusters.nameless) {
 		c.collect(metrics)
 	}
@@ -86,8 +88,8 @@ func (c *cluster) collect(metrics chan<- prometheus.Metric) {
 	for i, class := range statusClasses {
 		count(requestsDesc, &c.statuses[i], class)
 	}
-	for i, why := range reasons {
-		count(errorsDesc, &c.errors[i], why.code)
+	for why := range proxyerr.Reasons {
+		count(errorsDesc, &c.errors[why], why.String())
 	}
 	if name == "" {
 		return

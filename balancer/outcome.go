@@ -3,11 +3,14 @@ package balancer
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"net/netip"
 	"strings"
 	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/grpc"
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 )
 
 // outcome is how a call ended, for the metrics and the access log.
@@ -15,10 +18,10 @@ type outcome struct {
 	client               netip.AddrPort
 	method, host, target string
 
-	status     int         // 0 if the client left before there was one
-	bytes      int64       // of the body or tunnel, toward the client
-	err        *proxyError // if the answer was our own
-	grpcStatus grpcCode
+	status     int             // 0 if the client left before there was one
+	bytes      int64           // of the body or tunnel, toward the client
+	err        *proxyerr.Error // if the answer was our own
+	grpcStatus grpc.Code
 	cut        bool // the instance broke off its response
 }
 
@@ -30,7 +33,7 @@ func (c *call) record(o *outcome) {
 	}
 	switch {
 	case o.err != nil:
-		cluster.errors[o.err.reason].Add(1)
+		cluster.errors[o.err.Reason].Add(1)
 	case o.cut:
 		cluster.cut.Add(1)
 		c.instance.failures.Add(1)
@@ -40,8 +43,8 @@ func (c *call) record(o *outcome) {
 		c.failedLate(took)
 	}
 	switch {
-	case c.need != needTCP && o.grpcStatus != grpcOK:
-		cluster.responded(o.grpcStatus.statusClass(), took)
+	case c.need != needTCP && o.grpcStatus != grpc.OK:
+		cluster.responded(o.grpcStatus.StatusClass(), took)
 	case c.need != needTCP:
 		cluster.responded(o.status, took)
 	case o.err == nil:
@@ -72,7 +75,7 @@ func (c *call) logAccess(o *outcome, took time.Duration) {
 		slog.Duration("duration", took),
 		slog.String("service", c.cluster().name),
 	}
-	if o.grpcStatus != grpcOK {
+	if o.grpcStatus != grpc.OK {
 		attrs = append(attrs, slog.Int("grpc_status", int(o.grpcStatus)))
 	}
 	if c.instance != nil {
@@ -80,9 +83,24 @@ func (c *call) logAccess(o *outcome, took time.Duration) {
 	}
 	switch {
 	case o.err != nil:
-		attrs = append(attrs, slog.String("error", reasons[o.err.reason].code))
+		attrs = append(attrs, slog.String("error", o.err.Reason.String()))
 	case o.cut:
 		attrs = append(attrs, slog.String("error", cutResponse))
 	}
 	c.opts.AccessLog.LogAttrs(context.Background(), slog.LevelInfo, "request", attrs...)
+}
+
+// resultOf says whom a status blames. code is grpc.OK unless the response has another.
+func resultOf(status int, code grpc.Code) pick.Result {
+	if code != grpc.OK {
+		status = code.StatusClass()
+	}
+	switch {
+	case status >= http.StatusInternalServerError:
+		return pick.ServerError
+	case status >= http.StatusBadRequest:
+		return pick.ClientError
+	default:
+		return pick.Answered
+	}
 }

@@ -1,43 +1,61 @@
 package balancer
 
 import (
-	"context"
-	"net/netip"
+	"errors"
+	"sync"
 	"sync/atomic"
 
-	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+	"github.com/zksidecar/zksidecar/balancer/internal/http1"
+	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
+	"github.com/zksidecar/zksidecar/balancer/internal/server"
 )
 
-// port is what a listener leads to, with the connections that it has brought. When that
-// changes, the listener gets a new port, and the old one is retired.
+// port is the server.Handler of one port.
 type port struct {
-	b        *Balancer
-	addr     netip.AddrPort
-	service  string // empty on the proxy port, where each request names its own
-	tcp      bool
-	loopback bool
+	*server.Port
+	b *Balancer
 	// lastTCPError is why the last raw TCP client was refused, if it was.
-	lastTCPError atomic.Pointer[proxyError]
-
-	clients clients
-	// closing ends when the clients enter the stage closingIdle.
-	closing      context.Context
-	startClosing context.CancelFunc
-	// finished is closed when the port is retired and has no connection.
-	finished chan struct{}
+	lastTCPError atomic.Pointer[proxyerr.Error]
 }
 
-func (b *Balancer) newPort(addr netip.AddrPort, service string, tcp bool) *port {
-	p := &port{b: b, addr: addr, service: service, tcp: tcp, loopback: addr.Addr().IsLoopback(), finished: make(chan struct{})}
-	p.clients.open, p.clients.total = map[client]struct{}{}, &b.connections
-	p.closing, p.startClosing = context.WithCancel(context.Background())
-	return p
+// exchanges are pooled, because each HTTP/2 request needs one, and so does each request of the
+// many clients that keep no connection.
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+// Open implements server.Handler.
+func (p *port) Open(client server.Client) server.Exchange {
+	x := exchanges.Get().(*exchange)
+	x.port = p
+	x.client = client.Client
+	x.peer, x.peerIP = client.Peer, client.PeerIP
+	x.watchdog.reopen(x, client.WatchDisconnect)
+	return x
 }
 
-func (p *port) start(conn *socket.Conn) {
-	if p.tcp {
-		p.startTCP(conn)
+// These and Serve implement server.Exchange.
+
+func (x *exchange) ClientGone()       { x.watchdog.close(errClientGone) }
+func (x *exchange) ClientHalfClosed() { x.watchdog.halfClose() }
+func (x *exchange) Cut()              { x.watchdog.close(errStopping) }
+func (x *exchange) Close()            { x.logins.close() }
+
+func (x *exchange) Release() {
+	x.client = nil
+	exchanges.Put(x)
+}
+
+// RefuseHead implements server.Handler.
+func (p *port) RefuseHead(client message.Client, err error) {
+	var res *message.Response
+	var body []byte
+	if invalid, ok := errors.AsType[*message.InvalidError](err); ok {
+		res, body = proxyerr.TextResponse(invalid.Status, invalid.Cause)
+	} else if errors.Is(err, http1.ErrSlowHead) {
+		p.b.clusters.nameless.errors[proxyerr.SlowHeaders].Add(1)
+		res, body = proxyerr.New(proxyerr.SlowHeaders, "%v", err).Response(new(message.Request))
 	} else {
-		p.startHTTP(conn)
+		return
 	}
+	_ = client.Respond(res, message.Piece{Data: body, Last: true}) // a client that has gone needs no answer
 }

@@ -35,7 +35,7 @@ func (x *exchange) rewriteResponse() {
 		urlRewriter{x.route, x.req, x.call.instance.identity}.restorePrefix(res.Header)
 	}
 	// A client whose login has ended must learn that from its own connection.
-	res.Close = res.Close && x.login != nil || x.port.clients.areDraining()
+	res.Close = res.Close && x.login != nil || x.port.IsDraining()
 }
 
 // removeHopByHop removes the fields that concern only one connection (RFC 9110, section

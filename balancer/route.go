@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
@@ -24,14 +25,14 @@ func (p *port) route(req *message.Request, domains []string) (route, error) {
 	name, ours := catalog.CutDomain(hostname, domains)
 	switch {
 	case req.Proxied && !ours:
-		return route{}, newError(forbidden, "this proxy reaches only names under %s, and %q is not one", domainList(domains), hostname)
-	case p.service != "":
-		return route{name: p.service}, nil
+		return route{}, proxyerr.New(proxyerr.Forbidden, "this proxy reaches only names under %s, and %q is not one", domainList(domains), hostname)
+	case p.Service != "":
+		return route{name: p.Service}, nil
 	case ours:
 		return route{name: name}, nil
-	case p.loopback && !namesThisHost(hostname):
+	case p.Loopback && !namesThisHost(hostname):
 		// A web page can point a name of its own at 127.0.0.1, and then read replies.
-		return route{}, newError(forbidden, "the Host must be a name under %s, an IP address or localhost, not %q", domainList(domains), hostname)
+		return route{}, proxyerr.New(proxyerr.Forbidden, "the Host must be a name under %s, an IP address or localhost, not %q", domainList(domains), hostname)
 	default:
 		return routeByPath(req.Target, domains)
 	}
@@ -44,7 +45,7 @@ func routeByPath(target string, domains []string) (route, error) {
 	}
 	name, err := url.PathUnescape(segment)
 	if !rooted || name == "" || err != nil {
-		return route{}, newError(unknownService, "name a service in the path, as in /orders/items, or in the Host, under %s", domainList(domains))
+		return route{}, proxyerr.New(proxyerr.UnknownService, "name a service in the path, as in /orders/items, or in the Host, under %s", domainList(domains))
 	}
 	name, _ = catalog.CutDomain(name, domains)
 	return route{name: name, prefix: target[:1+len(segment)]}, nil

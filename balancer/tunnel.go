@@ -8,30 +8,18 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer/internal/http1"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 )
 
-// tcpClient needs no call in a shutdown, because join ends when the balancer does.
-type tcpClient struct{ *socket.Conn }
-
-func (tcpClient) enter(stage) {}
-
-func (p *port) startTCP(conn *socket.Conn) {
-	p.clients.add(tcpClient{conn})
-	go func() {
-		defer p.clients.remove(tcpClient{conn})
-		p.serveTCP(conn)
-	}()
-}
-
-// serveTCP joins a client of a tcp:// upstream to an instance.
-func (p *port) serveTCP(client *socket.Conn) {
+// ServeTCP joins a client of a tcp:// upstream to an instance.
+func (p *port) ServeTCP(client *socket.Conn) {
 	c := call{b: p.b, opts: p.b.opts.Load(), began: time.Now(), need: needTCP}
-	result := outcome{client: client.Peer(), method: "TCP", host: p.service}
+	result := outcome{client: client.Peer(), method: "TCP", host: p.Service}
 	defer c.record(&result)
 
 	var server *tunnelConn
-	err := c.lookup(p.service)
+	err := c.lookup(p.Service)
 	if err == nil {
 		err = c.admit(2)
 	}
@@ -41,7 +29,7 @@ func (p *port) serveTCP(client *socket.Conn) {
 	}
 	if err != nil {
 		client.Reset()
-		if own, ok := errors.AsType[*proxyError](err); ok {
+		if own, ok := errors.AsType[*proxyerr.Error](err); ok {
 			result.err = own
 			p.logTCPError(own)
 		}
@@ -54,9 +42,9 @@ func (p *port) serveTCP(client *socket.Conn) {
 }
 
 // logTCPError logs a change of reason, because raw TCP has no way to tell the client.
-func (p *port) logTCPError(err *proxyError) {
-	if last := p.lastTCPError.Swap(err); last == nil || last.reason != err.reason {
-		p.b.log.Warn("refusing TCP connections", "upstream", p.service, "reason", err.sentence)
+func (p *port) logTCPError(err *proxyerr.Error) {
+	if last := p.lastTCPError.Swap(err); last == nil || last.Reason != err.Reason {
+		p.b.log.Warn("refusing TCP connections", "upstream", p.Service, "reason", err.Sentence)
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer/internal/http1"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
+	"github.com/zksidecar/zksidecar/balancer/internal/server"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
 )
@@ -30,7 +32,7 @@ const (
 type upload struct {
 	client   message.Client
 	watchdog *watchdog
-	workers  *workers
+	workers  *server.Workers
 	status   atomic.Int32 // of the final response, once it has begun
 
 	// The goroutine owns the rest from its start until done is closed.
@@ -54,7 +56,7 @@ func (u *upload) send(req *message.Request, to upstream.Lease) (err error) {
 	if err == nil && (!taken || !u.start.Last) {
 		u.done = make(chan struct{})
 		instance, keep := to.Instance, to.HTTP1 == nil
-		u.workers.start(func() { u.run(instance, taken, keep) })
+		u.workers.Go(func() { u.run(instance, taken, keep) })
 	}
 	return err
 }
@@ -95,13 +97,18 @@ func (u *upload) copyPiece(to message.Instance) (last bool, err error) {
 	}
 	removeForbiddenTrailers(&piece)
 	if u.spent = u.spent || len(u.start.Data)+len(piece.Data) > maxKept; !u.spent {
-		u.start = message.Piece{Data: append(u.start.Data, piece.Data...), Last: piece.Last, Trailer: piece.Trailer}
+		u.keep(piece)
 	}
 	u.watchdog.waitForInstance()
 	if to.WriteBody(piece) != nil {
 		return false, socket.ErrWrite
 	}
 	return piece.Last, nil
+}
+
+// keep adds a piece to start.
+func (u *upload) keep(piece message.Piece) {
+	u.start = message.Piece{Data: append(u.start.Data, piece.Data...), Last: piece.Last, Trailer: piece.Trailer}
 }
 
 func (u *upload) failed(err error) {
@@ -116,7 +123,7 @@ func (u *upload) failed(err error) {
 
 func bodyError(err error) error {
 	if invalid, ok := errors.AsType[*message.InvalidError](err); ok {
-		return newError(badRequest, "the request's body is malformed: %v", invalid)
+		return proxyerr.New(proxyerr.BadRequest, "the request's body is malformed: %v", invalid)
 	}
 	return errBodyCutShort
 }

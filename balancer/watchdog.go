@@ -33,13 +33,12 @@ func isOverdue(err error) bool {
 // watchdog is how other goroutines end the current try of an exchange: its timer, the
 // upload, and those that notice a client leave or the balancer stop.
 type watchdog struct {
-	// onSlow, unless nil, is called once for a request that has run for slowAfter.
-	onSlow func()
-
 	mu    sync.Mutex
 	timer *time.Timer
 	// closed is why no request of this client may go on.
 	closed error
+	// onSlow, unless nil, is called once for a request that has run for slowAfter.
+	onSlow func()
 	// hedger, unless nil, is told once of each try that is slow.
 	hedger interface{ offerHedge() }
 
@@ -198,10 +197,12 @@ func (w *watchdog) closedBy() error {
 }
 
 // reopen undoes close, for the next client.
-func (w *watchdog) reopen(hedger interface{ offerHedge() }) {
+func (w *watchdog) reopen(hedger interface{ offerHedge() }, onSlow func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.closed, w.hedger = nil, hedger
+	w.closed = nil
+	w.hedger = hedger
+	w.onSlow = onSlow
 }
 
 func (w *watchdog) abortLocked(cause error) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
 )
@@ -17,9 +18,7 @@ import (
 // Call is a Request to one provider.
 type Call struct{ generic dubbowire.Call }
 
-// Over returns what makes the call on a new Stream, or on a new HTTP/2 stream to a Triple provider.
-// Its Send ignores the request and the body that it is given. Its Send and Receive may return
-// a *CallerError.
+// Over implements translate.Encoded, for a Stream or an HTTP/2 stream to a Triple provider.
 func (c *Call) Over(stream message.Instance) message.Instance {
 	if own, ok := stream.(*Stream); ok {
 		own.call = c
@@ -85,7 +84,7 @@ func (c *Call) explain(failure error) ([]byte, error) {
 	case !beforeTheMethod.MatchString(thrown.ThrownIn):
 		return exceptionJSON(thrown.Class, c.hideTokens(thrown.Message)), nil
 	case strings.HasPrefix(thrown.Message, "No such method"):
-		return nil, &CallerError{http.StatusNotFound, "the provider has no such method: " + c.quote(thrown.Message)}
+		return nil, proxyerr.New(proxyerr.UnknownMethod, "the provider has no such method: %s", c.quote(thrown.Message))
 	case strings.HasPrefix(thrown.Message, "Not unique method"):
 		return nil, badCall("the method is overloaded; name the parameters' types in %s", TypesHeader)
 	default:
@@ -93,12 +92,8 @@ func (c *Call) explain(failure error) ([]byte, error) {
 	}
 }
 
-// ErrDeclined says that a call's method has not run. Another provider may take the call, and
-// this one would decline it again.
-var ErrDeclined = fmt.Errorf("%w", message.ErrRefused)
-
 func (c *Call) declined(why string) error {
-	return fmt.Errorf("%w: %s", ErrDeclined, c.quote(why))
+	return fmt.Errorf("%w: %s", message.ErrDeclined, c.quote(why))
 }
 
 // quote makes a provider's text fit for an error.

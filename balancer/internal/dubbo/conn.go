@@ -91,9 +91,9 @@ func (c *Conn) Limit() (limit int, ok bool) {
 	return maxCalls, c.err == nil
 }
 
-// ReadOnly reports whether the provider has asked for no new calls. It still answers them
+// IsStopping reports whether the provider has asked for no new calls. It still answers them
 // until it closes the connection.
-func (c *Conn) ReadOnly() bool { return c.readOnly.Load() }
+func (c *Conn) IsStopping() bool { return c.readOnly.Load() }
 
 // Unacked reports whether the provider's host has been silent for d.
 func (c *Conn) Unacked(d time.Duration) bool { return c.socket.Unacked(d) }

@@ -15,8 +15,8 @@ var typePattern = regexp.MustCompile(`^[\pL_$][\pL\pN_$.]*(<[\pL\pN_$.,<>?\[\] ]
 
 var methodPattern = regexp.MustCompile(`^[\pL_][\pL\pN_$]*$`)
 
-// IsMethodName reports whether name could be that of a method. Dubbo's own, which begin with "$", are not.
-func IsMethodName(name string) bool { return methodPattern.MatchString(name) }
+// isMethodName reports whether name could be that of a method. Dubbo's own, which begin with "$", are not.
+func isMethodName(name string) bool { return methodPattern.MatchString(name) }
 
 // splitTypes splits a list at the commas that are outside angle brackets.
 func splitTypes(list string) (types []string) {

@@ -22,12 +22,12 @@ const (
 	maxExponent     = 1000
 )
 
-// ErrNotArray is for a body that is something other than a JSON array.
-var ErrNotArray = badCall("the body must be an array of the arguments, such as [1, 2] or []")
+// errNotArray is for a body that is something other than a JSON array.
+var errNotArray = badCall("the body must be an array of the arguments, such as [1, 2] or []")
 
-// BeginsArray reports whether the start of a body is that of a JSON array. known is false
+// beginsArray reports whether the start of a body is that of a JSON array. known is false
 // if it takes more of the body to tell.
-func BeginsArray(start []byte) (array, known bool) {
+func beginsArray(start []byte) (array, known bool) {
 	rest := bytes.TrimLeft(start, byteOrderMark+jsonSpace)
 	return len(rest) > 0 && rest[0] == '[', len(rest) > 0 && utf8.FullRune(rest)
 }
@@ -48,7 +48,7 @@ func parseArguments(body []byte) ([]hessian.Value, error) {
 		return list.Items, nil
 	}
 	if err == nil {
-		err = ErrNotArray
+		err = errNotArray
 	}
 	return nil, err
 }

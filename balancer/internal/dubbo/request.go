@@ -1,7 +1,8 @@
-// Package dubbo is the codec that turns a POST with JSON into a generic call of a Dubbo
+// Package dubbo turns a POST with JSON into a generic call of a Dubbo
 // provider, and the reply into JSON. It speaks dubbo:// and Triple, both with Hessian 2
 // inside, so that a value means the same on either.
 //
+//	translator.go  which requests are calls, and providers.go which providers can take one
 //	request.go     the call as the client asked for it, with parse_json.go
 //	fit*.go        its arguments, checked against the parameters' types
 //	call.go        the call to one provider, and the response that its reply makes, with write_json.go
@@ -11,10 +12,10 @@ package dubbo
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/registry"
@@ -26,23 +27,15 @@ const TypesHeader = "X-Dubbo-Types"
 // MaxBody is the most JSON that a request may have.
 const MaxBody = dubbowire.MaxBody
 
-// CallerError says that a call is wrong, so that no provider would take it.
-type CallerError struct {
-	// Status is 400, 404 for a method that does not exist, or 413.
-	Status int
-	Cause  string
-}
-
-func (e *CallerError) Error() string { return e.Cause }
-
+// badCall says that a call is wrong, so that no provider would take it.
 func badCall(format string, args ...any) error {
-	return &CallerError{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+	return proxyerr.New(proxyerr.BadRequest, format, args...)
 }
 
-// ErrTooLarge is for a body past MaxBody, and for a call that is past it in Hessian.
-var ErrTooLarge = &CallerError{http.StatusRequestEntityTooLarge, fmt.Sprintf("the call exceeds %d MiB", MaxBody>>20)}
+// errTooLarge is for a body past MaxBody, and for a call that is past it in Hessian.
+var errTooLarge = proxyerr.New(proxyerr.TooLarge, "the call exceeds %d MiB", MaxBody>>20)
 
-// Request is a call before a provider has been chosen. Its errors are all *CallerError.
+// Request is a call before a provider has been chosen. Its errors are all *proxyerr.Error.
 type Request struct {
 	method    string
 	types     []string // nil unless the client has named them

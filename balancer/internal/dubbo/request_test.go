@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -118,7 +119,7 @@ func TestWrongCallsAreRefusedWithTheCause(t *testing.T) {
 		{"save", "", `[{"unknown":true}]`, "no such field"},
 	} {
 		_, _, err := encode(c.method, c.types, c.body)
-		if _, ok := errors.AsType[*CallerError](err); !ok || !strings.Contains(err.Error(), c.want) {
+		if _, ok := errors.AsType[*proxyerr.Error](err); !ok || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s(%s) %.40s: got %v, want %s", c.method, c.types, c.body, err, c.want)
 		}
 	}
@@ -130,7 +131,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add("m", "", `[{"a":[1,-2.50,1e3,"\u00e9"]}, null]`)
 	f.Fuzz(func(t *testing.T, method, types, body string) {
 		_, arguments, err := encode(method, types, body)
-		if _, refused := errors.AsType[*CallerError](err); refused {
+		if _, refused := errors.AsType[*proxyerr.Error](err); refused {
 			return
 		}
 		var want []json.RawMessage

@@ -25,7 +25,7 @@ type Stream struct {
 }
 
 // NewStream returns a stream that Send opens. Abort must end it.
-func (c *Conn) NewStream() *Stream { return &Stream{conn: c, done: make(chan struct{})} }
+func (c *Conn) NewStream() message.Instance { return &Stream{conn: c, done: make(chan struct{})} }
 
 // end is called with the connection's mutex held.
 func (s *Stream) end(err error) {
@@ -40,7 +40,7 @@ func (s *Stream) end(err error) {
 func (s *Stream) Send(*message.Request, message.Piece) (taken bool, err error) {
 	frame, err := s.call.generic.Frame()
 	if err != nil {
-		return false, ErrTooLarge
+		return false, errTooLarge
 	}
 	c := s.conn
 	c.mu.Lock()

@@ -29,7 +29,7 @@ func (s *tripleStream) Send(*message.Request, message.Piece) (taken bool, err er
 	call := &s.call.generic
 	body := call.TripleBody(invokeTypes)
 	if len(body) > MaxBody {
-		return false, ErrTooLarge
+		return false, errTooLarge
 	}
 
 	req := &message.Request{Version: message.HTTP2, Method: http.MethodPost, Target: "/" + call.Path + "/" + call.Method, Length: message.UnknownLength}

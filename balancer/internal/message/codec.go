@@ -63,8 +63,10 @@ var (
 	// ErrTooLargeForPeer says that fields were not sent, because they exceed the limit that an
 	// HTTP/2 peer has stated. It might end its whole connection over them.
 	ErrTooLargeForPeer = errors.New("the fields exceed the peer's limit")
-	// ErrRefused says that an HTTP/2 instance declined a request, and has not acted on it.
+	// ErrRefused says that an instance declined a request, and has not acted on it.
 	ErrRefused = errors.New("it declined the request")
+	// ErrDeclined is an ErrRefused of an instance that would decline the request again.
+	ErrDeclined = fmt.Errorf("%w", ErrRefused)
 )
 
 // InvalidError says that a message breaks the rules of HTTP.

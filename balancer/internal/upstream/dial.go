@@ -25,7 +25,7 @@ import (
 // a kernel meets for its process. A handshake needs the process itself, and that may be busy.
 const handshakeTimeout = 10 * time.Second
 
-// ErrSlowHandshake says that TLS, HTTP/2 or Dubbo did not start in time.
+// ErrSlowHandshake says that TLS, HTTP/2 or a Protocol did not start in time.
 var ErrSlowHandshake = errors.New("it did not finish the handshake in time")
 
 // keepAlive finds, in about 30 s, a host that died while we were only listening.
@@ -46,8 +46,9 @@ type Target struct {
 	// Host is the name or address under which it is registered, and Service the DNS name
 	// of its service, without a domain.
 	Host, Service string
-	// TLS, H2C and Dubbo exclude each other. With none, it speaks HTTP/1.
-	TLS, H2C, Dubbo bool
+	// TLS, H2C and Protocol exclude each other. With none, it speaks HTTP/1.
+	TLS, H2C bool
+	Protocol *Protocol
 }
 
 // Dialer connects to instances.

@@ -63,8 +63,8 @@ type Lease struct {
 // Get returns a pooled or a new connection. Other requests may wait for the same new
 // connection, so ctx must not end with this one.
 func (p *Pool) Get(ctx context.Context, demand Demand) (Lease, error) {
-	if p.target.Dubbo {
-		return p.shared.take(demand.Now, p.dialer.settings.Load().ConnectTimeout, func() (Lease, error) { return p.dialDubbo(ctx, demand) })
+	if p.target.Protocol != nil {
+		return p.shared.take(demand.Now, p.dialer.settings.Load().ConnectTimeout, func() (Lease, error) { return p.dialProtocol(ctx, demand) })
 	}
 	takesOld := demand.Replayable || p.private
 	wantH2 := p.target.H2C || p.target.TLS && demand.FromHTTP2
@@ -106,8 +106,8 @@ func (p *Pool) Put(lease Lease, now time.Time) {
 
 // CloseExpired closes the connections that have been idle for too long.
 func (p *Pool) CloseExpired(now time.Time) {
-	if p.target.Dubbo {
-		p.CloseIdle(now.Add(-dubboIdleTimeout))
+	if p.target.Protocol != nil {
+		p.CloseIdle(now.Add(-p.target.Protocol.IdleTimeout))
 	} else {
 		p.CloseIdle(now.Add(-idleTimeout))
 	}

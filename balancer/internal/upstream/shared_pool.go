@@ -12,7 +12,7 @@ import (
 // ackCheckInterval spares a busy connection a system call for each request.
 const ackCheckInterval = 20 * time.Millisecond
 
-// sharedPool holds HTTP/2 or dubbo:// connections, which carry many requests at once.
+// sharedPool holds the connections of HTTP/2 or a Protocol, which carry many requests at once.
 type sharedPool struct {
 	mu      sync.Mutex
 	conns   []*sharedConn

@@ -1,4 +1,4 @@
-package balancer
+package server
 
 import (
 	"context"
@@ -62,8 +62,6 @@ func (cs *clients) enter(next stage) {
 		}
 	}
 }
-
-func (cs *clients) areDraining() bool { return stage(cs.stage.Load()) >= draining }
 
 // wait returns when no connection is open, or ctx has ended.
 func (cs *clients) wait(ctx context.Context) {

@@ -1,6 +1,7 @@
-package balancer
+package server
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 )
@@ -11,16 +12,20 @@ const (
 	workerIdleTime = 500 * time.Millisecond
 )
 
-// workers runs functions on goroutines that it keeps. A new goroutine has to grow its stack,
+// Workers runs functions on goroutines that it keeps. A new goroutine has to grow its stack,
 // which is a twentieth of the cost of a connection that carries one request.
-type workers struct {
+type Workers struct {
 	tasks chan func()
 	stop  <-chan struct{}
 	idle  atomic.Int32
 }
 
-// start never waits.
-func (w *workers) start(task func()) {
+func newWorkers(running context.Context) *Workers {
+	return &Workers{tasks: make(chan func()), stop: running.Done()}
+}
+
+// Go starts a task, and never waits.
+func (w *Workers) Go(task func()) {
 	select {
 	case w.tasks <- task:
 	default:
@@ -28,7 +33,7 @@ func (w *workers) start(task func()) {
 	}
 }
 
-func (w *workers) run(task func()) {
+func (w *Workers) run(task func()) {
 	idle := time.NewTimer(workerIdleTime)
 	defer idle.Stop()
 	for task != nil {

@@ -1,0 +1,55 @@
+package dubbo
+
+import (
+	"context"
+	"slices"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
+	"github.com/zksidecar/zksidecar/balancer/internal/translate"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// serviceCall is the translate.Call of a Request.
+type serviceCall struct {
+	request *Request
+	name    string // of the service, as the client gave it
+	catalog *catalog.Catalog
+}
+
+// Suits is false for a provider that lacks the method, as some do during a deployment, and for one
+// whose token is not known.
+func (c *serviceCall) Suits(e *catalog.Endpoint) bool { return c.mayHaveMethod(e) && !lacksToken(e) }
+
+// mayHaveMethod takes a node that lists no methods to have all.
+func (c *serviceCall) mayHaveMethod(e *catalog.Endpoint) bool {
+	return e.HasMethod(c.request.method) || e.Methods == "" && isMethodName(c.request.method)
+}
+
+func lacksToken(e *catalog.Endpoint) bool { return e.NeedsToken && e.Token == (registry.Token{}) }
+
+func (c *serviceCall) NoInstanceError(all []catalog.Endpoint) error {
+	switch i := slices.IndexFunc(all, func(e catalog.Endpoint) bool { return c.mayHaveMethod(&e) }); {
+	case i < 0 && len(all) > 0:
+		return unknownMethodError(c.name, c.request.method, all[0].Methods)
+	case i >= 0 && lacksToken(&all[i]):
+		return proxyerr.New(proxyerr.RegistryUnavailable, "%q needs a token, which is never saved, and ZooKeeper has not given it since this sidecar started", c.name)
+	default:
+		return proxyerr.New(proxyerr.NoInstances, "%q has no instances left that have the method", c.name)
+	}
+}
+
+func unknownMethodError(name, method, known string) error {
+	if known == "" {
+		return proxyerr.New(proxyerr.UnknownMethod, "the path must be the name of a method of %q, not %.100q", name, method)
+	}
+	return proxyerr.New(proxyerr.UnknownMethod, "%q has no method %.100q; it has %.1000q", name, method, known)
+}
+
+func (c *serviceCall) Encode(ctx context.Context, service string, to *catalog.Endpoint) (translate.Encoded, error) {
+	call, err := c.request.To(service, &to.Instance, c.catalog.Definition(ctx, service, &to.Instance))
+	if err != nil {
+		return nil, err
+	}
+	return call, nil
+}

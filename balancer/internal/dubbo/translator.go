@@ -1,0 +1,179 @@
+package dubbo
+
+import (
+	"bytes"
+	"cmp"
+	"mime"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/grpc"
+	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
+	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+	"github.com/zksidecar/zksidecar/balancer/internal/translate"
+	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+const (
+	// noMapping is in the body of the 404 that Triple gives when no mapping matches a request.
+	noMapping = "Invoker not found"
+	// maxLeadingSpace is how far into a body the start of an array is looked for.
+	maxLeadingSpace = 256 << 10
+)
+
+// protocol keeps an idle dubbo:// connection for long. Heartbeats keep it sound, and it is how a
+// provider says that it is stopping.
+var protocol = &upstream.Protocol{
+	IdleTimeout: 10 * time.Minute,
+	NewConn:     func(tcp *socket.Conn) upstream.Conn { return NewConn(tcp) },
+}
+
+// Translator is the translate.Translator from JSON to Dubbo.
+//
+// Every request to a service that has only dubbo:// providers is a call. Triple also serves gRPC and
+// REST mappings, which the registry does not list. So there a request that is not clearly a call is
+// passed on, and only Triple's answer shows that it was a wrong call.
+type Translator struct {
+	// Catalog gives the definitions of services.
+	Catalog *catalog.Catalog
+}
+
+// Name implements translate.Translator.
+func (Translator) Name() string { return "Dubbo" }
+
+// Reaches implements translate.Translator.
+func (Translator) Reaches(e catalog.Endpoint) bool { return isProvider(e) }
+
+func isProvider(e catalog.Endpoint) bool {
+	return e.Protocol == registry.Dubbo || e.Protocol == registry.Triple
+}
+
+// Protocol implements translate.Translator.
+func (Translator) Protocol(e catalog.Endpoint) *upstream.Protocol {
+	if e.Protocol == registry.Dubbo {
+		return protocol
+	}
+	return nil
+}
+
+// Applies implements translate.Translator. One instance that speaks plain HTTP gets all requests.
+func (Translator) Applies(instances []catalog.Endpoint) bool {
+	return slices.ContainsFunc(instances, isProvider) &&
+		!slices.ContainsFunc(instances, func(e catalog.Endpoint) bool { return e.SpeaksHTTP() && !isProvider(e) })
+}
+
+// Translate implements translate.Translator.
+func (t Translator) Translate(req *translate.Request) (translate.Call, error) {
+	if hasTriple := len(req.Direct) > 0; hasTriple {
+		if isCall, err := isClearlyACall(req); err != nil || !isCall {
+			return nil, err
+		}
+	}
+	body, err := readCall(req)
+	if err != nil {
+		return nil, err
+	}
+	method, _ := methodOf(req)
+	request, err := ParseRequest(method, req.Header.Named(TypesHeader), body)
+	if err != nil {
+		return nil, err
+	}
+	return &serviceCall{request: request, name: req.Name, catalog: t.Catalog}, nil
+}
+
+func isClearlyACall(req *translate.Request) (bool, error) {
+	if !req.MayCall || req.Method != http.MethodPost || grpc.IsCall(req.Request) {
+		return false, nil
+	}
+	if method, hasQuery := methodOf(req); hasQuery || !listMethod(req.Direct, method) && !listMethod(req.Instances, method) {
+		return false, nil
+	}
+	// A REST mapping may have the method's name too. Its body is seldom an array.
+	var array bool
+	_, err := req.ReadBody(func(start []byte) (known bool) {
+		array, known = beginsArray(start)
+		return known || len(start) > maxLeadingSpace
+	})
+	return array, err
+}
+
+// readCall returns the whole body of a request that has the form of a call.
+func readCall(req *translate.Request) ([]byte, error) {
+	switch {
+	case !req.MayCall:
+		return nil, proxyerr.New(proxyerr.Forbidden, "%q speaks only Dubbo, which is called with JSON only on a loopback port or an --upstream port", req.Name)
+	case req.Method != http.MethodPost:
+		return nil, notPostError(req)
+	}
+	if err := checkContentType(req); err != nil {
+		return nil, err
+	}
+	if req.Length > MaxBody {
+		return nil, errTooLarge
+	}
+	body, err := req.ReadBody(func(start []byte) bool { return len(start) > MaxBody })
+	if len(body) > MaxBody {
+		return nil, errTooLarge
+	}
+	return body, err
+}
+
+// Explain implements translate.Translator.
+func (Translator) Explain(req *translate.Request, status int, peek func() []byte) error {
+	if status != http.StatusNotFound {
+		return nil
+	}
+	if wrong := wrongCallError(req); wrong != nil && bytes.Contains(peek(), []byte(noMapping)) {
+		return wrong
+	}
+	return nil
+}
+
+// wrongCallError returns nil for a request that has little in common with a call.
+func wrongCallError(req *translate.Request) error {
+	method, hasQuery := methodOf(req)
+	listing := slices.IndexFunc(req.Instances, func(e catalog.Endpoint) bool { return isProvider(e) && e.Methods != "" })
+	listed, post := listMethod(req.Instances, method), req.Method == http.MethodPost
+	switch {
+	case !req.MayCall, grpc.IsCall(req.Request), listing < 0, !listed && (!post || !isMethodName(method)):
+		return nil
+	case !listed:
+		return unknownMethodError(req.Name, method, req.Instances[listing].Methods)
+	case !post:
+		return notPostError(req)
+	case hasQuery:
+		return badCall("a Dubbo call has no query; send the arguments in the body, as a JSON array")
+	default:
+		return cmp.Or(checkContentType(req), errNotArray)
+	}
+}
+
+// methodOf reads the target as that of a call.
+func methodOf(req *translate.Request) (method string, hasQuery bool) {
+	path, _, hasQuery := strings.Cut(req.Target, "?")
+	method, _ = url.PathUnescape(strings.TrimPrefix(path, "/")) // a bad escape gives no method
+	return method, hasQuery
+}
+
+func listMethod(instances []catalog.Endpoint, method string) bool {
+	return slices.ContainsFunc(instances, func(e catalog.Endpoint) bool { return isProvider(e) && e.HasMethod(method) })
+}
+
+func notPostError(req *translate.Request) error {
+	return proxyerr.New(proxyerr.NotPost, "%q speaks Dubbo: send a POST to /METHOD, with a JSON array of the arguments", req.Name)
+}
+
+func checkContentType(req *translate.Request) error {
+	contentType := req.Header.Get(message.ContentType)
+	// A web page can make a browser send a few other types anywhere, without asking first.
+	if media, _, _ := mime.ParseMediaType(contentType); media != "application/json" {
+		return proxyerr.New(proxyerr.NotJSON, "a Dubbo call needs the Content-Type application/json, not %.100q", contentType)
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+// Package translate is what the balancer knows of calls that arrive as HTTP and go on in another
+// protocol. The balancer makes the tries, as for any request. A Translator says which requests
+// are calls and which instances can take one, and is the codec toward those instances.
+//
+// An error that a client is to be told is a *proxyerr.Error.
+package translate
+
+import (
+	"context"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+)
+
+// Translator makes calls of HTTP requests.
+type Translator interface {
+	// Name is that of the other protocol, for messages.
+	Name() string
+	// Reaches reports whether it can call an instance.
+	Reaches(catalog.Endpoint) bool
+	// Protocol returns the kind of connection that an instance needs, or nil if HTTP will do.
+	Protocol(catalog.Endpoint) *upstream.Protocol
+	// Applies reports whether a request for these instances may be a call. It gets to see no other.
+	Applies([]catalog.Endpoint) bool
+	// Translate returns nil for a request that is to be passed on as it is.
+	Translate(*Request) (Call, error)
+	// Explain follows the response to such a request. It returns an error to answer with instead, if the
+	// response shows that the request was a wrong call. peek returns the start of the response's body.
+	Explain(req *Request, status int, peek func() []byte) error
+}
+
+// Request is a client's request, with what is known of its service.
+type Request struct {
+	*message.Request
+	// Name is the service as the client has named it.
+	Name string
+	// Direct are the instances that can take the request as it is. A call goes to those of
+	// Instances that the Translator reaches.
+	Direct, Instances []catalog.Endpoint
+	// MayCall is false on a port that outsiders reach, which must not expose the methods of a service.
+	MayCall bool
+	// ReadBody reads on until the body ends or enough says so, and returns all that has been read.
+	// A request that is passed on loses none of it.
+	ReadBody func(enough func(start []byte) bool) ([]byte, error)
+}
+
+// Call is a translated request.
+type Call interface {
+	// Suits reports whether an instance that the Translator reaches can take this call.
+	Suits(*catalog.Endpoint) bool
+	// NoInstanceError says why none of these instances was chosen.
+	NoInstanceError([]catalog.Endpoint) error
+	// Encode makes the call for one instance of a service. It may wait for ZooKeeper.
+	Encode(ctx context.Context, service string, to *catalog.Endpoint) (Encoded, error)
+}
+
+// Encoded is a call for one instance.
+type Encoded interface {
+	// Over returns what makes the call on a new stream. Its Send ignores the request and the body
+	// that it is given. Its response has the status 500 if the method has thrown an exception.
+	Over(stream message.Instance) message.Instance
+}

@@ -1,0 +1,122 @@
+package balancer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/translate"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+)
+
+// runWithTranslator is run for a selection to which the translator applies. It follows rewriteRequest.
+func (x *exchange) runWithTranslator() error {
+	c, translator := &x.call, x.call.b.clusters.translator
+	named := c.selectionForTranslator()
+	req := &translate.Request{
+		Request:   x.req,
+		Name:      c.name,
+		Direct:    c.candidates.endpoints,
+		Instances: named.Endpoints,
+		MayCall:   x.port.Loopback || x.port.Service != "",
+		ReadBody:  x.readBodyUntil,
+	}
+	translated, err := translator.Translate(req)
+	if err != nil {
+		return err
+	}
+	if translated != nil {
+		return x.runTranslated(translated, named)
+	}
+	if err := c.run(x.try); err != nil || x.hedge != nil {
+		return err
+	}
+	err = translator.Explain(req, x.res.Status, x.peekResponse)
+	if err != nil {
+		x.release()
+	}
+	return err
+}
+
+// selectionForTranslator lets a last resort for HTTP give way to listed instances that the translator reaches.
+func (c *call) selectionForTranslator() *catalog.Selection {
+	if c.candidates.isLastResort {
+		if listed, _ := c.b.catalog.Peek(c.name); c.canTranslateTo(listed) {
+			return listed
+		}
+	}
+	return c.candidates.named
+}
+
+func (c *call) canTranslateTo(listed *catalog.Selection) bool {
+	return listed != nil && slices.ContainsFunc(listed.Endpoints, c.b.clusters.translator.Reaches)
+}
+
+// runTranslated makes the tries of any other POST, with the call encoded for the instance of each.
+func (x *exchange) runTranslated(translated translate.Call, named *catalog.Selection) error {
+	x.upload.start = message.Piece{Last: true}
+	c := &x.call
+	c.need = needTranslator
+	c.suits = translated.Suits
+	c.candidates = c.b.clusters.candidates[c.need].For(named)
+	// The draw is from the newest snapshot, because the body may have taken long.
+	c.instance = c.redraw(time.Now())
+	if c.instance == nil {
+		return translated.NoInstanceError(c.candidates.endpoints)
+	}
+	var encodedFor *instance
+	return c.run(func() *failure {
+		if c.instance != encodedFor {
+			encoded, err := translated.Encode(c.b.running, c.candidates.snapshot.Name, c.candidates.endpointOf(c.instance))
+			if err != nil {
+				return &failure{err: err, final: true}
+			}
+			x.encoded, encodedFor = encoded, c.instance
+		}
+		failed := x.try()
+		if failed == nil {
+			c.judgeReply()
+		}
+		return failed
+	})
+}
+
+// readBodyUntil adds to upload.start, until the body ends or enough says so.
+func (x *exchange) readBodyUntil(enough func(start []byte) bool) ([]byte, error) {
+	u := &x.upload
+	if !u.begun && x.req.Header.HasToken(message.Expect, "100-continue") {
+		x.interim.sendContinue(x.client)
+	}
+	u.begun, u.copied = true, true
+	for !enough(u.start.Data) && !u.start.Last {
+		piece, err := x.client.ReadBody(true)
+		if err != nil {
+			return nil, bodyError(err)
+		}
+		removeForbiddenTrailers(&piece)
+		u.keep(piece)
+	}
+	return u.start.Data, nil
+}
+
+// peekResponse returns the first piece of the response's body, which relay then gets too.
+func (x *exchange) peekResponse() []byte {
+	piece, err := x.lease.ReadBody(true)
+	x.lease.Instance = &peeked{Instance: x.lease.Instance, piece: &piece, err: err}
+	return piece.Data
+}
+
+// peeked is a response whose first piece has been read, and is given again.
+type peeked struct {
+	message.Instance
+	piece *message.Piece // nil once it has been given
+	err   error
+}
+
+func (p *peeked) ReadBody(wait bool) (message.Piece, error) {
+	if piece := p.piece; piece != nil {
+		p.piece = nil
+		return *piece, p.err
+	}
+	return p.Instance.ReadBody(wait)
+}
