@@ -4,4 +4,4 @@ import "time"
 
 const RetryRefusal = retryRefusal
 
-func (r *Registrar) SetConsumerDelay(delay time.Duration) { r.mirror.ConsumerDelay = delay }
+func (r *Registrar) SetConsumerDelay(delay time.Duration) { r.byApplication.ConsumerDelay = delay }

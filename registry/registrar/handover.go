@@ -14,16 +14,9 @@ import (
 // Succeed makes the Registrar the successor of one that has stopped, in this process or
 // another. nodes and removed are from that one's Status. Call it before Run.
 func (r *Registrar) Succeed(nodes []string, removed time.Time) {
-	r.succeeds, r.succeedsHolder, r.status.Nodes, r.status.Removed = true, len(nodes) > 0, nodes, removed
-}
-
-// takeOver replaces another session's Dubbo node by ours in one transaction. It keeps the
-// sequence number, so "leader" stays where it is, and an unchanged service keeps its name.
-func (p *pass) takeOver(ctx context.Context, nd nodeDir, old string) (string, error) {
-	path := nd.dir + "/" + nd.prefix + old[len(old)-10:]
-	_, err := p.session.Multi(ctx, session.DeleteOp(old, session.AnyVersion),
-		session.CreateOp(path, session.Spec{Kind: session.Ephemeral, Data: nd.spec.Data}))
-	return path, err
+	r.succeeds = true
+	r.succeedsHolder = len(nodes) > 0
+	r.status = Status{Nodes: nodes, Removed: removed}
 }
 
 // DeleteOwnNodes deletes the nodes that a session has for an address, and no others.
@@ -33,15 +26,15 @@ func DeleteOwnNodes(ctx context.Context, s *session.Session, layout registry.Lay
 			failures = errors.Join(failures, err)
 		}
 	}
-	for _, format := range format.NodeFormats() {
-		dir := format.Dir(layout, name)
+	for _, f := range format.NodeFormats() {
+		dir := f.Dir(layout, name)
 		if dir == "" {
 			continue
 		}
 		listing, err := s.Children(ctx, dir)
 		note(err)
 		for _, child := range listing.Children {
-			if !format.IsNodeFor(child, addr) {
+			if !f.IsNodeFor(child, addr) {
 				continue
 			}
 			node, err := s.Stat(ctx, dir+"/"+child)

@@ -1,6 +1,7 @@
 package registrar
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,25 +31,10 @@ type markWriter struct {
 	// once, as for provider nodes.
 	cleaned bool
 
+	// data is what a new mark is to hold. It is nil while the marks cannot be read or written.
+	data   []byte
 	own    string // the path of our mark, if there is one
 	warned bool
-}
-
-// markChange is what a pass has yet to do to the marks.
-type markChange struct {
-	create   string // the path of a new mark, less its digits; empty for none
-	spec     session.Spec
-	obsolete []string
-}
-
-func (c markChange) ops() (ops []session.Op) {
-	if c.create != "" {
-		ops = append(ops, session.CreateOp(c.create, c.spec))
-	}
-	for _, path := range c.obsolete {
-		ops = append(ops, session.DeleteOp(path, session.AnyVersion))
-	}
-	return ops
 }
 
 // prepare makes the directory and finds out whether we may write in it. changed
@@ -56,19 +42,20 @@ func (c markChange) ops() (ops []session.Op) {
 func (m *markWriter) prepare(ctx context.Context, s *session.Session, w *session.Watcher) (changed bool, err error) {
 	before := m.id
 	if s != m.session {
-		m.session, m.tested, m.id, m.cleaned, m.own = s, "", "", false, ""
+		*m = markWriter{dir: m.dir, addr: m.addr, log: m.log, warned: m.warned, session: s}
 	}
 	dir, err := s.WatchData(ctx, m.dir, w)
 	if errors.Is(err, session.ErrNoNode) {
 		// The directory is persistent, since callers count the marks that it has ever had.
 		// Its data keeps a sweep from taking it, from whatever chroot.
-		_, err = s.Create(ctx, m.dir, session.Spec{Kind: session.Persistent, Parents: session.Persistent, Data: []byte(`{"version":1}`)})
-		if err == nil || errors.Is(err, session.ErrNodeExists) {
+		err = createPersistent(ctx, s, m.dir, `{"version":1}`)
+		if err == nil {
 			dir, err = s.WatchData(ctx, m.dir, w)
 		}
 	}
 	if id := registry.MarksID(dir.Stat); err == nil && id != m.tested {
-		switch err = m.testWrite(ctx); {
+		err = m.testWrite(ctx)
+		switch {
 		case err == nil:
 			m.tested, m.id = id, id
 		case errors.Is(err, session.ErrNoAuth):
@@ -83,7 +70,7 @@ func (m *markWriter) prepare(ctx context.Context, s *session.Session, w *session
 // testWrite creates and deletes a mark in a transaction whose last step always fails,
 // so ZooKeeper applies its ACLs and writes nothing.
 func (m *markWriter) testWrite(ctx context.Context) error {
-	path := m.dir + "/" + registry.Mark{Addr: m.addr, Cause: registry.CauseStarting}.Prefix()
+	path := m.prefix(registry.CauseStarting)
 	_, err := m.session.Multi(ctx, session.CreateOp(path, session.Spec{Kind: session.Ephemeral}),
 		session.DeleteOp(path, session.AnyVersion), session.CheckOp(m.dir, math.MaxInt32))
 	if errors.Is(err, session.ErrBadVersion) {
@@ -104,16 +91,16 @@ func (m *markWriter) tolerate(ctx context.Context, err error) error {
 	return nil
 }
 
-// plan compares the marks of our address with the wanted one. An empty cause wants none.
-func (m *markWriter) plan(ctx context.Context, cause registry.Cause, data registry.MarkData) (markChange, error) {
-	if m.own = ""; m.id == "" {
-		return markChange{}, nil
+// read returns the marks of our address, and notes the data for a new one.
+func (m *markWriter) read(ctx context.Context, data registry.MarkData) (found []foundMark, err error) {
+	m.data = nil
+	if m.id == "" {
+		return nil, nil
 	}
 	dir, err := m.session.Children(ctx, m.dir)
 	if err != nil {
-		return markChange{}, m.tolerate(ctx, err)
+		return nil, m.tolerate(ctx, err)
 	}
-	var change markChange
 	for _, child := range dir.Children {
 		mark, err := registry.ParseMark(child)
 		if err != nil || mark.Addr != m.addr {
@@ -122,58 +109,63 @@ func (m *markWriter) plan(ctx context.Context, cause registry.Cause, data regist
 		path := m.dir + "/" + child
 		node, err := m.session.Get(ctx, path)
 		if session.Transient(err) {
-			return markChange{}, err
+			return nil, err
 		}
-		found, _ := mark.Parse(node.Data) // one that cannot be read has no Dirs
-		switch ours := node.EphemeralOwner == m.session.ID(); {
-		case ours && mark.Cause == cause && m.own == "":
-			m.own = path
-		case ours, !m.cleaned && slices.ContainsFunc(found.Dirs, func(dir string) bool { return slices.Contains(data.Dirs, dir) }):
-			change.obsolete = append(change.obsolete, path)
-		}
+		theirs, _ := mark.Parse(node.Data) // one that cannot be read has no Dirs
+		sharesDir := slices.ContainsFunc(theirs.Dirs, func(dir string) bool { return slices.Contains(data.Dirs, dir) })
+		found = append(found, foundMark{path: path, cause: mark.Cause, ours: node.EphemeralOwner == m.session.ID(), replaceable: sharesDir && !m.cleaned})
 	}
-	if cause != "" && m.own == "" {
-		encoded, _ := json.Marshal(data) // strings and numbers cannot fail
-		change.create = m.dir + "/" + registry.Mark{Addr: m.addr, Cause: cause}.Prefix()
-		change.spec = session.Spec{Kind: session.Ephemeral, Sequential: true, Data: encoded}
-	}
-	return change, nil
+	m.data, _ = json.Marshal(data) // strings and numbers cannot fail
+	return found, nil
 }
 
-// applyWith makes the change in one transaction with others, and returns the path of
-// the last node that this created. If done is false and there is no error, ZooKeeper
-// refused some step, and the caller takes them one by one.
-func (m *markWriter) applyWith(ctx context.Context, change *markChange, others ...session.Op) (last string, done bool, err error) {
-	ops := change.ops()
+// prefix is the path of a mark, less its digits.
+func (m *markWriter) prefix(cause registry.Cause) string {
+	return m.dir + "/" + registry.Mark{Addr: m.addr, Cause: cause}.Prefix()
+}
+
+func (m *markWriter) spec() session.Spec {
+	return session.Spec{Kind: session.Ephemeral, Sequential: true, Data: m.data}
+}
+
+func (m *markWriter) ops(change markChange) (ops []session.Op) {
+	if change.create != "" && m.data != nil {
+		ops = append(ops, session.CreateOp(m.prefix(change.create), m.spec()))
+	}
+	return append(ops, deleteOps(change.obsolete...)...)
+}
+
+// applyWith makes the change in one transaction with others, and returns the nodes that this
+// created. If done is false and there is no error, there is no change or ZooKeeper refused
+// some step, and the caller takes its own steps separately.
+func (m *markWriter) applyWith(ctx context.Context, change *markChange, others []session.Op) (created []string, done bool, err error) {
+	ops := m.ops(*change)
 	if len(ops) == 0 {
-		return "", false, nil
+		return nil, false, nil
 	}
-	created, err := m.session.MultiCreate(ctx, append(ops, others...))
+	created, err = m.session.MultiCreate(ctx, append(ops, others...))
 	if session.Transient(err) {
-		return "", false, err
+		return nil, false, err
 	} else if err != nil {
-		return "", false, ctx.Err()
+		return nil, false, ctx.Err()
 	}
-	if change.create != "" {
-		m.own = created[0]
-	}
-	if *change = (markChange{}); len(created) > 0 {
-		last = created[len(created)-1]
-	}
-	return last, true, nil
+	m.own = cmp.Or(nodeIn(m.dir, created), m.own)
+	*change = markChange{}
+	return created, true, nil
 }
 
 // apply makes what is left of the change step by step, and watches our mark.
 func (m *markWriter) apply(ctx context.Context, w *session.Watcher, change markChange) (err error) {
-	if change.create != "" {
-		m.own, err = m.session.Create(ctx, change.create, change.spec)
+	if change.create != "" && m.data != nil {
+		m.own, err = m.session.Create(ctx, m.prefix(change.create), m.spec())
 	}
 	for _, path := range change.obsolete {
 		if failure := m.session.Delete(ctx, path, session.AnyVersion); !errors.Is(failure, session.ErrNoNode) {
 			err = errors.Join(err, failure)
 		}
 	}
-	if m.cleaned = m.cleaned || (err == nil && m.id != ""); err == nil && m.own != "" {
+	m.cleaned = m.cleaned || (err == nil && m.id != "")
+	if err == nil && m.own != "" {
 		_, err = m.session.WatchData(ctx, m.own, w)
 	}
 	return m.tolerate(ctx, err)

@@ -1,7 +1,6 @@
 package registrar
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -13,127 +12,46 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-// pass is the outcome of one comparison of ZooKeeper with the desired state.
+// pass is one comparison of ZooKeeper with the desired state: it reads, decides and writes.
 type pass struct {
-	session  *session.Session
-	want     *registry.Registration // the desired registration, after operators' rules
-	cause    registry.Cause         // of the wanted mark; empty for none
-	role     Role                   // why want has been dropped
-	external bool
-	marks    markChange
-	own      []string // paths of our nodes
-	err      error
-	// cleaned holds the directories in which this session has already removed the nodes of
-	// others, which it does once. Two live sidecars would otherwise delete each other's for ever.
+	*Registrar
+	session *session.Session
+	watcher *session.Watcher
+	// want is the desired registration, after operators' rules. It is nil if we yield to a rival.
+	want *registry.Registration
+	// cleaned holds directory.cleaned by path. The passes of one session share it.
 	cleaned map[string]bool
-	// deletedOther: this pass removed another session's node. conflict: it left one.
-	deletedOther, conflict bool
-	// curatorBlocked says that the Curator node is left out; see ErrDubboApplication.
+
+	plan
+	// curatorBlocked says that the Curator node is left out; see format.ErrDubboApplication.
 	curatorBlocked bool
-	// notAlone says that we are the primary, and another instance is listed; see ErrNotExclusive.
-	notAlone bool
-	// deleted says that this pass removed a node, or may have.
+	own            []string // the paths of our nodes
+	// deleted says that the pass removed a node, or may have.
 	deleted bool
-	// periodic says that only the timer started the next pass.
-	periodic bool
+	err     error
 }
 
-// nodeDir is a directory in which the service may be listed.
-type nodeDir struct {
-	format format.NodeFormat
-	dir    string
-	addr   registry.Address
-	// prefix and spec describe the wanted node. The prefix is empty if none is.
-	prefix string
-	spec   session.Spec
-	// takesOver says that the wanted node is to take the place of a predecessor's.
-	takesOver bool
-	// obsolete holds the paths of the nodes that a pass is to delete.
-	obsolete []string
-}
-
-// nodeDirs includes the formats that are not wanted, which may hold old nodes.
-func (r *Registrar) nodeDirs(want *registry.Registration) (dirs []nodeDir) {
-	for _, format := range format.NodeFormats() {
-		name := format.Name()
-		nd := nodeDir{format: format, dir: format.Dir(r.layout, r.name), addr: r.addr}
-		if nd.dir == "" {
-			continue
-		}
-		if want != nil && slices.Contains(want.Service.Formats, name) {
-			nd.takesOver = r.succeeds && name == registry.FormatDubbo
-			marked := *want
-			marked.Service.ByApplication = r.mirror != nil && r.mirror.Serves(want.Service)
-			if !want.Service.Exclusive {
-				// Without this, no caller holds the instance or keeps it as a last resort.
-				marked.Service.Marks = r.marks.id
-			}
-			nd.prefix, nd.spec = format.Node(marked, r.addr)
-		}
-		dirs = append(dirs, nd)
-	}
-	return dirs
-}
-
-func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *session.Watcher, desired *desired, last pass) pass {
-	p := pass{session: s, cleaned: last.cleaned, external: desired.external}
+// reconcile makes a pass. periodic says that only the timer has asked for it.
+func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *session.Watcher, desired *desired, last *pass, periodic bool) *pass {
+	p := &pass{Registrar: r, session: s, watcher: w, cleaned: last.cleaned}
 	if last.session != s {
 		p.cleaned = map[string]bool{}
 	}
 	ruled, err := r.overrides.apply(ctx, s, w, desired.registration)
-	if p.err = err; err != nil && (desired.cause == "" || session.Transient(err)) {
-		return p // otherwise an unread rule would keep a failed service listed
+	// An unread rule must not keep a failed service listed.
+	if err != nil && (desired.cause == "" || session.Transient(err)) {
+		p.err = err
+		return p
 	}
 	p.want, p.cause = wanted(desired, ruled, r.overrides.override)
-	if last.periodic && last.session == s && p.cause == last.cause && reflect.DeepEqual(p.want, last.want) &&
-		last.unchanged(ctx, w) && r.marks.unchanged(ctx, w, p.cause != "") {
+	if periodic && last.session == s && p.cause == last.cause && reflect.DeepEqual(p.want, last.want) && last.stillHolds(ctx) {
 		p.own = last.own
 		return p
 	}
-	// A create whose reply was lost may be on its way through another server.
-	if p.err = s.Sync(ctx); p.err != nil {
-		return p
-	}
-	if _, p.err = r.marks.prepare(ctx, s, w); p.err != nil {
-		return p
-	}
-	claims := p.want != nil && (p.want.Service.Exclusive || p.external)
-	if claims {
-		if p.err = r.claim(ctx, w, &p); p.err != nil {
-			return p
-		}
-	}
-	if p.role == RoleStandby {
-		p.cause = registry.CauseStandby
-	}
-	if p.marks, p.err = r.marks.plan(ctx, p.cause, r.markData(p.cause, desired.service, ruled)); p.err != nil {
-		return p
-	}
-	if p.role != "" {
-		p.want = nil
-	} else if claims {
-		p.err = r.marks.apply(ctx, w, p.marks)
-		return p
-	}
-	// Everything is created before anything is deleted, so a change leaves no gap.
-	var ensured []nodeDir
-	for _, nd := range r.nodeDirs(p.want) {
-		var err error
-		if nd.obsolete, err = p.ensureNode(ctx, w, nd, &r.marks); err == nil {
-			ensured = append(ensured, nd)
-		}
-		p.err = cmp.Or(p.err, err)
-	}
-	if p.cause != "" || len(p.own) > 0 {
-		if err := p.changeMarks(ctx, w, &r.marks, ensured); err != nil {
-			p.err = err
-			return p
-		}
-	}
-	mayEmpty := p.err == nil || p.want == nil
-	for _, nd := range ensured {
-		if nd.prefix != "" || mayEmpty {
-			p.deleteObsolete(ctx, nd)
+	for range claimTries {
+		p.err = p.repair(ctx, desired, ruled)
+		if !p.claims || !lostRace(p.err) {
+			break
 		}
 	}
 	return p
@@ -156,52 +74,97 @@ func wanted(desired *desired, ruled *registry.Registration, override AppliedRule
 	}
 }
 
-// markData is what our mark is to hold. last is the service's last registration, if any.
-func (r *Registrar) markData(cause registry.Cause, service registry.Service, last *registry.Registration) (data registry.MarkData) {
-	for _, nd := range r.nodeDirs(last) {
-		// Callers take their last resort from Listed.
-		if data.Dirs = append(data.Dirs, nd.dir); nd.prefix != "" && cause == registry.CauseFailed && !last.Service.Exclusive {
-			data.Listed = append(data.Listed, nd.dir)
+// stillHolds reports whether all is as the pass left it, without the cost of a listing.
+func (p *pass) stillHolds(ctx context.Context) bool {
+	if p.err != nil || p.deletesOther || p.conflict || p.notAlone || p.curatorBlocked {
+		return false
+	}
+	for _, node := range p.own {
+		if _, err := p.session.WatchData(ctx, node, p.watcher); err != nil {
+			return false
 		}
 	}
-	data.Instance, _ = format.InstanceOf(*cmp.Or(last, &registry.Registration{Service: service}), r.addr) // we wrote it
-	return data
+	return p.markWriter.unchanged(ctx, p.watcher, p.cause != "")
 }
 
-// changeMarks writes a new mark in one transaction with the deletion of the obsolete
-// nodes, and takes those from dirs. If ZooKeeper refuses that, the mark comes first.
-func (p *pass) changeMarks(ctx context.Context, w *session.Watcher, marks *markWriter, dirs []nodeDir) error {
-	var deletions []session.Op
-	for _, nd := range dirs {
-		for _, node := range nd.obsolete {
-			deletions = append(deletions, session.DeleteOp(node, session.AnyVersion))
-		}
+// repair reads what is there, decides, and carries the plan out.
+func (p *pass) repair(ctx context.Context, desired *desired, ruled *registry.Registration) error {
+	p.own = nil
+	// A create whose reply was lost may be on its way through another server.
+	if err := p.session.Sync(ctx); err != nil {
+		return err
 	}
-	if p.cause != "" {
-		_, done, err := marks.applyWith(ctx, &p.marks, deletions...)
-		if p.deleted = len(deletions) > 0 && (done || err != nil); err != nil {
+	if _, err := p.markWriter.prepare(ctx, p.session, p.watcher); err != nil {
+		return err
+	}
+	exclusive := p.want != nil && p.want.Service.Exclusive
+	found := situation{
+		cause:          p.cause,
+		exclusive:      exclusive,
+		external:       desired.external,
+		competes:       exclusive || (p.want != nil && desired.external),
+		succeeds:       p.succeeds,
+		succeedsHolder: p.succeedsHolder,
+	}
+	var (
+		guard guard
+		err   error
+	)
+	if found.competes {
+		guard, err = readGuard(ctx, p.session, p.layout, p.name)
+		if err != nil {
 			return err
 		}
-		for i := range dirs {
-			if done {
-				dirs[i].obsolete = nil
-			}
-		}
 	}
-	return marks.apply(ctx, w, p.marks)
+	// One root that refuses does not stop the other, unless it may hide a rival.
+	var unread error
+	found.dirs, unread = p.readDirs(ctx, found.competes)
+	if unread != nil && found.competes {
+		return unread
+	}
+	found.marks, err = p.markWriter.read(ctx, p.markData(desired.service, ruled))
+	if err != nil {
+		return err
+	}
+	p.plan = decide(found)
+	if p.role != "" {
+		p.want = nil
+	}
+	return p.carryOut(ctx, guard, unread)
 }
 
-// deleteObsolete deletes a directory's obsolete nodes.
-func (p *pass) deleteObsolete(ctx context.Context, nd nodeDir) {
-	var failure error
-	for _, node := range nd.obsolete {
-		if err := p.session.Delete(ctx, node, session.AnyVersion); !errors.Is(err, session.ErrNoNode) {
-			p.deleted, failure = p.deleted || err == nil || session.Transient(err), cmp.Or(failure, err)
+// wantedDirs includes the formats that are not wanted, which may hold old nodes.
+func (r *Registrar) wantedDirs(want *registry.Registration) (dirs []directory) {
+	for _, f := range format.NodeFormats() {
+		d := directory{format: f.Name(), path: f.Dir(r.layout, r.name)}
+		if d.path == "" {
+			continue
+		}
+		if want != nil && slices.Contains(want.Service.Formats, d.format) {
+			marked := *want
+			marked.Service.ByApplication = r.byApplication != nil && r.byApplication.Serves(want.Service)
+			if !want.Service.Exclusive {
+				// Without this, no caller holds the instance or keeps it as a last resort.
+				marked.Service.Marks = r.markWriter.id
+			}
+			d.prefix, d.spec = f.Node(marked, r.addr)
+		}
+		dirs = append(dirs, d)
+	}
+	return dirs
+}
+
+// markData is what our mark is to hold. last is the service's last registration, if any.
+func (p *pass) markData(service registry.Service, last *registry.Registration) (data registry.MarkData) {
+	for _, d := range p.wantedDirs(last) {
+		data.Dirs = append(data.Dirs, d.path)
+		// Callers take their last resort from Listed.
+		if d.prefix != "" && p.cause == registry.CauseFailed && !last.Service.Exclusive {
+			data.Listed = append(data.Listed, d.path)
 		}
 	}
-	if p.err = cmp.Or(p.err, failure); failure == nil {
-		p.cleaned[nd.dir] = true
-	}
+	data.Instance, _ = format.InstanceOf(*cmp.Or(last, &registry.Registration{Service: service}), p.addr) // we wrote it
+	return data
 }
 
 // keepUndeleted completes own after a pass that failed part-way. Of the nodes that
@@ -223,81 +186,17 @@ func (p *pass) keepUndeleted(ctx context.Context, before []string) {
 	}
 }
 
-// unchanged reports whether all is as the pass left it, without the cost of a listing.
-func (p pass) unchanged(ctx context.Context, w *session.Watcher) bool {
-	return p.err == nil && !p.deletedOther && !p.conflict && !p.notAlone && !p.curatorBlocked && !slices.ContainsFunc(p.own, func(node string) bool {
-		_, err := p.session.WatchData(ctx, node, w)
-		return err != nil
-	})
-}
-
-// ensureNode makes sure that a directory has the wanted node, and returns those to delete.
-func (p *pass) ensureNode(ctx context.Context, w *session.Watcher, nd nodeDir, marks *markWriter) (obsolete []string, err error) {
-	s := p.session
-	dir, err := s.Children(ctx, nd.dir)
-	// A root that we neither write nor may read is skipped.
-	if err != nil && !errors.Is(err, session.ErrNoNode) && (nd.prefix != "" || !errors.Is(err, session.ErrNoAuth)) {
-		return nil, err
+// followByApplication ends a pass. If that failed to write a node, the registration by
+// application stays as it is.
+func (p *pass) followByApplication(ctx context.Context) {
+	if p.byApplication == nil || session.Transient(p.err) {
+		return
 	}
-	if nd.prefix != "" {
-		switch err := nd.format.CheckDir(ctx, s, nd.dir, dir.Children); {
-		case errors.Is(err, format.ErrDubboApplication):
-			p.curatorBlocked, nd.prefix = true, ""
-		case err != nil:
-			return nil, err
-		}
+	var listed *registry.Registration
+	if nodeIn(p.layout.Providers(p.name), p.own) != "" {
+		listed = p.want
 	}
-	var kept string
-	for _, child := range dir.Children {
-		if !nd.format.IsNodeFor(child, nd.addr) {
-			continue
-		}
-		path := nd.dir + "/" + child
-		node, err := s.Get(ctx, path)
-		switch {
-		case errors.Is(err, session.ErrNoNode):
-		case err != nil:
-			return nil, err
-		case node.EphemeralOwner != s.ID() && p.external: // another sidecar vouches for it
-		case node.EphemeralOwner != s.ID() && p.cleaned[nd.dir]:
-			p.conflict = true
-		case node.EphemeralOwner != s.ID() && nd.takesOver && nd.prefix != "" && kept == "":
-			if kept, err = p.takeOver(ctx, nd, path); session.Transient(err) {
-				return nil, err
-			} else if err != nil {
-				kept, obsolete = "", append(obsolete, path)
-			}
-		case node.EphemeralOwner != s.ID():
-			p.deletedOther, obsolete = true, append(obsolete, path)
-		case kept == "" && child[:len(child)-10] == nd.prefix && bytes.Equal(node.Data, nd.spec.Data):
-			kept = path
-		default:
-			obsolete = append(obsolete, path)
-		}
+	if listed != nil || p.err == nil || p.cause != "" {
+		p.err = cmp.Or(p.err, p.byApplication.Follow(ctx, p.session, listed))
 	}
-	if nd.prefix == "" {
-		return obsolete, nil
-	}
-	if kept == "" {
-		nd.spec.Kind, nd.spec.Sequential = session.Ephemeral, true
-		if kept, err = p.createNode(ctx, nd, marks); err != nil {
-			return nil, err
-		}
-	}
-	if _, err := s.WatchData(ctx, kept, w); err != nil {
-		return nil, err
-	}
-	p.own = append(p.own, kept)
-	return obsolete, nil
-}
-
-// createNode deletes the obsolete marks in the same transaction, unless ZooKeeper refuses
-// that, as it does while the directory is missing.
-func (p *pass) createNode(ctx context.Context, nd nodeDir, marks *markWriter) (string, error) {
-	path, withoutParents := nd.dir+"/"+nd.prefix, nd.spec
-	withoutParents.Parents = 0
-	if created, done, err := marks.applyWith(ctx, &p.marks, session.CreateOp(path, withoutParents)); done || err != nil {
-		return created, err
-	}
-	return p.session.Create(ctx, path, nd.spec)
 }
