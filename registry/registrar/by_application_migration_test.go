@@ -132,7 +132,8 @@ func TestDrainDoesNotWaitForConsumersToMove(t *testing.T) {
 	f.Put(dubbo2Provider, "")
 	f.awaitRules(1)
 	r.Withdraw(registry.CauseDrain)
-	if f.confirm(r); len(f.Children(ownDir)) != 0 || len(f.Children(rulesDir)) != 1 {
+	f.confirm(r)
+	if len(f.Children(ownDir)) != 0 || len(f.Children(rulesDir)) != 1 {
 		t.Errorf("the nodes are %q, and the rules are %q", f.Children(ownDir), f.Children(rulesDir))
 	}
 }

@@ -101,7 +101,8 @@ func TestNodesFollowTheOtherProviders(t *testing.T) {
 	f.await("127.0.0.1:1", "127.0.0.1:2")
 
 	first.Withdraw(registry.CauseDrain)
-	if f.confirm(first); len(f.Children(ownDir)) != 1 {
+	f.confirm(first)
+	if len(f.Children(ownDir)) != 1 {
 		t.Error("a drain was confirmed while the node was there")
 	}
 	f.Remove("/services/shop")

@@ -46,7 +46,8 @@ func race(t *testing.T, rivals []*registrar.Registrar, want func(i int) *registr
 		r.SetDesired(want(i))
 	}
 	for i, r := range rivals {
-		if setAndConfirm(t, r, want(i)); r.Status().Role == "" {
+		setAndConfirm(t, r, want(i))
+		if r.Status().Role == "" {
 			holders++
 		}
 		if problem := r.Status().Problem; problem != nil {

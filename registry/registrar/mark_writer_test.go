@@ -103,7 +103,8 @@ func TestRefusedMarksAreNotAnnouncedAndStopNothing(t *testing.T) {
 		if nodes := o.Children(ordersDir); len(nodes) != 1 || strings.Contains(nodes[0], registry.MarksParam) || r.Status().Problem != nil {
 			t.Errorf("%v: %q, %v", refused, nodes, r.Status().Problem)
 		}
-		if withdraw(t, r, registry.CauseDrain); len(o.Children(ordersDir)) > 0 {
+		withdraw(t, r, registry.CauseDrain)
+		if len(o.Children(ordersDir)) > 0 {
 			t.Errorf("%v: the node stayed", refused)
 		}
 	}

@@ -31,20 +31,19 @@ type pass struct {
 	err     error
 }
 
-// reconcile makes a pass. periodic says that only the timer has asked for it.
-func (r *Registrar) reconcile(ctx context.Context, s *session.Session, w *session.Watcher, desired *desired, last *pass, periodic bool) *pass {
-	p := &pass{Registrar: r, session: s, watcher: w, cleaned: last.cleaned}
-	if last.session != s {
+func (r *Registrar) reconcile(ctx context.Context, round session.Round, desired *desired, last *pass) *pass {
+	p := &pass{Registrar: r, session: round.Session, watcher: round.Watcher, cleaned: last.cleaned}
+	if last.session != p.session {
 		p.cleaned = map[string]bool{}
 	}
-	ruled, err := r.overrides.apply(ctx, s, w, desired.registration)
+	ruled, err := r.rules.apply(ctx, round, desired.registration)
 	// An unread rule must not keep a failed service listed.
 	if err != nil && (desired.cause == "" || session.Transient(err)) {
 		p.err = err
 		return p
 	}
-	p.want, p.cause = wanted(desired, ruled, r.overrides.override)
-	if periodic && last.session == s && p.cause == last.cause && reflect.DeepEqual(p.want, last.want) && last.stillHolds(ctx) {
+	p.want, p.cause = wanted(desired, ruled, r.rules.override)
+	if round.Periodic && last.session == p.session && p.cause == last.cause && reflect.DeepEqual(p.want, last.want) && last.stillHolds(ctx) {
 		p.own = last.own
 		return p
 	}

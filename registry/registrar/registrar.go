@@ -34,7 +34,7 @@ type Registrar struct {
 	succeeds       bool                // see Succeed
 	succeedsHolder bool                // the predecessor had nodes
 	// These two belong to Run's goroutine.
-	overrides  overrideWatcher
+	rules      ruleWatcher
 	markWriter markWriter
 
 	mu       sync.Mutex
@@ -62,7 +62,7 @@ func New(client *session.Client, layout registry.Layout, name string, addr regis
 	r := &Registrar{
 		client: client, layout: layout, name: name, addr: addr, log: log,
 		desiredChanged: make(chan struct{}, 1), changed: make(chan struct{}),
-		overrides:  overrideWatcher{layout: layout, addr: addr, log: log, lastReadable: map[string][]registry.Rule{}},
+		rules:      newRuleWatcher(layout, name, addr, log),
 		markWriter: markWriter{dir: layout.Marks(name), addr: addr, log: log},
 	}
 	if layout.Applications() != "" {
@@ -76,7 +76,8 @@ func New(client *session.Client, layout registry.Layout, name string, addr regis
 func (r *Registrar) Describe(service registry.Service, external bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.service, r.external = service, external
+	r.service = service
+	r.external = external
 }
 
 // SetDesired makes the registration the wanted state.
@@ -136,7 +137,7 @@ func (r *Registrar) Run(ctx context.Context) {
 		r.mu.Unlock()
 		if s := r.client.Current(); s != nil && desired != nil {
 			before := last.own
-			last = r.reconcile(ctx, s, w, desired, last, periodic)
+			last = r.reconcile(ctx, session.Round{Session: s, Watcher: w, Periodic: periodic}, desired, last)
 			last.keepUndeleted(ctx, before)
 			last.followByApplication(ctx)
 			if ctx.Err() != nil {

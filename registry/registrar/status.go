@@ -83,7 +83,7 @@ func (r *Registrar) report(desired *desired, p *pass) {
 	defer r.mu.Unlock()
 	before, next := r.status, r.status
 	next.Confirmed = p.err == nil && desired == r.desired
-	next.Override = r.overrides.override
+	next.Override = r.rules.override
 	switch {
 	case session.Transient(p.err):
 	case p.err != nil:
@@ -95,7 +95,7 @@ func (r *Registrar) report(desired *desired, p *pass) {
 	case p.curatorBlocked:
 		next.Problem = format.ErrDubboApplication
 	default:
-		next.Problem = r.overrides.problem
+		next.Problem = r.rules.problem
 	}
 	if p.err == nil {
 		next.Role = p.role
