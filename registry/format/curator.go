@@ -26,9 +26,6 @@ type curatorInstance struct {
 	ServiceType string          `json:"serviceType"`
 	URISpec     *uriSpec        `json:"uriSpec"`
 	Enabled     *bool           `json:"enabled,omitempty"`
-
-	// Sidecar is where the first release put what is now in ID. It is only read.
-	Sidecar params `json:"zksidecar,omitempty"`
 }
 
 // idMarker starts the part of a sidecar's id that holds what Curator has no field
@@ -41,7 +38,7 @@ const idMarker = "?zksidecar&"
 func (node curatorInstance) sidecarParams() params {
 	_, query, found := strings.Cut(node.ID, idMarker)
 	if !found {
-		return node.Sidecar
+		return nil
 	}
 	values, _ := url.ParseQuery(query) // a malformed pair is left out
 	p := params{}
@@ -69,17 +66,19 @@ func ParseCuratorNode(data []byte) ([]registry.Instance, error) {
 		return nil, errors.New("the node's data is not a Curator instance in JSON")
 	}
 	class, meta := readPayload(node.Payload)
-	if node.Sidecar = node.sidecarParams(); node.Sidecar != nil {
-		meta = node.Sidecar
+	own := node.sidecarParams()
+	if own != nil {
+		meta = own
 	}
-	in, err := node.instance(meta)
+	in, err := node.instance(meta, own)
 	if err != nil {
 		return nil, err
 	}
 	instances := []registry.Instance{in}
 	if strings.HasPrefix(class, "org.apache.dubbo.") {
 		in.Application = node.Name
-		if instances, err = dubboEndpoints(in, meta["dubbo.endpoints"]); err != nil {
+		instances, err = dubboEndpoints(in, meta["dubbo.endpoints"])
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -92,8 +91,8 @@ func ParseCuratorNode(data []byte) ([]registry.Instance, error) {
 }
 
 // instance reads the fields that all writers share. Metadata is free text to
-// most of them, so a value that makes no sense is passed over.
-func (node curatorInstance) instance(meta params) (registry.Instance, error) {
+// most of them, so a value that makes no sense is passed over. own is the sidecarParams.
+func (node curatorInstance) instance(meta, own params) (registry.Instance, error) {
 	host, err := parseHost(node.Address)
 	if err != nil {
 		return registry.Instance{}, err
@@ -109,8 +108,8 @@ func (node curatorInstance) instance(meta params) (registry.Instance, error) {
 		Group:     meta.group(),
 		Version:   meta["version"],
 		DubboTag:  meta["dubbo.tag"],
-		Marks:     node.Sidecar[registry.MarksParam],
-		Exclusive: node.Sidecar[exclusiveParam] == "true",
+		Marks:     own[registry.MarksParam],
+		Exclusive: own[exclusiveParam] == "true",
 		Started:   fromMillis(node.Registered),
 		Disabled:  (node.Enabled != nil && !*node.Enabled) || (status != "" && !strings.EqualFold(status, "UP")),
 	}
@@ -126,7 +125,7 @@ func (node curatorInstance) instance(meta params) (registry.Instance, error) {
 		return registry.Instance{}, errors.New("the port is not a number up to 65535")
 	}
 	in.Port = uint16(port)
-	if protocol := node.Sidecar["protocol"]; schemePattern.MatchString(protocol) {
+	if protocol := own["protocol"]; schemePattern.MatchString(protocol) {
 		in.Protocol = protocol
 	}
 	if weight, err := meta.integer("weight", 32, registry.DefaultWeight); err == nil {

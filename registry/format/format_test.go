@@ -169,19 +169,6 @@ func TestParseCuratorNode(t *testing.T) {
 	}
 }
 
-func TestCuratorNodeOfTheFirstReleaseIsReadWhole(t *testing.T) {
-	got, err := ParseCuratorNode([]byte(`{"name":"orders","id":"10.0.0.1:80","address":"10.0.0.1","port":80,"sslPort":null,"payload":null,` +
-		`"registrationTimeUTC":1767225600000,"serviceType":"DYNAMIC","uriSpec":null,` +
-		`"zksidecar":{"group":"eu","protocol":"tcp","tags":"a,b","version":"2","warmup":"60000","weight":"50"}}`))
-	want := registry.Instance{
-		Host: "10.0.0.1", Port: 80, Protocol: registry.TCP, Weight: 50, Tags: []string{"a", "b"},
-		Meta: registry.Meta{"group": "eu", "version": "2"}, Group: "eu", Version: "2", Started: time.UnixMilli(1767225600000), Warmup: time.Minute,
-	}
-	if diff := cmp.Diff([]registry.Instance{want}, got); err != nil || diff != "" {
-		t.Errorf("%v (-want +got)\n%s", err, diff)
-	}
-}
-
 func TestCuratorNodeHasOnlyTheFieldsOfCurator2(t *testing.T) {
 	s := registry.Service{Name: "orders", Protocol: registry.TCP, Weight: 50, Tags: []string{"canary"}}
 	_, got := curatorNode(s, registry.AddressOf(netip.MustParseAddrPort("10.1.0.20:8080")), time.UnixMilli(1767225600000))
@@ -282,7 +269,8 @@ func TestProviderNodeRoundTrips(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := anyRegistration(registry.FormatDubbo).Draw(t, "registration")
 		want := r.instance()
-		want.Application, want.Sequenced, want.Sequence = r.Name, true, rapid.Int64Range(0, math.MaxInt32).Draw(t, "sequence")
+		want.Application = r.Name
+		want.Sequenced, want.Sequence = true, rapid.Int64Range(0, math.MaxInt32).Draw(t, "sequence")
 
 		want.DubboExport = dubboExport(r.Protocol, r.Name, r.Name, serviceParams(r.Service))
 		name := fmt.Sprintf("%s%010d", providerPrefix(r.Service, r.addr, r.started), want.Sequence)
