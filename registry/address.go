@@ -38,7 +38,8 @@ func ParseAddress(text string) (Address, error) {
 	if err != nil {
 		return Address{}, errors.New("the port is not a number up to 65535")
 	}
-	if host = strings.ToLower(strings.TrimSuffix(host, ".")); len(host) > 253 || !hostName.MatchString(host) {
+	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	if len(host) > 253 || !hostName.MatchString(host) {
 		return Address{}, errors.New("the host is neither an IP address nor a host name")
 	}
 	return Address{name: host, port: uint16(port)}, nil

@@ -28,6 +28,11 @@ func (l Layout) Configurators(service string) string {
 	return path.Join(l.Dubbo, JavaEscape(service), "configurators")
 }
 
+// Configurator is the node of one override:// rule, whose name is its escaped URL.
+func (l Layout) Configurator(service, name string) string {
+	return path.Join(l.Configurators(service), name)
+}
+
 // CuratorDir is the directory of a service's Curator nodes. Curator does not
 // escape the name.
 func (l Layout) CuratorDir(service string) string {

@@ -29,6 +29,16 @@ func (l Layout) Applications() string {
 	}
 }
 
+// OwnApplicationDir is the directory in which sidecars register a service by application.
+func (l Layout) OwnApplicationDir(service string) string {
+	return path.Join(l.Applications(), OwnApplication(service))
+}
+
+// OwnApplicationNode is named as Dubbo names its own, so an address never has two.
+func (l Layout) OwnApplicationNode(service string, addr Address) string {
+	return path.Join(l.OwnApplicationDir(service), addr.String())
+}
+
 // Mappings is the directory with one node for each interface that is registered by
 // application. Such a node lists the applications. It is empty if Applications is.
 func (l Layout) Mappings() string {
@@ -52,7 +62,17 @@ func (l Layout) ExportedURLs(application, revision string) string {
 	return path.Join(l.Dubbo, "exported-urls", application, revision)
 }
 
+// Revisions is the directory of an application's revisions.
+func (l Layout) Revisions(application string) string {
+	return path.Join(l.Dubbo, "metadata", application)
+}
+
 // Revision is the node that says what one revision of an application offers.
 func (l Layout) Revision(application, revision string) string {
-	return path.Join(l.Dubbo, "metadata", application, revision)
+	return path.Join(l.Revisions(application), revision)
+}
+
+// RevisionUser is the child with which a sidecar keeps the revision of one instance.
+func (l Layout) RevisionUser(application, revision string, addr Address) string {
+	return path.Join(l.Revision(application, revision), addr.String())
 }

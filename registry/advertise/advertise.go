@@ -26,7 +26,8 @@ func Parse(text string) (netip.Addr, error) {
 	if strings.Contains(text, "{{") {
 		// go-sockaddr takes a name as an unanchored pattern, so eth0 would match veth0a.
 		var err error
-		if result, err = template.Parse(plainInterface.ReplaceAllString(text, `$1 "^$2$$"`)); err != nil {
+		result, err = template.Parse(plainInterface.ReplaceAllString(text, `$1 "^$2$$"`))
+		if err != nil {
 			return netip.Addr{}, fmt.Errorf(`the template is wrong (%w); write it like {{ GetInterfaceIP "eth0" }}`, err)
 		}
 		if n := len(strings.Fields(result)); n != 1 {
@@ -37,7 +38,8 @@ func Parse(text string) (netip.Addr, error) {
 	if err != nil {
 		return netip.Addr{}, fmt.Errorf("%q is not an IP address; give one without a port, or a go-sockaddr template", result)
 	}
-	if addr = addr.Unmap(); addr.IsUnspecified() || addr.IsMulticast() || addr.Zone() != "" {
+	addr = addr.Unmap()
+	if addr.IsUnspecified() || addr.IsMulticast() || addr.Zone() != "" {
 		return netip.Addr{}, fmt.Errorf("no other host can connect to %s; give the address at which peers reach this one", addr)
 	}
 	return addr, nil
@@ -49,7 +51,8 @@ func Choose(zkLocal netip.Addr) (addr netip.Addr, why string) {
 	if !zkLocal.IsLoopback() && zkLocal.Zone() == "" {
 		return zkLocal, "the local end of the ZooKeeper connection"
 	}
-	if addr = hostAddress(); addr.IsLoopback() {
+	addr = hostAddress()
+	if addr.IsLoopback() {
 		return addr, "this host has no other address"
 	}
 	return addr, "this host's own address, since ZooKeeper is reached over loopback"

@@ -29,7 +29,9 @@ func ask(ctx context.Context, conn net.Conn, key revisionKey, node *format.Appli
 	}
 	read := readMetadataInfo
 	if node.ListsURLs {
-		call.Method, call.Arguments, read = "getExportedURLs", []hessian.Value{hessian.String("*")}, readURLs
+		call.Method = "getExportedURLs"
+		call.Arguments = []hessian.Value{hessian.String("*")}
+		read = readURLs
 	}
 	var result hessian.Value
 	var err error
@@ -110,7 +112,8 @@ func readMetadataInfo(result hessian.Value) (*format.Metadata, error) {
 			Port: int(port), Path: text("path"), Params: map[string]string{},
 		}
 		params := entries(hessian.Field(service.Value, "params"))
-		if budget -= len(params); budget < 0 {
+		budget -= len(params)
+		if budget < 0 {
 			return nil, hessian.ErrTooMany
 		}
 		for _, param := range params {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"time"
 
 	"github.com/zksidecar/zksidecar/registry/format"
@@ -34,7 +33,7 @@ type migration struct {
 func (m *migration) isWaiting() bool { return m != nil && time.Now().Before(m.nodeMayGoAt) }
 
 func (w *Writer) rulePath(id string) string {
-	return path.Join(w.layout.Configurators(w.name), format.MigrationRuleNode(w.listed.Service, id))
+	return w.layout.Configurator(w.name, format.MigrationRuleNode(w.listed.Service, id))
 }
 
 // migrateConsumers comes before our node is removed, and reports whether that has to wait.
@@ -62,10 +61,11 @@ func (w *Writer) migrateConsumers(ctx context.Context) (wait bool, err error) {
 		}
 		m.nodeMayGoAt = time.Now().Add(w.ConsumerDelay)
 	}
-	if wait = m.isWaiting(); wait {
-		w.expires = m.nodeMayGoAt
+	if !m.isWaiting() {
+		return false, nil
 	}
-	return wait, nil
+	w.expires = m.nodeMayGoAt
+	return true, nil
 }
 
 // endMigration deletes the rule, if there is one, after a consumerDelay.
@@ -78,7 +78,8 @@ func (w *Writer) endMigration() {
 // cancelMigration deletes the rule at once, because it hides any provider that is registered
 // by application only.
 func (w *Writer) cancelMigration() {
-	if w.endMigration(); w.migration != nil && w.migration.deleteRule.Stop() {
+	w.endMigration()
+	if w.migration != nil && w.migration.deleteRule.Stop() {
 		w.migration.deleteRule.Reset(0)
 	}
 	w.migration = nil

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -14,17 +13,12 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-// nodePath names our node as Dubbo does, so an address never has two.
-func nodePath(layout registry.Layout, service string, addr registry.Address) string {
-	return path.Join(layout.Applications(), registry.OwnApplication(service), addr.String())
-}
-
 // DeleteOwnNode deletes the node that a session has for an address, and no other.
 func DeleteOwnNode(ctx context.Context, s *session.Session, layout registry.Layout, service string, addr registry.Address) error {
 	if layout.Applications() == "" {
 		return nil
 	}
-	node := ownNode{session: s, path: nodePath(layout, service, addr)}
+	node := ownNode{session: s, path: layout.OwnApplicationNode(service, addr)}
 	return node.remove(ctx, false)
 }
 
@@ -57,7 +51,8 @@ func (n *ownNode) write(ctx context.Context, data []byte) (err error) {
 		_, err = n.session.Create(ctx, n.path, spec)
 	case n.held:
 		var node session.Node
-		if node, err = n.session.Get(ctx, n.path); err == nil && !bytes.Equal(node.Data, data) {
+		node, err = n.session.Get(ctx, n.path)
+		if err == nil && !bytes.Equal(node.Data, data) {
 			_, err = n.session.Set(ctx, n.path, data, node.Version)
 		}
 	case n.replaced:
@@ -89,7 +84,8 @@ func (n *ownNode) remove(ctx context.Context, others bool) error {
 func (w *Writer) ensureDirectory(ctx context.Context, dir string, holdsSecret bool) error {
 	acl, err := w.session.ACL(ctx, dir)
 	if errors.Is(err, session.ErrNoNode) {
-		if err = w.createPersistent(ctx, dir, nil); err == nil {
+		err = w.createPersistent(ctx, dir, nil)
+		if err == nil {
 			acl, err = w.session.ACL(ctx, dir)
 		}
 	}
@@ -115,11 +111,12 @@ func (w *Writer) ensureDirectory(ctx context.Context, dir string, holdsSecret bo
 // the last of them. Dubbo reads no child.
 func (w *Writer) useRevision(ctx context.Context) error {
 	revision, data := format.OwnMetadata(w.listed.Service)
-	node := w.layout.Revision(registry.OwnApplication(w.name), revision)
-	if err := w.ensureDirectory(ctx, path.Dir(node), slices.ContainsFunc(w.listed.Service.Meta, registry.Param.MayBeSecret)); err != nil {
+	application := registry.OwnApplication(w.name)
+	node := w.layout.Revision(application, revision)
+	if err := w.ensureDirectory(ctx, w.layout.Revisions(application), slices.ContainsFunc(w.listed.Service.Meta, registry.Param.MayBeSecret)); err != nil {
 		return err
 	}
-	child := path.Join(node, w.addr.String())
+	child := w.layout.RevisionUser(application, revision, w.addr)
 	if w.uses[child] == nil {
 		w.uses[child] = &ownNode{session: w.session, path: child}
 	}
@@ -157,7 +154,8 @@ func (w *Writer) releaseRevisions(ctx context.Context) error {
 // ensureMapping adds our application to the interface's. If another writer comes first, the
 // watch on the mapping brings the next try.
 func (w *Writer) ensureMapping(ctx context.Context) error {
-	own, mapping := registry.OwnApplication(w.name), w.survey.mapping
+	own := registry.OwnApplication(w.name)
+	mapping := w.survey.mapping
 	switch {
 	case !w.survey.mapped:
 		return w.createPersistent(ctx, w.survey.mappingPath(), []byte(own))

@@ -44,7 +44,8 @@ type judge struct {
 // decide also returns when time alone will change the verdict. The zero time is never.
 func (j *judge) decide(own registry.Instance, providers []format.Provider, found Found, now time.Time) (v verdict, expires time.Time) {
 	before := j.since
-	j.since, v = map[string]time.Time{}, create
+	j.since = map[string]time.Time{}
+	v = create
 	for _, p := range LeftOut(providers, found) {
 		address := p.HostPort()
 		if address == own.HostPort() {
@@ -56,7 +57,8 @@ func (j *judge) decide(own registry.Instance, providers []format.Provider, found
 		}
 		j.since[address] = since
 		if end := since.Add(joinGrace); p.Dubbo3 && now.Before(end) {
-			if v = min(v, keep); expires.IsZero() || end.Before(expires) {
+			v = min(v, keep)
+			if expires.IsZero() || end.Before(expires) {
 				expires = end
 			}
 		} else {
@@ -66,7 +68,8 @@ func (j *judge) decide(own registry.Instance, providers []format.Provider, found
 	if j.wouldHide && v != remove {
 		j.mayReturnUntil = now.Add(returnGrace)
 	}
-	if j.wouldHide = v == remove; v == create && now.Before(j.mayReturnUntil) {
+	j.wouldHide = v == remove
+	if v == create && now.Before(j.mayReturnUntil) {
 		v, expires = keep, j.mayReturnUntil
 	}
 	switch {

@@ -11,7 +11,8 @@ import (
 
 func TestVerdict(t *testing.T) {
 	own := registry.Instance{Host: "10.0.0.1", Port: 80}
-	other, inEurope := registry.Instance{Host: "10.0.0.2", Port: 80}, registry.Instance{Host: "10.0.0.3", Port: 80, Group: "eu"}
+	other := registry.Instance{Host: "10.0.0.2", Port: 80}
+	inEurope := registry.Instance{Host: "10.0.0.3", Port: 80, Group: "eu"}
 	java3 := registry.Instance{Host: "10.0.0.4", Port: 80}
 	for name, c := range map[string]struct {
 		provider     format.Provider
@@ -43,7 +44,8 @@ func TestVerdict(t *testing.T) {
 
 func TestRestartOfAHiddenProviderCreatesNoNode(t *testing.T) {
 	var j judge
-	own, now := registry.Instance{Port: 1}, time.Now()
+	own := registry.Instance{Port: 1}
+	now := time.Now()
 	j.decide(own, []format.Provider{{}}, Found{}, now.Add(-time.Hour))
 	first, expires := j.decide(own, nil, Found{}, now)
 	if later, _ := j.decide(own, nil, Found{}, expires); first != keep || later != create || expires.Sub(now) != returnGrace {

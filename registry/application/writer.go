@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"path"
 	"reflect"
 	"slices"
 	"sync"
@@ -56,7 +55,7 @@ type Writer struct {
 	migration *migration
 }
 
-// NewWriter returns a Writer that does nothing before the first Follow. roots.Applications must not be empty.
+// NewWriter returns a Writer that does nothing before the first Follow. layout.Applications must not be empty.
 func NewWriter(client *session.Client, layout registry.Layout, name string, addr registry.Address, log *slog.Logger) *Writer {
 	return &Writer{
 		client: client, layout: layout, name: name, addr: addr, log: log, ConsumerDelay: consumerDelay,
@@ -81,11 +80,13 @@ func (w *Writer) Follow(ctx context.Context, s *session.Session, listed *registr
 		return nil
 	}
 	if s != w.session {
-		w.node, w.uses = ownNode{session: s, path: nodePath(w.layout, w.name, w.addr)}, map[string]*ownNode{}
+		w.node = ownNode{session: s, path: w.layout.OwnApplicationNode(w.name, w.addr)}
+		w.uses = map[string]*ownNode{}
 		w.survey.Invalidate(session.Changes{Everything: true})
 		w.cancelMigration()
 	}
-	w.session, w.listed = s, listed
+	w.session = s
+	w.listed = listed
 	w.repair(ctx)
 	select {
 	case w.followed <- struct{}{}:
@@ -141,7 +142,8 @@ func (w *Writer) nextTry(retry *session.Backoff) <-chan time.Time {
 	if w.failure != nil {
 		return time.After(retry.Next())
 	}
-	if retry.Reset(); w.expires.IsZero() || w.session != w.client.Current() {
+	retry.Reset()
+	if w.expires.IsZero() || w.session != w.client.Current() {
 		return nil
 	}
 	return time.After(time.Until(w.expires))
@@ -150,7 +152,8 @@ func (w *Writer) nextTry(retry *session.Backoff) <-chan time.Time {
 // repair brings the node into line. The caller holds mu.
 func (w *Writer) repair(ctx context.Context) {
 	had := w.node.held
-	if w.failure = w.apply(ctx); w.failure == nil {
+	w.failure = w.apply(ctx)
+	if w.failure == nil {
 		w.failure = w.releaseRevisions(ctx)
 	}
 	if ctx.Err() != nil {
@@ -190,7 +193,9 @@ func isRefusal(err error) bool {
 }
 
 func (w *Writer) apply(ctx context.Context) error {
-	if w.expires, w.needed = (time.Time{}), nil; w.listed == nil {
+	w.expires = time.Time{}
+	w.needed = nil
+	if w.listed == nil {
 		return w.removeUnlisted(ctx)
 	}
 	own, err := format.InstanceOf(*w.listed, w.addr)
@@ -202,7 +207,8 @@ func (w *Writer) apply(ctx context.Context) error {
 		return err
 	}
 	var v verdict
-	if v, w.expires = w.judge.decide(own, w.survey.Providers, w.survey.Found, time.Now()); v == remove {
+	v, w.expires = w.judge.decide(own, w.survey.Providers, w.survey.Found, time.Now())
+	if v == remove {
 		if wait, err := w.migrateConsumers(ctx); err != nil {
 			return err
 		} else if !wait {
@@ -213,7 +219,7 @@ func (w *Writer) apply(ctx context.Context) error {
 		return err
 	}
 	if v == keep && !w.node.exists {
-		others, err := w.session.WatchChildren(ctx, path.Dir(w.node.path), w.watcher)
+		others, err := w.session.WatchChildren(ctx, w.layout.OwnApplicationDir(w.name), w.watcher)
 		if errors.Is(err, session.ErrNoNode) {
 			return nil
 		} else if len(others.Children) == 0 {
@@ -223,7 +229,7 @@ func (w *Writer) apply(ctx context.Context) error {
 	if v != remove {
 		w.cancelMigration()
 	}
-	if err := w.ensureDirectory(ctx, path.Dir(w.node.path), false); err != nil {
+	if err := w.ensureDirectory(ctx, w.layout.OwnApplicationDir(w.name), false); err != nil {
 		return err
 	}
 	// Consumers read in the opposite order, and wait for seconds if something is missing.

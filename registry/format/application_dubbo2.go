@@ -54,7 +54,8 @@ func dubbo2MetadataService(text string) params {
 func (n *ApplicationNode) readDubbo2(release string, registered int64) {
 	n.ListsURLs = n.meta[revisionKey] == ""
 	// Dubbo 3 finds no port in nested parameters, so it can only read stored Metadata.
-	if n.HiddenFromDubbo3 = n.ListsURLs || !n.Remote; !n.ListsURLs {
+	n.HiddenFromDubbo3 = n.ListsURLs || !n.Remote
+	if !n.ListsURLs {
 		return
 	}
 	revision, named := n.meta[urlsRevisionKey]
@@ -83,7 +84,8 @@ func ParseExportedURLs(data []byte) (*Metadata, error) {
 // drops what is true only of the process that gave them. An empty list is an error, because a
 // process that is stopping may give one for a revision that others still have.
 func MetadataOfURLs(urls []string) (*Metadata, error) {
-	m, cause := &Metadata{Services: map[string]ServiceInfo{}}, errors.New("the list is empty")
+	m := &Metadata{Services: map[string]ServiceInfo{}}
+	cause := errors.New("the list is empty")
 	for i, text := range urls {
 		u, err := parseUnescapedURL(text)
 		if err != nil {

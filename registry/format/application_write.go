@@ -62,7 +62,8 @@ func revisionOf(m Metadata) string {
 
 // OwnApplicationNode is the data of the node that registers a service by application.
 func OwnApplicationNode(r registry.Registration, addr registry.Address) []byte {
-	s, hostPort, port := r.Service, addr.String(), int(addr.Port())
+	s := r.Service
+	hostPort, port := addr.String(), int(addr.Port())
 	revision, _ := OwnMetadata(s)
 	payload, _ := json.Marshal(curatorPayload{"org.apache.dubbo.registry.zookeeper.ZookeeperInstance", params{
 		revisionKey:  revision,

@@ -106,7 +106,8 @@ func parseOverrides(urls []string) ([]registry.Rule, error) {
 	rules := make([]registry.Rule, len(urls))
 	for i, u := range urls {
 		var err error
-		if rules[i], err = ParseOverride(registry.JavaEscape(u)); err != nil {
+		rules[i], err = ParseOverride(registry.JavaEscape(u))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -145,7 +146,8 @@ func (target ruleTarget) namedBy(address string) (host string, ok bool) {
 		if address == registry.AnyHost+":*" {
 			return registry.AnyHost, true
 		}
-		if host, port, err = parseAddress(address); err != nil {
+		host, port, err = parseAddress(address)
+		if err != nil {
 			return "", false
 		}
 	}

@@ -65,7 +65,8 @@ func ParseDefinition(data []byte) (*registry.Definition, error) {
 		}
 		class := registry.Class{Constants: t.Enums, Fields: map[string]string{}}
 		for name, property := range t.Properties {
-			if class.Fields[name] = property.Name; byPath[property.Ref] != nil {
+			class.Fields[name] = property.Name
+			if byPath[property.Ref] != nil {
 				class.Fields[name] = byPath[property.Ref].Name
 			}
 		}

@@ -127,7 +127,8 @@ func javaBoolean(text string, absent bool) bool {
 func splitList(text string) []string {
 	var values []string
 	for value := range strings.SplitSeq(text, ",") {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			values = append(values, value)
 		}
 	}

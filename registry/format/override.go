@@ -34,7 +34,8 @@ func ParseOverride(node string) (registry.Rule, error) {
 			rule.Conditions = append(rule.Conditions, registry.Param{Key: key[1:], Value: value})
 		}
 	}
-	if rule.Priority, err = p.integer("priority", 32, 0); err != nil {
+	rule.Priority, err = p.integer("priority", 32, 0)
+	if err != nil {
 		return registry.Rule{}, err
 	}
 	return withChanges(rule, p)
