@@ -92,7 +92,9 @@ func TestNodeCacheKeepsTheLastGoodValue(t *testing.T) {
 		t.Errorf("a forbidden read gave %v, %d and %v", err, node.Value, node.Problem)
 	}
 	must(0, o.Conn.Delete(o.Chroot+"/root/n", -1))
-	o.await("it has gone", func() bool { return node.Value == 0 && node.Problem == nil && !node.Exists() })
+	if err := o.round(false); err != nil || node.Value != 0 || node.Problem != nil || node.Exists() {
+		t.Errorf("a missing node gave %v, %d and %v", err, node.Value, node.Problem)
+	}
 }
 
 func TestPeriodicRoundFindsALostEventAndOtherwiseListsNothing(t *testing.T) {
@@ -118,6 +120,11 @@ func TestCachesEqualZooKeeperAfterRandomChanges(t *testing.T) {
 		return errors.Join(dir.Refresh(t.Context(), r), node.Refresh(t.Context(), r), root.Refresh(t.Context(), r),
 			dir.RefreshData(t.Context(), r, nil, func(child *string, got session.Node, _ error) { *child = string(got.Data) }))
 	}
+	remove := func(path string) {
+		if exists, _, _ := o.Conn.Exists(o.Chroot + path); exists {
+			o.Remove(path)
+		}
+	}
 	random := rand.New(rand.NewPCG(1, 2))
 	children, parent := map[string]string{}, ""
 	for step := range 300 {
@@ -126,17 +133,17 @@ func TestCachesEqualZooKeeperAfterRandomChanges(t *testing.T) {
 		case n == 0:
 			o.relay.Cut()
 		case n < 4:
-			o.Remove("/root/a")
+			remove("/root/a")
 			clear(children)
 			parent = ""
 		case n < 7:
-			o.Remove("/root/a/dir")
+			remove("/root/a/dir")
 			clear(children)
 		case n < 12:
 			o.Put("/root/a", text)
 			parent = text
 		case n < 20:
-			o.Remove("/root/a/dir/" + name)
+			remove("/root/a/dir/" + name)
 			delete(children, name)
 		default:
 			o.Put("/root/a/dir/"+name, text)

@@ -15,7 +15,8 @@ type NodeCache[T any] struct {
 
 	// Value is the last that could be read and parsed. It is zero while the node is missing.
 	Value T
-	// Problem says why Value is not the node's present data: an ACL, or the error of Parse.
+	// Problem says why Value is not the node's present data: an ACL, or the error of Parse. A
+	// server may send no event for a forbidden node, so each Refresh asks for that again.
 	Problem error
 	// Stat is zero while the node is missing or forbidden.
 	Stat Stat

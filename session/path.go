@@ -31,6 +31,11 @@ func ValidatePath(path string) error {
 	return nil
 }
 
+// IsNodeName reports whether text can be the name of one node.
+func IsNodeName(text string) bool {
+	return text != "" && !strings.Contains(text, "/") && ValidatePath("/"+text) == nil
+}
+
 // withoutURL makes a path fit for an error. Dubbo names a node by an encoded
 // URL, which can hold a token or a password.
 func withoutURL(path string) string {
