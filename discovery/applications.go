@@ -2,7 +2,6 @@ package discovery
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/zksidecar/zksidecar/registry"
@@ -15,14 +14,9 @@ import (
 // service without a mapping costs one request for each connection, and no watch.
 type applications struct {
 	*application.Reader
-	mapping string // its path; empty if there can be none
-	// current says that mapped is from the latest read, and that a change will be signalled.
-	current bool
-	mapped  []string
+	mapping session.NodeCache[mapping]
 	// Dubbo 2.7 names applications in the children of the mapping, or of a node in the config center.
-	inMapping, inConfig mappedChildren
-	// hasChildren says that the mapping has children, or is likely to get some.
-	hasChildren bool
+	inMapping, inConfig session.DirCache[struct{}]
 
 	found application.Found
 	// refusal is the ACL's error, if it closes the mapping or an application. The providers
@@ -30,43 +24,28 @@ type applications struct {
 	refusal error
 }
 
-type mappedChildren struct {
-	directory
-	names []string
+type mapping struct {
+	applications []string
+	isDubbo2s    bool
 }
 
-// read lists the directory if it is worth a request.
-func (m *mappedChildren) read(ctx context.Context, r reader, worth bool) error {
-	if !worth {
-		m.names, m.current = nil, false
-		return nil
+func parseMapping(data []byte) (mapping, error) {
+	return mapping{format.ParseMapping(data), format.MappingIsDubbo2s(data)}, nil
+}
+
+func newApplications(layout registry.Layout, service string, cache *application.Cache) *applications {
+	return &applications{
+		Reader:    application.NewReader(layout, service, cache),
+		mapping:   session.NodeCache[mapping]{Path: layout.Mapping(service), Root: layout.Mappings(), Parse: parseMapping},
+		inMapping: session.DirCache[struct{}]{Path: layout.Mapping(service), Root: layout.Mappings()},
+		// Most fleets have no Dubbo 2.7 that maps any interface.
+		inConfig: session.DirCache[struct{}]{Path: layout.ConfigMapping(service), Root: layout.ConfigMappings(), TrustsEmptyRoot: true},
 	}
-	return m.list(ctx, r, func(children []string) { m.names = children })
 }
 
-func newApplications(layout registry.Layout, service string, cache *application.Cache) applications {
-	a := applications{Reader: application.NewReader(layout, service, cache)}
-	if layout.Mappings() != "" && format.IsNodeName(service) {
-		a.mapping = layout.Mappings() + "/" + service
-		inConfig := layout.ConfigMappings() + "/" + service
-		a.inMapping.directory, a.inConfig.directory = directory{path: a.mapping, top: a.mapping}, directory{path: inConfig, top: inConfig}
-	}
-	return a
-}
-
-func (a *applications) invalidate(changes session.Changes) {
-	a.current = a.current && !changes.Has(a.mapping)
-	a.inMapping.invalidate(changes)
-	a.inConfig.invalidate(changes)
-	a.Invalidate(changes)
-}
-
-// read comes after that of the provider nodes. Its error is one that is worth retrying.
-func (a *applications) read(ctx context.Context, r reader, providers map[string]*node) error {
-	mappingErr := a.readMapping(ctx, r)
-	if !session.Transient(mappingErr) && a.mapping != "" {
-		mappingErr = firstError(mappingErr, a.inMapping.read(ctx, r, a.hasChildren), a.inConfig.read(ctx, r, a.mayBeInConfig(r)))
-	}
+// refresh comes after that of the provider nodes. Its error is one that is worth retrying.
+func (a *applications) refresh(ctx context.Context, round session.Round, providers map[string]*node) error {
+	mappingErr := a.refreshMappings(ctx, round)
 	if session.Transient(mappingErr) {
 		return mappingErr
 	}
@@ -77,50 +56,35 @@ func (a *applications) read(ctx context.Context, r reader, providers map[string]
 			byInterface = append(byInterface, nd.instances...)
 		}
 	}
-	var err error
-	a.found, err = a.Read(ctx, r.session, r.watcher, mapped, byInterface)
-	if err = firstError(err, mappingErr); session.Inconclusive(err) {
+	found, err := a.Read(ctx, round, mapped, byInterface)
+	a.found = found
+	err = session.FirstError(err, mappingErr)
+	if session.Inconclusive(err) {
 		return err
 	}
 	a.refusal = err
 	return nil
 }
 
-// names may repeat an application.
-func (a *applications) names() []string {
-	return slices.Concat(a.mapped, a.inMapping.names, a.inConfig.names)
-}
-
-// mayBeInConfig is false while Dubbo 2.7 has mapped no interface at all.
-func (a *applications) mayBeInConfig(r reader) bool {
-	if r.watcher == nil {
-		return !r.noConfigMappings
-	}
-	return !r.waiters.awaitInEmptyRoot(a.inConfig.path, r.watcher)
-}
-
-func (a *applications) readMapping(ctx context.Context, r reader) error {
-	if r.periodic && len(a.names()) > 0 {
-		// This catches a lost event.
-		a.current = false
-		a.Relist()
-	}
-	if a.mapping == "" || a.current {
-		return nil
-	}
-	var node session.Node
-	var err error
-	if r.watcher == nil {
-		node, err = r.session.Get(ctx, a.mapping)
-	} else {
-		node, err = r.waiters.watchData(ctx, r.session, r.watcher, a.mapping)
-	}
-	if err != nil && !errors.Is(err, session.ErrNoNode) {
+func (a *applications) refreshMappings(ctx context.Context, round session.Round) error {
+	err := a.mapping.Refresh(ctx, round)
+	if session.Transient(err) {
 		return err
 	}
-	a.mapped, a.current = format.ParseMapping(node.Data), true
-	a.hasChildren = err == nil && (node.NumChildren > 0 || format.MappingIsDubbo2s(node.Data))
-	return nil
+	var childrenErr error
+	// A watch on the children of every mapping would cost each fleet that has no Dubbo 2.7.
+	if a.mapping.Stat.NumChildren > 0 || a.mapping.Value.isDubbo2s {
+		childrenErr = a.inMapping.Refresh(ctx, round)
+	} else {
+		a.inMapping.Close()
+	}
+	round.Periodic = round.Periodic && a.inConfig.Exists() // otherwise the root's comparison covers it
+	return session.FirstError(err, a.mapping.Problem, childrenErr, a.inConfig.Refresh(ctx, round))
+}
+
+// names may repeat an application.
+func (a *applications) names() []string {
+	return slices.Concat(a.mapping.Value.applications, a.inMapping.Names(), a.inConfig.Names())
 }
 
 // incomplete reports whether some process has yet to say what it offers.

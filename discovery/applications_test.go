@@ -150,15 +150,15 @@ func TestFirstChildOfDubbo3sMappingIsFoundByTheComparison(t *testing.T) {
 	x.start()
 	var s *session.Session
 	zktest.Eventually(t, "there is a session", func() bool { s = x.tracker.client.Current(); return s != nil })
-	r := reader{session: s, watcher: x.tracker.client.NewWatcher(), waiters: newRootWaiters()}
-	defer r.watcher.Close()
+	r := session.Round{Session: s, Watcher: x.tracker.client.NewWatcher()}
+	defer r.Watcher.Close()
 	a := newApplications(x.opts.Layout, "a.B", new(application.Cache))
-	if err := a.read(t.Context(), r, nil); err != nil {
+	if err := a.refresh(t.Context(), r, nil); err != nil {
 		t.Fatal(err)
 	}
 	x.Put("/dubbo/mapping/a.B/shop", "")
-	r.periodic = true
-	if err := a.read(t.Context(), r, nil); err != nil || !slices.Contains(a.names(), "shop") {
+	r.Periodic = true
+	if err := a.refresh(t.Context(), r, nil); err != nil || !slices.Contains(a.names(), "shop") {
 		t.Errorf("got %q, %v", a.names(), err)
 	}
 }

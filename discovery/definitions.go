@@ -1,8 +1,8 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -34,13 +34,12 @@ type definitions struct {
 type definitionKey struct{ service, version, group, application string }
 
 type definitionNode struct {
-	path    string
 	watcher *session.Watcher
 	usedAt  time.Time // guarded by definitions.mu
 
 	// reading is held during a read, and guards the rest.
 	reading sync.Mutex
-	value   *registry.Definition
+	cache   session.NodeCache[*registry.Definition]
 	retryAt time.Time
 }
 
@@ -55,7 +54,7 @@ func (d *definitions) get(ctx context.Context, service string, in *registry.Inst
 	if len(node.watcher.C) > 0 && time.Now().After(node.retryAt) {
 		d.read(ctx, node)
 	}
-	return node.value
+	return node.cache.Value
 }
 
 func (d *definitions) node(service string, in *registry.Instance) *definitionNode {
@@ -70,8 +69,16 @@ func (d *definitions) node(service string, in *registry.Instance) *definitionNod
 				delete(d.byKey, key)
 			}
 		}
-		node = &definitionNode{path: d.layout.Definition(service, in), watcher: d.client.NewWatcher()}
-		node.watcher.Notify(node.path)
+		path := d.layout.Definition(service, in)
+		node = &definitionNode{watcher: d.client.NewWatcher(), cache: session.NodeCache[*registry.Definition]{Path: path}}
+		node.cache.Parse = func(data []byte) (*registry.Definition, error) {
+			definition, err := format.ParseDefinition(data)
+			if err != nil {
+				d.log.Warn("calling without parameter types", "node", path, "cause", err)
+			}
+			return definition, nil // the last one would be of other methods
+		}
+		node.watcher.Notify(path)
 		d.byKey[key] = node
 	}
 	node.usedAt = now
@@ -87,24 +94,13 @@ func (d *definitions) read(ctx context.Context, node *definitionNode) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, catalog.FirstLookupWait)
 	defer cancel()
-	got, err := s.WatchData(ctx, node.path, node.watcher)
-	if err == nil {
-		if node.value, err = format.ParseDefinition(got.Data); err != nil {
-			d.log.Warn("calling without parameter types", "node", node.path, "cause", err)
-		}
+	err := node.cache.Refresh(ctx, session.Round{Session: s, Watcher: node.watcher})
+	if node.cache.Current() {
 		return
 	}
-	if errors.Is(err, session.ErrNoNode) {
-		node.value = nil
-		if _, err = s.WatchStat(ctx, node.path, node.watcher); errors.Is(err, session.ErrNoNode) {
-			return
-		}
+	if node.retryAt.IsZero() {
+		d.log.Warn("cannot read parameter types", "node", node.cache.Path, "cause", cmp.Or(err, node.cache.Problem))
 	}
-	if err != nil {
-		if node.retryAt.IsZero() {
-			d.log.Warn("cannot read parameter types", "node", node.path, "cause", err)
-		}
-		node.retryAt = time.Now().Add(retryDefinition)
-	}
-	node.watcher.Notify(node.path)
+	node.retryAt = time.Now().Add(retryDefinition)
+	node.watcher.Notify(node.cache.Path)
 }

@@ -79,21 +79,14 @@ func (t *Tracker) startInherited(ctx context.Context) (watchers []*serviceWatche
 		service.unpackTokens()
 		f := newServiceWatcher(t, service.Name)
 		f.policy.inForce = service.Policy
-		for _, peer := range service.Held {
-			f.retained.held = append(f.retained.held, peer.Instance)
-			f.hosts.restore(peer.Host, peer.Addr)
-		}
-		for _, peer := range service.FellOut {
-			f.departures[addrOf(peer.Instance)] = &departure{instance: peer.Instance, left: time.Now()}
-		}
 		// A restored peer is held if the first read lacks it, which would keep one that has
 		// just been drained. So a live listing is read anew if that can be done.
 		if service.Stale || !connected {
-			f.restore(ctx, service.Listed, service.StaleSince)
+			f.remember(service.Listed, service.Held, service.FellOut)
+			f.publishStale(ctx, service.StaleSince)
 		} else {
-			for _, peer := range service.Listed {
-				f.hosts.restore(peer.Host, peer.Addr)
-			}
+			f.remember(nil, service.Held, service.FellOut)
+			f.restoreHosts(service.Listed)
 		}
 		_, _ = t.catalog.Peek(service.Name) // so it stays known if it has left the roots
 		watchers = append(watchers, f)

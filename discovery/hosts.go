@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/zksidecar/zksidecar/discovery/members"
 )
 
 const (
@@ -67,7 +69,8 @@ func (h *hosts) address(ctx context.Context, name string, now time.Time) (netip.
 	}
 	known.used = true
 	if !known.busy && !now.Before(known.due) {
-		known.busy, h.queue = true, append(h.queue, known)
+		known.busy = true
+		h.queue = append(h.queue, known)
 		if h.running < lookupsAtOnce {
 			h.running++
 			h.workers.Go(func() { h.work(ctx) })
@@ -101,7 +104,8 @@ func (h *hosts) next(ctx context.Context) (known *host) {
 		known, h.queue = h.queue[0], h.queue[1:]
 		return known
 	}
-	if h.running--; h.running == 0 {
+	h.running--
+	if h.running == 0 {
 		h.queue = nil
 		signal(h.changed)
 	}
@@ -122,7 +126,8 @@ func (h *hosts) record(known *host, addrs []netip.Addr, err error) {
 		// Any other failure is the name server's, and the old address stays.
 		known.addr = netip.Addr{}
 	}
-	known.busy, known.due = false, h.created.Add((time.Since(h.created) + pause).Round(hostRetry))
+	known.busy = false
+	known.due = h.created.Add((time.Since(h.created) + pause).Round(hostRetry))
 	if known.addr != before {
 		signal(h.changed)
 	}
@@ -135,10 +140,11 @@ func (h *hosts) prune(now time.Time) (due time.Time) {
 	defer h.mu.Unlock()
 	maps.DeleteFunc(h.byName, func(_ string, known *host) bool { return !known.used })
 	for _, known := range h.byName {
-		if known.used = false; known.busy {
-			due = earlier(due, now.Add(hostRetry))
+		known.used = false
+		if known.busy {
+			due = members.Earlier(due, now.Add(hostRetry))
 		} else {
-			due = earlier(due, known.due)
+			due = members.Earlier(due, known.due)
 		}
 	}
 	return due
@@ -149,14 +155,6 @@ func (h *hosts) pending() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.running > 0 || len(h.changed) > 0
-}
-
-// earlier is the first of two times, where the zero time is never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
 }
 
 // signal wakes the receiver of a channel with a buffer of one, and never blocks.

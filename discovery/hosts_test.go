@@ -34,9 +34,11 @@ func TestManyHostNamesGiveAWholeFirstAnswerAndFewSnapshots(t *testing.T) {
 		// first probe of these stale peers after the end of the test.
 		f := newServiceWatcher(NewTracker(Options{Resolver: resolver}, session.New(session.Options{Timeout: time.Hour}, log), services, log), "orders")
 		f.known, f.staleSince = true, time.Now()
+		var nodes []registry.Instance
 		for n := range instances {
-			f.retained.listed = append(f.retained.listed, registry.Instance{Host: fmt.Sprint("host-", n), Port: 80})
+			nodes = append(nodes, registry.Instance{Host: fmt.Sprint("host-", n), Port: 80})
 		}
+		f.memory.Restore(nodes, nil, nil, time.Now())
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		changed := services.Changed()

@@ -9,7 +9,9 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
@@ -107,14 +109,17 @@ func TestStopBetweenTheReadsOfNodesAndMarksIsNotTakenForNone(t *testing.T) {
 	f, w := newServiceWatcher(x.tracker, "orders"), x.tracker.client.NewWatcher()
 	defer w.Close()
 	refreshUntilListed := func(n int) {
-		zktest.Eventually(t, "the nodes are read", func() bool { f.refresh(t.Context(), w, false); return f.known && len(f.retained.listed) == n })
+		zktest.Eventually(t, "the nodes are read", func() bool { f.refresh(t.Context(), w, false); return f.known && f.memory.Registered() == n })
 	}
 	refreshUntilListed(1)
 	x.swap(markOf(1, registry.CauseStop), nodes[1], markOf(1, registry.CauseStop))
-	if err := f.readMarks(t.Context(), reader{session: f.source, watcher: w, waiters: f.waiters, periodic: true}, f.retained.listed, time.Now()); err != nil {
+	reading := members.Reading{Nodes: f.memory.Facts("orders").Nodes}
+	if err := f.readMarks(t.Context(), session.Round{Session: f.source, Watcher: w, Periodic: true}, &reading); err != nil {
 		t.Fatal(err)
 	}
-	if refreshUntilListed(0); len(f.departures) > 0 {
+	f.update(reading, f.source, time.Now())
+	refreshUntilListed(0)
+	if len(members.List(f.memory.Facts("orders"))) > 0 {
 		t.Error("it fell out")
 	}
 }
@@ -140,7 +145,8 @@ func TestEndedSessionIsALastResortForTheHoldOnly(t *testing.T) {
 	removed := time.Now()
 	x.Remove(nodes[1])
 	x.await("orders", "")
-	if x.awaitFellOut(""); time.Since(removed) < x.opts.Hold {
+	x.awaitFellOut("")
+	if time.Since(removed) < x.opts.Hold {
 		t.Error("it was forgotten before the end of the hold")
 	}
 }
@@ -167,20 +173,6 @@ func TestMarksBringInAddressesOnlyWhereAnyoneMayRegister(t *testing.T) {
 			x.start()
 			x.wantFellOut("", tc.want)
 		})
-	}
-}
-
-func TestFailuresFarApartAreNotTogether(t *testing.T) {
-	ds, m := departures{}, &marks{causes: map[netip.AddrPort]registry.Cause{}}
-	for n, step := range []struct {
-		at     time.Duration
-		usable int
-	}{{0, 0}, {time.Hour, 0}, {time.Hour + time.Second, 2}, {2 * time.Hour, 3}} {
-		addr, now := loopback(n+1), time.Unix(0, 0).Add(step.at)
-		ds[addr], m.causes[addr] = &departure{left: now}, registry.CauseFailed
-		if ds.update(m, time.Minute, now); len(ds.usable()) != step.usable {
-			t.Errorf("after the failure at %v, %d are usable, want %d", step.at, len(ds.usable()), step.usable)
-		}
 	}
 }
 

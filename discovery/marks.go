@@ -2,9 +2,12 @@ package discovery
 
 import (
 	"context"
-	"errors"
-	"net/netip"
+	"slices"
+	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -15,90 +18,118 @@ import (
 // milliseconds. ZooKeeper counts the children that a directory has ever had, which
 // shows that a mark came and went unseen, though not whose it was.
 type marks struct {
-	path string
-	// current says that stat is from the latest read, and that a watch is armed.
-	current bool
-	stat    session.Stat // zero for a directory that is missing or was not read
-	byName  map[string]*mark
-	causes  map[netip.AddrPort]registry.Cause
-
-	// missed says that the latest read may have missed a mark.
-	missed bool
-	// ahead says that the marks were read after a change that the instances did not show
-	// yet. The mark of an instance that leaves next may have been among them.
+	dir session.DirCache[*mark]
+	// ahead is Reading.MarksAhead of the latest read.
 	ahead bool
 }
 
 type mark struct {
-	registry.Mark // zero if the name cannot be read
-	// restored says that it had already gone, and came back with a restored ensemble.
-	restored bool
+	members.Mark // zero if the name cannot be read
+	name         string
+	// isNew says that no read has counted it yet.
+	isNew bool
 	// fetched says that its data has been asked for.
 	fetched bool
 }
 
-// id is what the node of an instance says if its marks are written here.
-func (m *marks) id() string {
-	if m.stat.Czxid == 0 {
-		return ""
-	}
-	return registry.MarksID(m.stat)
+func newMarks(path string) marks {
+	return marks{dir: session.DirCache[*mark]{Path: path, Parse: func(child string) *mark {
+		parsed, _ := registry.ParseMark(child)
+		return &mark{Mark: members.Mark{Mark: parsed}, name: child, isNew: true}
+	}}}
 }
 
-// forget drops all that was read.
-func (m *marks) forget() { *m = marks{path: m.path} }
-
-// read lists the marks if there is reason to, and reports whether any may have been
-// created. A watch on a missing directory stays until the session ends, so one is
-// set only with awaitDir.
-func (m *marks) read(ctx context.Context, r reader, awaitDir bool) (created bool, err error) {
-	if m.missed = false; m.current && !r.periodic {
-		return false, nil
-	}
-	if m.current {
-		if dir, err := r.session.Stat(ctx, m.path); err == nil && dir.Stat == m.stat {
-			return false, nil
-		}
-	}
-	watch := r.session.WatchExistingChildren
-	if awaitDir {
-		watch = r.session.WatchChildren
-	}
-	dir, err := watch(ctx, m.path, r.watcher)
-	if m.current = err == nil; err != nil {
-		if !session.Transient(err) {
-			m.forget()
-		}
-		if errors.Is(err, session.ErrNoNode) {
-			err = nil
+// refresh adds the marks to a reading, and reports whether any may have been created.
+func (m *marks) refresh(ctx context.Context, round session.Round, r *members.Reading) (created bool, err error) {
+	before := m.dir.Stat
+	if err := m.dir.Refresh(ctx, round); err != nil || !m.dir.Exists() {
+		if err != nil && !session.Transient(err) {
+			m.dir.Close()
 		}
 		return false, err
 	}
+	sameDir := m.dir.Stat.Czxid == before.Czxid
 	var seen int32
-	m.byName = keepParsed(m.byName, dir.Children, func(child string) *mark {
-		seen++
-		parsed, _ := registry.ParseMark(child)
-		return &mark{Mark: parsed, restored: dir.Czxid == m.stat.Czxid && parsed.Sequence < everCreated(m.stat)}
-	})
-	m.causes = make(map[netip.AddrPort]registry.Cause, len(m.byName))
-	for _, found := range m.byName {
-		// If two sessions have marked one address, an order counts before a failure.
-		if known, ok := m.causes[found.Addr.AddrPort()]; found.Addr.Addr().IsValid() && (!ok || known == registry.CauseFailed) {
-			m.causes[found.Addr.AddrPort()] = found.Cause
+	for _, found := range m.dir.Children {
+		if found.isNew {
+			seen++
+			found.isNew = false
+			found.Restored = sameDir && found.Sequence < everCreated(before)
+		}
+		if found.Addr.IsValid() {
+			r.Marks = append(r.Marks, found.Mark)
 		}
 	}
-	m.missed = dir.Czxid != m.stat.Czxid || everCreated(dir.Stat)-everCreated(m.stat) != seen
-	m.stat = dir.Stat
-	return m.missed || seen > 0, nil
+	r.MarksID = registry.MarksID(m.dir.Stat)
+	r.MissedMarks = !sameDir || everCreated(m.dir.Stat)-everCreated(before) != seen
+	return r.MissedMarks || seen > 0, nil
 }
 
 // everCreated counts the children that a directory has had. Cversion counts each
 // creation and each deletion.
 func everCreated(dir session.Stat) int32 { return (dir.Cversion + dir.NumChildren) / 2 }
 
-// addrOf gives the address of an instance that may have a mark. It is not valid for an
-// external instance that is registered by name, which is therefore no last resort.
-func addrOf(in registry.Instance) netip.AddrPort {
-	ip, _ := netip.ParseAddr(in.Host)
-	return netip.AddrPortFrom(ip, in.Port)
+// readMarks adds to a reading of the nodes why instances have left. After an error of the
+// connection, the reading must not be used.
+func (f *serviceWatcher) readMarks(ctx context.Context, round session.Round, r *members.Reading) error {
+	expected := f.memory.ExpectsMarks(r.Nodes)
+	if !expected && len(r.Nodes) > 0 {
+		f.marks.dir.Close()
+		f.marks.ahead = false
+		return nil
+	}
+	if f.memory.Misses(r.Nodes) {
+		f.marks.dir.Invalidate() // the event for a new mark may still be on its way
+	}
+	// A watch on a missing directory stays until the session ends, so it is set only after an outage.
+	f.marks.dir.IgnoreCreation = !expected || f.memory.Held() == 0 && round.Session == f.source
+	wasAhead := f.marks.ahead
+	created, err := f.marks.refresh(ctx, round, r)
+	if session.Transient(err) {
+		return err
+	}
+	f.marks.ahead = (created || wasAhead) && f.nodes.changedSinceRead(ctx, round.Session)
+	r.MarksAhead = f.marks.ahead
+	r.Failed = f.fetchFailed(ctx, round.Session, f.memory.Undescribed(*r))
+	if err != nil && expected && ctx.Err() == nil {
+		f.warnMarks.Do(func() { f.log.Warn("cannot read marks, so there is no last resort", "cause", err) })
+	}
+	return err
+}
+
+// fetchFailed reads the data of the wanted marks, each once.
+func (f *serviceWatcher) fetchFailed(ctx context.Context, s *session.Session, wanted []members.Mark) []members.Mark {
+	var due []*mark
+	for _, m := range f.marks.dir.Children {
+		if !m.fetched && slices.ContainsFunc(wanted, func(w members.Mark) bool { return w.Addr == m.Addr }) {
+			due = append(due, m)
+		}
+	}
+	if len(due) == 0 {
+		return nil
+	}
+	open, err := f.nodes.openDirs(ctx, s)
+	if err != nil {
+		return nil // the next read tries again
+	}
+	failed := make([]members.Mark, len(due))
+	var reads errgroup.Group
+	reads.SetLimit(session.ReadsAtOnce)
+	for i, m := range due {
+		m.fetched = true
+		if len(open) == 0 {
+			continue
+		}
+		reads.Go(func() error {
+			node, err := s.Get(ctx, f.marks.dir.Path+"/"+m.name)
+			m.fetched = !session.Inconclusive(err)
+			if data, err := m.Parse(node.Data); err == nil && slices.ContainsFunc(data.Listed, func(dir string) bool { return slices.Contains(open, dir) }) {
+				data.Instance.Marks = registry.MarksID(f.marks.dir.Stat)
+				failed[i] = members.Mark{Mark: m.Mark.Mark, Instance: data.Instance, Since: time.UnixMilli(node.Ctime)}
+			}
+			return nil
+		})
+	}
+	_ = reads.Wait() // no read returns an error
+	return slices.DeleteFunc(failed, func(m members.Mark) bool { return m.Cause == "" })
 }

@@ -9,54 +9,59 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-// policyNode follows a service's policy. A service that has none costs no watch: the Tracker's
+// policyNodes follows a service's policy. A service that has none costs no watch: the Tracker's
 // one watch on the directory of policies says when its node is made.
-type policyNode struct {
-	path string
+type policyNodes struct {
+	// inherited counts while own is missing. See registry.Layout.InheritedPolicy.
+	own, inherited session.NodeCache[registry.Policy]
 	// inForce is the last policy that could be read.
 	inForce registry.Policy
 	// problem says why the node's present content is not in force.
 	problem string
-	// current says that the latest read is still true, and that a change will be signalled.
-	current bool
-	exists  bool
+}
+
+func newPolicyNodes(layout registry.Layout, service string) policyNodes {
+	return policyNodes{
+		own:       session.NodeCache[registry.Policy]{Path: layout.Policy(service), Root: registry.PolicyRoot, Parse: registry.ParsePolicy},
+		inherited: session.NodeCache[registry.Policy]{Path: layout.InheritedPolicy(service), Root: registry.PolicyRoot, Parse: registry.ParseInheritedPolicy},
+	}
 }
 
 // readPolicy brings the policy up to date. Its error is one that is worth retrying, since no
 // policy keeps instances from being published.
-func (f *serviceWatcher) readPolicy(ctx context.Context, r reader) error {
+func (f *serviceWatcher) readPolicy(ctx context.Context, round session.Round) error {
 	p := &f.policy
-	if p.current && (!r.periodic || !p.exists) {
-		return nil
-	}
-	node, err := r.waiters.watchData(ctx, r.session, r.watcher, p.path)
-	p.current, p.exists = err == nil || errors.Is(err, session.ErrNoNode), err == nil
-	if session.Inconclusive(err) {
+	node := &p.own
+	if err := node.Refresh(ctx, round); err != nil {
 		return err
 	}
-	var policy registry.Policy
-	if p.exists {
-		policy, err = registry.ParsePolicy(node.Data)
-	} else if p.current {
-		err = nil
+	if !node.Exists() && node.Problem == nil {
+		node = &p.inherited
+		if err := node.Refresh(ctx, round); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		f.keepLastPolicy(err)
+	if node.Problem != nil {
+		f.keepLastPolicy(node)
 		return nil
 	}
-	if policy.String() != p.inForce.String() && f.known {
-		f.log.Info("the policy has changed", "policy", policy.String(), "by", policy.ChangedBy)
+	if node.Value.String() != p.inForce.String() && f.known {
+		f.log.Info("the policy has changed", "policy", node.Value.String(), "by", node.Value.ChangedBy)
 	}
-	p.inForce, p.problem = policy, ""
+	p.inForce, p.problem = node.Value, ""
 	return nil
 }
 
-func (f *serviceWatcher) keepLastPolicy(cause error) {
-	p := &f.policy
+func (f *serviceWatcher) keepLastPolicy(node *session.NodeCache[registry.Policy]) {
+	p, cause := &f.policy, node.Problem
 	if !f.known && p.inForce.IsZero() && f.opts.Store != nil {
 		p.inForce = f.opts.Store.LoadPolicy(f.name)
 	}
-	problem := fmt.Sprintf("%v: %s: %v", registry.ErrUnreadablePolicy, p.path, cause)
+	if node == &p.inherited {
+		p.problem = "" // it is the default environment's node that is wrong
+		return
+	}
+	problem := fmt.Sprintf("%v: %s: %v", registry.ErrUnreadablePolicy, node.Path, cause)
 	warn := func() { f.log.Warn("cannot read the policy, so the last one, if any, stays in force", "cause", cause) }
 	if errors.Is(cause, session.ErrNoAuth) {
 		problem = fmt.Sprintf("%v: %v", registry.ErrUnreadablePolicy, cause) // which has the path

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"net/netip"
 	"sync"
 	"time"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -22,15 +23,13 @@ type serviceWatcher struct {
 	name string
 	log  *slog.Logger
 
-	nodes      *nodes
-	retained   retained
-	policy     policyNode
-	marks      marks
-	departures departures
-	failing    []netip.AddrPort // for Listing.Failing
-	hosts      *hosts
-	prober     staleProber
-	retry      session.Backoff
+	nodes  *nodes
+	marks  marks
+	policy policyNodes
+	memory members.Memory
+	hosts  *hosts
+	prober staleProber
+	retry  session.Backoff
 
 	// source is the session of the last complete read.
 	source     *session.Session
@@ -48,33 +47,44 @@ type serviceWatcher struct {
 
 func newServiceWatcher(t *Tracker, name string) *serviceWatcher {
 	return &serviceWatcher{
-		Tracker: t, name: name, log: t.log.With("service", name), created: time.Now(),
-		nodes: newNodes(t.opts.Layout, name, &t.revisions), hosts: newHosts(t.opts.Resolver), prober: newStaleProber(),
-		marks: marks{path: t.opts.Layout.Marks(name)}, departures: departures{}, policy: policyNode{path: t.opts.Layout.Policy(name)},
-		retry: session.Backoff{Limit: retryRefusal},
+		Tracker: t,
+		name:    name,
+		log:     t.log.With("service", name),
+		nodes:   newNodes(t.opts.Layout, name, &t.revisions),
+		marks:   newMarks(t.opts.Layout.Marks(name)),
+		policy:  newPolicyNodes(t.opts.Layout, name),
+		hosts:   newHosts(t.opts.Resolver),
+		prober:  newStaleProber(),
+		retry:   session.Backoff{Limit: retryRefusal},
+		created: time.Now(),
 	}
 }
 
-// restore publishes saved peers. staleSince is zero if they were live until now. It comes before run.
-func (f *serviceWatcher) restore(ctx context.Context, peers []Peer, staleSince time.Time) {
+// remember starts from peers that were saved, or that another process knew. It comes before run.
+func (f *serviceWatcher) remember(listed, held, lastResorts []Peer) {
+	f.memory.Restore(f.restoreHosts(listed), f.restoreHosts(held), f.restoreHosts(lastResorts), time.Now())
+}
+
+// restoreHosts takes over the addresses of the peers' hosts, and returns the instances.
+func (f *serviceWatcher) restoreHosts(peers []Peer) (instances []registry.Instance) {
 	for _, peer := range peers {
 		peer.LimitWarmup(f.created)
-		f.retained.listed = append(f.retained.listed, peer.Instance)
 		f.hosts.restore(peer.Host, peer.Addr)
+		instances = append(instances, peer.Instance)
 	}
-	f.known, f.staleSince = true, earlier(staleSince, time.Now())
+	return instances
+}
+
+// publishStale publishes what is remembered. since is zero if that was live until now.
+func (f *serviceWatcher) publishStale(ctx context.Context, since time.Time) {
+	f.known = true
+	f.staleSince = members.Earlier(since, time.Now())
 	f.publish(ctx)
 }
 
 func (f *serviceWatcher) run(ctx context.Context) {
 	w := f.client.NewWatcher()
 	defer w.Close()
-	for _, dir := range f.nodes.directories() {
-		defer f.waiters.remove(dir.top, dir.path)
-	}
-	defer f.waiters.remove(f.policy.path, f.policy.path)
-	defer f.waiters.remove(f.nodes.applications.mapping, f.nodes.applications.mapping)
-	defer f.waiters.remove(f.nodes.applications.inConfig.path, f.nodes.applications.inConfig.path)
 	defer f.nodes.applications.Wait()
 	defer f.hosts.workers.Wait()
 	var probing sync.WaitGroup
@@ -109,7 +119,8 @@ func (f *serviceWatcher) run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-events:
-			read, events, debounce = true, nil, time.After(f.debounceInterval())
+			read = true
+			events, debounce = nil, time.After(f.debounceInterval())
 		case <-debounce:
 			events = w.C
 		case <-recheck:
@@ -129,22 +140,19 @@ func (f *serviceWatcher) run(ctx context.Context) {
 // debounceInterval is the least time between two reads. It grows with the listing, whose
 // cost to ZooKeeper is paid by every sidecar at every change.
 func (f *serviceWatcher) debounceInterval() time.Duration {
-	return min(time.Second, 5*time.Millisecond+time.Duration(len(f.retained.listed))*50*time.Microsecond)
+	return min(time.Second, 5*time.Millisecond+time.Duration(f.memory.Registered())*50*time.Microsecond)
 }
 
 // refresh reads what has changed. It returns when to look again without an event.
 func (f *serviceWatcher) refresh(ctx context.Context, w *session.Watcher, periodic bool) <-chan time.Time {
-	changes, s := w.Take(), f.client.Current()
+	w.Take()
+	s := f.client.Current()
 	if s == nil {
 		f.markStale()
 		return nil
 	}
-	changes.Everything = changes.Everything || s != f.source
-	f.nodes.invalidate(changes)
-	f.marks.current = f.marks.current && !changes.Has(f.marks.path)
-	f.policy.current = f.policy.current && !changes.Has(f.policy.path)
-	r := reader{session: s, watcher: w, waiters: f.waiters, periodic: periodic}
-	err := firstError(f.nodes.read(ctx, r), f.readPolicy(ctx, r))
+	round := session.Round{Session: s, Watcher: w, Periodic: periodic}
+	err := session.FirstError(f.nodes.refresh(ctx, round), f.readPolicy(ctx, round))
 	now := time.Now()
 	// A first query is better delayed than given a part of the instances.
 	delayFirst := (session.Inconclusive(err) || f.nodes.applications.found.Pending) && !f.known && now.Sub(f.created) < firstSnapshotWait
@@ -152,27 +160,44 @@ func (f *serviceWatcher) refresh(ctx context.Context, w *session.Watcher, period
 		f.markStale()
 		return time.After(f.retry.Next())
 	}
-
-	listed, rules, unreadable := f.nodes.content()
-	listed, exclusive := onlyPrimary(listed)
-	marksErr := f.readMarks(ctx, r, listed, now)
+	instances, rules, unreadable := f.nodes.content()
+	reading := members.Reading{Nodes: instances, Rules: rules}
+	marksErr := f.readMarks(ctx, round, &reading)
 	if session.Transient(marksErr) || ctx.Err() != nil {
 		f.markStale()
 		return time.After(f.retry.Next())
 	}
+	f.update(reading, s, now)
+	f.noteProblems(err, unreadable)
+	if err == nil && session.Inconclusive(marksErr) {
+		err = marksErr
+	}
+	return time.After(round.Recheck(err, &f.retry))
+}
 
-	var holdUntil time.Time
-	if rolledBack := f.nodes.takeRolledBack(); rolledBack || s != f.source {
-		holdUntil = now.Add(f.live.Load().hold)
+// update takes in a complete reading of the session s.
+func (f *serviceWatcher) update(reading members.Reading, s *session.Session, now time.Time) {
+	timeout, hold := f.client.Status().Timeout, f.live.Load().hold
+	if f.source != nil && s != f.source || f.known && !f.staleSince.IsZero() && now.Sub(f.staleSince) > timeout/2 {
+		f.oldSessionsUntil = now.Add(2 * timeout)
 	}
-	f.retained.update(f.withVouched(listed), rules, holdUntil, now)
-	if f.holdExpiredSessions(s, now); exclusive {
-		f.forgetUnlisted()
+	reading.OldSessions = now.Before(f.oldSessionsUntil)
+	reading.AfterBreak = f.nodes.takeRolledBack() || s != f.source
+	f.memory.Update(reading, hold, now)
+	if held := f.memory.Held(); held > 0 && reading.AfterBreak {
+		f.log.Warn("holding missing peers while they register again", "peers", held, "for", hold)
 	}
-	f.retained.release(&f.marks)
-	if held := len(f.retained.held); held > 0 && !holdUntil.IsZero() {
-		f.log.Warn("holding missing peers while they register again", "peers", held, "for", f.live.Load().hold)
+	f.source = s
+	f.known = true
+	if f.nodes.outdated() {
+		f.markStale()
+	} else {
+		f.staleSince = time.Time{}
 	}
+}
+
+// noteProblems records what a reading could not read, and logs what is new.
+func (f *serviceWatcher) noteProblems(err error, unreadable int) {
 	if unreadable > f.unreadable {
 		f.log.Warn("skipping nodes that cannot be read", "nodes", unreadable)
 	}
@@ -183,35 +208,9 @@ func (f *serviceWatcher) refresh(ctx context.Context, w *session.Watcher, period
 	if refusal := f.nodes.applications.refusal; refusal != nil {
 		f.warnApplications.Do(func() { f.log.Warn("cannot look for providers that register by application only", "cause", refusal) })
 	}
-	f.source, f.known, f.unreadable, f.problem = s, true, unreadable, describe(problem)
+	f.unreadable = unreadable
+	f.problem = describe(problem)
 	f.refused = f.nodes.refused()
-	if f.nodes.outdated() {
-		f.markStale()
-	} else {
-		f.staleSince = time.Time{}
-	}
-	if err == nil && session.Inconclusive(marksErr) {
-		err = marksErr
-	}
-	return time.After(recheckAfter(s, err, &f.retry))
-}
-
-// holdExpiredSessions is for the time after an outage. An ensemble that comes back lists the
-// nodes of the old sessions for one more timeout. An instance whose node then ends with no mark
-// may only be late in registering again.
-func (f *serviceWatcher) holdExpiredSessions(s *session.Session, now time.Time) {
-	timeout := f.client.Status().Timeout
-	if f.source != nil && s != f.source || f.known && !f.staleSince.IsZero() && now.Sub(f.staleSince) > timeout/2 {
-		f.oldSessionsUntil = now.Add(2 * timeout)
-	}
-	if !now.Before(f.oldSessionsUntil) {
-		return
-	}
-	for _, d := range f.departures {
-		if d.left.Equal(now) && !d.failed {
-			f.retained.hold(d.instance, now.Add(f.live.Load().hold))
-		}
-	}
 }
 
 func (f *serviceWatcher) markStale() {

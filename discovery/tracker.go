@@ -5,7 +5,6 @@ package discovery
 import (
 	"context"
 	"log/slog"
-	"math/rand/v2"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -84,7 +83,6 @@ type Tracker struct {
 	// live takes the place of opts.Watch and opts.Hold.
 	live      atomic.Pointer[liveOptions]
 	problem   atomic.Pointer[string]
-	waiters   *rootWaiters
 	revisions application.Cache
 	// inherited belongs to Run's goroutine.
 	inherited Knowledge
@@ -94,7 +92,7 @@ type Tracker struct {
 
 // NewTracker returns a Tracker that does nothing until Run.
 func NewTracker(opts Options, client *session.Client, services *catalog.Catalog, log *slog.Logger) *Tracker {
-	t := &Tracker{opts: opts, client: client, catalog: services, log: log, waiters: newRootWaiters()}
+	t := &Tracker{opts: opts, client: client, catalog: services, log: log}
 	definitions := &definitions{client: client, layout: opts.Layout, log: log, byKey: map[definitionKey]*definitionNode{}}
 	services.SetDefinitionSource(definitions.get)
 	t.problem.Store(new(""))
@@ -135,7 +133,8 @@ func (t *Tracker) Run(ctx context.Context) {
 			}
 		case <-sweep:
 			gone, more := t.catalog.Releasable(t.live.Load().watch, time.Now().Add(-holdsBeforeRelease*t.live.Load().hold))
-			if sweep = nil; more {
+			sweep = nil
+			if more {
 				sweep = time.After(releaseInterval)
 			}
 			wanted = t.release(gone, following)
@@ -169,21 +168,11 @@ func (t *Tracker) start(ctx context.Context) []*serviceWatcher {
 	for i, saved := range services {
 		watchers[i] = newServiceWatcher(t, saved.Name)
 		watchers[i].policy.inForce = saved.Policy
-		watchers[i].restore(ctx, saved.Peers, saved.StaleSince)
+		watchers[i].remember(saved.Peers, nil, nil)
+		watchers[i].publishStale(ctx, saved.StaleSince)
 	}
 	t.log.Warn("serving saved peers until ZooKeeper answers", "services", len(services))
 	return watchers
-}
-
-// recheckAfter is how long a read can be trusted without an event: 30 to 60 s at
-// the default session timeout, jittered so that a fleet does not ask in step.
-func recheckAfter(s *session.Session, problem error, retry *session.Backoff) time.Duration {
-	period := 3*s.Timeout() + rand.N(3*s.Timeout())
-	if problem != nil {
-		return min(period, retry.Next())
-	}
-	retry.Reset()
-	return period
 }
 
 func describe(err error) string {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -16,9 +17,11 @@ import (
 type view struct {
 	catalog.Listing
 	peers []Peer // what to save: before warm-up, and with the unreachable ones
-	// toProbe are the addresses to probe, and anyListed says that there are others.
-	toProbe   []netip.AddrPort
-	anyListed bool
+	// unconfirmed holds the addresses that ZooKeeper does not confirm, and that another program may
+	// have been given. toProbe are those that are still in use, and anyListed says that there are others.
+	unconfirmed map[netip.AddrPort]bool
+	toProbe     []netip.AddrPort
+	anyListed   bool
 	// expires is when time alone will change the view. The zero time is never.
 	expires time.Time
 }
@@ -39,7 +42,7 @@ func (f *serviceWatcher) publish(ctx context.Context) view {
 	v := f.buildView(ctx, now)
 	// Delay the first snapshot while hosts resolve, so that the first answer is complete.
 	if giveUp := f.created.Add(firstSnapshotWait); f.published == nil && v.Unresolved > 0 && now.Before(giveUp) && f.hosts.pending() {
-		v.expires = earlier(v.expires, giveUp)
+		v.expires = members.Earlier(v.expires, giveUp)
 		return v
 	}
 	if f.published != nil && reflect.DeepEqual(*f.published, v.Listing) {
@@ -57,64 +60,114 @@ func (f *serviceWatcher) publish(ctx context.Context) view {
 	f.published = &v.Listing
 	f.catalog.Publish(f.name, v.Listing)
 	if f.opts.Store != nil && !v.Stale() && !v.Unavailable {
-		f.opts.Store.SavePeers(f.name, withoutPrimary(v.peers), v.Policy)
+		f.opts.Store.SavePeers(f.name, v.peers, v.Policy)
 	}
 	return v
 }
 
 func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
-	v := view{Listing: catalog.Listing{StaleSince: f.staleSince, Unreadable: f.unreadable, Problem: f.problem}}
-	v.Policy, v.PolicyProblem = f.policy.inForce, f.policy.problem
-	v.Overrides = registry.DescribeRules(f.retained.rules)
-	// A hold is time to register again, so it cannot end while nobody can.
-	if !v.Stale() && len(f.retained.held) > 0 {
-		if f.retained.expire(now); len(f.retained.held) > 0 {
-			v.expires = f.retained.until
-		}
+	v := view{unconfirmed: map[netip.AddrPort]bool{}}
+	v.Listing = catalog.Listing{
+		StaleSince: f.staleSince, Unreadable: f.unreadable, Problem: f.problem, Policy: f.policy.inForce, PolicyProblem: f.policy.problem,
 	}
-	size := len(f.retained.listed) + len(f.retained.held)
+	if !v.Stale() {
+		v.expires = f.memory.Expire(now)
+	}
+	facts, size := f.memory.Facts(f.name), f.memory.Registered()+f.memory.Held()
+	v.Overrides = registry.DescribeRules(facts.Rules)
 	v.Unavailable = f.refused && size == 0
 	v.Endpoints, v.peers = make([]catalog.Endpoint, 0, size), make([]Peer, 0, size)
-	unconfirmed := map[netip.AddrPort]bool{}
-	f.retained.each(f.name, func(in registry.Instance, held bool) {
-		if in.Disabled {
-			v.Disabled++
-			return
+
+	var unusual []members.Member
+	for _, m := range members.List(facts) {
+		for _, in := range m.Nodes {
+			if in.Disabled {
+				v.Disabled++
+			}
 		}
-		ip, resolved := f.hosts.address(ctx, in.Host, now)
-		if !resolved {
-			v.Unresolved++
-			return
-		}
-		v.peers = append(v.peers, Peer{in, ip})
-		addr := netip.AddrPortFrom(ip, in.Port)
 		switch {
-		case !held && !v.Stale():
-			v.anyListed = true
-		case f.prober.found[addr]:
-			unconfirmed[addr] = true
-			v.Unreachable++
-			return
-		case !unconfirmed[addr]:
-			unconfirmed[addr] = true
-			v.toProbe = append(v.toProbe, addr)
+		case len(m.Serving) > 0:
+			f.addEndpoints(ctx, &v, &m, now)
+		case m.LastResort && !v.Policy.NoLastResort:
+			f.addLastResort(&v, m)
 		}
-		warming, fullWeight := in.Warming(now), 0
-		if warming {
-			// Twenty steps make a smooth enough line.
-			v.expires = earlier(v.expires, now.Add(min(max(in.Warmup/20, 100*time.Millisecond), 5*time.Second)))
-			in.Weight, fullWeight = in.WeightAt(now), in.Weight
+		if !m.IsUsual() {
+			unusual = append(unusual, m)
 		}
-		v.Endpoints = append(v.Endpoints, catalog.Endpoint{Instance: in, Addr: addr, Held: held, Warming: warming, FullWeight: fullWeight})
-	})
-	slices.SortFunc(v.Endpoints, func(a, b catalog.Endpoint) int {
-		if order := a.Addr.Compare(b.Addr); order != 0 {
-			return order
+	}
+	slices.SortFunc(unusual, members.InAddressOrder)
+	for _, m := range unusual {
+		v.States = append(v.States, catalog.InstanceState{Address: m.HostPort(), Status: m.Status})
+		if ip, err := netip.ParseAddr(m.Host); err == nil && m.Cause == registry.CauseFailed {
+			v.Failing = append(v.Failing, netip.AddrPortFrom(ip, m.Port))
 		}
-		return cmp.Or(catalog.ByRegistrationOrder(a, b), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
-	})
-	f.addFellOut(&v, unconfirmed, now)
-	f.prober.keepOnly(unconfirmed)
-	v.expires = earlier(v.expires, f.hosts.prune(now))
+	}
+	slices.SortFunc(v.Endpoints, byAddress)
+	slices.SortFunc(v.FellOut, byAddress)
+	f.prober.keepOnly(v.unconfirmed)
+	v.expires = members.Earlier(v.expires, f.hosts.prune(now))
 	return v
+}
+
+func byAddress(a, b catalog.Endpoint) int {
+	if order := a.Addr.Compare(b.Addr); order != 0 {
+		return order
+	}
+	return cmp.Or(catalog.ByRegistrationOrder(a, b), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
+}
+
+// addEndpoints adds the nodes of a healthy member, unless this caller has seen that it cannot use them.
+// It gives the member what was seen, and the address that its host resolves to.
+func (f *serviceWatcher) addEndpoints(ctx context.Context, v *view, m *members.Member, now time.Time) {
+	ip, resolved := f.hosts.address(ctx, m.Host, now)
+	if !resolved {
+		v.Unresolved += len(m.Serving)
+		m.Status = m.With(members.Seen{Unresolved: true})
+		return
+	}
+	if !m.IsUsual() || v.Stale() {
+		m.Instance = &registry.Instance{Host: ip.String(), Port: m.Port}
+	}
+	for _, in := range m.Serving {
+		// Another instance may be the primary by the time that saved peers are used.
+		if !in.Exclusive {
+			v.peers = append(v.peers, Peer{*in, ip})
+		}
+	}
+	addr, held := netip.AddrPortFrom(ip, m.Port), m.Cause == members.CauseHeld
+	if !held && !v.Stale() {
+		v.anyListed = true
+	} else if !f.keepProbing(v, addr) {
+		v.Unreachable += len(m.Serving)
+		m.Status = m.With(members.Seen{Unreachable: true})
+		return
+	}
+	for _, in := range m.Serving {
+		e := catalog.Endpoint{Instance: *in, Addr: addr, Held: held, Warming: in.Warming(now)}
+		if e.Warming {
+			// Twenty steps make a smooth enough line.
+			v.expires = members.Earlier(v.expires, now.Add(min(max(in.Warmup/20, 100*time.Millisecond), 5*time.Second)))
+			e.Weight, e.FullWeight = in.WeightAt(now), in.Weight
+		}
+		v.Endpoints = append(v.Endpoints, e)
+	}
+}
+
+func (f *serviceWatcher) addLastResort(v *view, m members.Member) {
+	ip, _ := netip.ParseAddr(m.Host) // a last resort has no host name
+	addr := netip.AddrPortFrom(ip, m.Port)
+	if m.Marked && !v.Stale() || f.keepProbing(v, addr) {
+		v.FellOut = append(v.FellOut, catalog.Endpoint{Instance: *m.Instance, Addr: addr})
+	}
+}
+
+// keepProbing is for an address that ZooKeeper does not confirm. It reports false if the probes
+// have found it unreachable.
+func (f *serviceWatcher) keepProbing(v *view, addr netip.AddrPort) bool {
+	found := f.prober.found[addr]
+	if !found && !v.unconfirmed[addr] {
+		v.toProbe = append(v.toProbe, addr)
+	}
+	v.unconfirmed[addr] = true
+	return !found
 }

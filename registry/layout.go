@@ -5,27 +5,28 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/zksidecar/zksidecar/session"
 )
 
-// Layout makes every path of an environment from its two roots. An empty root is off.
+// Layout makes every path of an environment from its two roots. An empty root is off. A path is
+// empty if its root is off, or if no node can have the name.
 type Layout struct{ Dubbo, Curator string }
 
 // DefaultLayout has the roots that Dubbo and Curator use by default.
 var DefaultLayout = Layout{Dubbo: "/dubbo", Curator: "/services"}
 
 // Providers is the directory of a service's Dubbo nodes.
-func (l Layout) Providers(service string) string {
-	return path.Join(l.Dubbo, JavaEscape(service), "providers")
-}
+func (l Layout) Providers(service string) string { return l.category(service, "providers") }
 
 // Consumers is the directory in which Dubbo's consumers of a service register.
-func (l Layout) Consumers(service string) string {
-	return path.Join(l.Dubbo, JavaEscape(service), "consumers")
-}
+func (l Layout) Consumers(service string) string { return l.category(service, "consumers") }
 
 // Configurators is the directory of a service's override:// rules.
-func (l Layout) Configurators(service string) string {
-	return path.Join(l.Dubbo, JavaEscape(service), "configurators")
+func (l Layout) Configurators(service string) string { return l.category(service, "configurators") }
+
+func (l Layout) category(service, category string) string {
+	return childOf(childOf(l.Dubbo, JavaEscape(service)), category)
 }
 
 // Configurator is the node of one override:// rule, whose name is its escaped URL.
@@ -33,10 +34,15 @@ func (l Layout) Configurator(service, name string) string {
 	return path.Join(l.Configurators(service), name)
 }
 
-// CuratorDir is the directory of a service's Curator nodes. Curator does not
-// escape the name.
-func (l Layout) CuratorDir(service string) string {
-	return path.Join(l.Curator, service)
+// CuratorDir is the directory of a service's Curator nodes. Curator does not escape the name.
+func (l Layout) CuratorDir(service string) string { return childOf(l.Curator, service) }
+
+// childOf is empty if dir is, or if no node can have the name.
+func childOf(dir, name string) string {
+	if dir == "" || !session.IsNodeName(name) {
+		return ""
+	}
+	return dir + "/" + name
 }
 
 // Definition is the node in which an instance's application publishes a service's Definition.

@@ -31,13 +31,16 @@ func (l Layout) Applications() string {
 
 // OwnApplicationDir is the directory in which sidecars register a service by application.
 func (l Layout) OwnApplicationDir(service string) string {
-	return path.Join(l.Applications(), OwnApplication(service))
+	return l.Application(OwnApplication(service))
 }
 
 // OwnApplicationNode is named as Dubbo names its own, so an address never has two.
 func (l Layout) OwnApplicationNode(service string, addr Address) string {
 	return path.Join(l.OwnApplicationDir(service), addr.String())
 }
+
+// Application is the directory with a node for each process of an application.
+func (l Layout) Application(name string) string { return path.Join(l.Applications(), name) }
 
 // Mappings is the directory with one node for each interface that is registered by
 // application. Such a node lists the applications. It is empty if Applications is.
@@ -47,6 +50,12 @@ func (l Layout) Mappings() string {
 	}
 	return path.Join(l.Dubbo, "mapping")
 }
+
+// Mapping is an interface's node in Mappings.
+func (l Layout) Mapping(service string) string { return childOf(l.Mappings(), service) }
+
+// ConfigMapping is an interface's node in ConfigMappings.
+func (l Layout) ConfigMapping(service string) string { return childOf(l.ConfigMappings(), service) }
 
 // ConfigMappings is where Dubbo 2.7 keeps its mappings by default. An interface's node there has
 // a child for each application. It is empty if Applications is.

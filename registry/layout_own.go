@@ -62,6 +62,18 @@ func (l Layout) Policy(service string) string {
 	return PolicyRoot + "/" + url.QueryEscape(service) + l.suffix()
 }
 
+// InheritedPolicy is the node whose policy counts while the environment has no node of its own for
+// the service. It is the default environment's, and is empty for that environment itself.
+//
+// Policies were once stored there for all environments together. Nothing says for which of them
+// such a policy was meant, so it goes on applying to each, until that one changes it.
+func (l Layout) InheritedPolicy(service string) string {
+	if l.IsDefault() {
+		return ""
+	}
+	return DefaultLayout.Policy(service)
+}
+
 // Sidecar is the node of the running sidecar that has a session.
 func (l Layout) Sidecar(session int64) string {
 	return fmt.Sprintf("%s/%016x%s", SidecarsRoot, uint64(session), l.suffix())

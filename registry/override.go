@@ -36,8 +36,7 @@ func (o Override) String() string {
 func DescribeRules(rules map[string]Rule) []Override {
 	var overrides []Override
 	for rule := range maps.Values(rules) {
-		disabled := rule.Disabled != nil && *rule.Disabled
-		if !disabled && rule.Weight == nil {
+		if !rule.HasEffect() {
 			continue
 		}
 		host, port := rule.Host, strconv.Itoa(int(rule.Port))
@@ -47,7 +46,7 @@ func DescribeRules(rules map[string]Rule) []Override {
 		if rule.Port == 0 {
 			port = "*"
 		}
-		overrides = append(overrides, Override{net.JoinHostPort(host, port), disabled, rule.Weight, rule.Note})
+		overrides = append(overrides, Override{net.JoinHostPort(host, port), rule.disables(), rule.Weight, rule.Note})
 	}
 	order := func(a, b Override) int {
 		return cmp.Or(cmp.Compare(a.Address, b.Address), cmp.Compare(a.String(), b.String()))

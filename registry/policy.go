@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -130,6 +131,21 @@ type policyDocument struct {
 	Salt      string            `json:"salt,omitempty"`
 	ChangedBy string            `json:"changed_by,omitempty"`
 	Changed   time.Time         `json:"changed,omitzero"`
+	// Inherited, in the default environment's node, is what the other environments inherit. If it is
+	// missing, the document was stored for all environments, and they inherit the document itself.
+	Inherited *policyDocument `json:"inherited,omitempty"`
+}
+
+// inheritance is what other environments inherit from the default environment's document.
+func (d policyDocument) inheritance() policyDocument { return *cmp.Or(d.Inherited, &d) }
+
+// ParseInheritedPolicy reads the data of the node at Layout.InheritedPolicy.
+func ParseInheritedPolicy(data []byte) (Policy, error) {
+	document, err := parsePolicyDocument(data)
+	if err != nil {
+		return Policy{}, err
+	}
+	return document.inheritance().policy()
 }
 
 // ParsePolicy reads the data of a policy's node. A known key with a value that this release
@@ -174,7 +190,7 @@ func (d policyDocument) policy() (Policy, error) {
 func (p Policy) MarshalJSON() ([]byte, error) {
 	keys := map[string]string{}
 	maps.Copy(keys, p.keys)
-	return json.Marshal(policyDocument{policyFormat, keys, p.Salt, p.ChangedBy, p.Changed})
+	return json.Marshal(policyDocument{Version: policyFormat, Keys: keys, Salt: p.Salt, ChangedBy: p.ChangedBy, Changed: p.Changed})
 }
 
 // UnmarshalJSON takes a policy that a newer release saved, and this one cannot read, for none.

@@ -28,22 +28,21 @@ type PolicyEdit struct {
 func (e PolicyEdit) Apply(ctx context.Context, s *session.Session, layout Layout, service string) (Policy, error) {
 	path := layout.Policy(service)
 	for {
-		node, err := session.Retry(func() (session.Node, error) { return s.Get(ctx, path) })
-		missing := errors.Is(err, session.ErrNoNode)
-		if missing {
-			node.Data, err = json.Marshal(Policy{})
-		}
-		if err != nil {
+		document, stat, err := readPolicyDocument(ctx, s, layout, service)
+		if errors.Is(err, session.ErrInterrupted) {
+			continue
+		} else if err != nil {
 			return Policy{}, err
 		}
-		policy, data, err := e.merge(node.Data, path)
+		missing := stat.Czxid == 0
+		policy, data, err := e.merge(document, missing, path)
 		switch {
 		case err != nil || data == nil:
 			return policy, err
 		case missing:
 			_, err = s.Create(ctx, path, session.Spec{Kind: session.Persistent, Parents: session.Persistent, Data: data})
 		default:
-			_, err = s.Set(ctx, path, data, node.Version)
+			_, err = s.Set(ctx, path, data, stat.Version)
 		}
 		if !errors.Is(err, session.ErrBadVersion) && !errors.Is(err, session.ErrNodeExists) && !errors.Is(err, session.ErrInterrupted) {
 			return policy, err
@@ -52,11 +51,7 @@ func (e PolicyEdit) Apply(ctx context.Context, s *session.Session, layout Layout
 }
 
 // merge returns the policy after the edit, and the node's new data, which is nil if it stays.
-func (e PolicyEdit) merge(old []byte, path string) (policy Policy, data []byte, err error) {
-	document, err := parsePolicyDocument(old)
-	if err != nil {
-		return Policy{}, nil, fmt.Errorf("%w: %s: %w; `zksidecar node rm %[2]s` removes it", ErrUnreadablePolicy, path, err)
-	}
+func (e PolicyEdit) merge(document policyDocument, missing bool, path string) (policy Policy, data []byte, err error) {
 	keys := map[string]string{}
 	maps.Copy(keys, document.Keys)
 	maps.Copy(keys, e.Set.keys)
@@ -66,14 +61,18 @@ func (e PolicyEdit) merge(old []byte, path string) (policy Policy, data []byte, 
 		}
 		delete(keys, key)
 	}
-	if !maps.Equal(keys, document.Keys) {
-		document.Keys, document.ChangedBy, document.Changed = keys, e.By, time.Now().UTC().Truncate(time.Second)
+	// Setting an inherited policy again makes it the environment's own.
+	if !maps.Equal(keys, document.Keys) || missing && !e.Set.IsZero() {
+		document.Keys = keys
+		document.ChangedBy = e.By
+		document.Changed = time.Now().UTC().Truncate(time.Second)
 		if document.Salt == "" {
 			document.Salt = rand.Text()
 		}
 		data, _ = json.Marshal(document) // strings and the present time cannot fail
 	}
-	if policy, err = document.policy(); err != nil {
+	policy, err = document.policy()
+	if err != nil {
 		return Policy{}, nil, fmt.Errorf("%w: %s: %w; set or unset that key too, or use the release that wrote it", ErrUnreadablePolicy, path, err)
 	}
 	if len(data) > maxPolicySize {

@@ -141,7 +141,8 @@ func parseResponseTimeout(p *Policy, value string) error {
 }
 
 func parseMaxRequests(p *Policy, value string) (err error) {
-	if p.MaxRequests, err = strconv.Atoi(value); err != nil || p.MaxRequests < 1 || p.MaxRequests > maxMaxRequests {
+	p.MaxRequests, err = strconv.Atoi(value)
+	if err != nil || p.MaxRequests < 1 || p.MaxRequests > maxMaxRequests {
 		return fmt.Errorf("give a whole number from 1 to %d", maxMaxRequests)
 	}
 	return nil

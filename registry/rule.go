@@ -27,6 +27,11 @@ type Rule struct {
 	Note Note
 }
 
+// HasEffect reports whether the rule disables instances or sets their weight.
+func (r Rule) HasEffect() bool { return r.disables() || r.Weight != nil }
+
+func (r Rule) disables() bool { return r.Disabled != nil && *r.Disabled }
+
 // ApplyRules returns the instance with the Weight and Disabled that Dubbo would
 // give it. A rule for one host beats a rule for all, and then the higher
 // priority wins. Dubbo leaves the rest to the order of a listing; here the more
@@ -56,7 +61,7 @@ func (r Rule) rank() []int64 {
 	if r.Host != AnyHost {
 		forOneHost = 1
 	}
-	if r.Disabled != nil && *r.Disabled {
+	if r.disables() {
 		disables = 1
 	}
 	if r.Weight != nil {

@@ -48,7 +48,7 @@ type DirCache[T any] struct {
 }
 
 // Exists reports whether the last good listing found the directory.
-func (d *DirCache[T]) Exists() bool { return d.Stat.Czxid != 0 }
+func (d *DirCache[T]) Exists() bool { return d.Stat != Stat{} }
 
 // Names lists the children, in no order.
 func (d *DirCache[T]) Names() []string { return slices.Collect(maps.Keys(d.Children)) }
@@ -59,6 +59,12 @@ func (d *DirCache[T]) TakeRolledBack() bool {
 	rolledBack := d.rolledBack
 	d.rolledBack = false
 	return rolledBack
+}
+
+// Close ends the events, and forgets the children. A later Refresh starts anew.
+func (d *DirCache[T]) Close() {
+	d.subscription.Close()
+	d.Children, d.unread, d.Stat = nil, nil, Stat{}
 }
 
 // Refresh lists the directory if there is reason to. After an error the children stay as they were.
@@ -74,13 +80,13 @@ func (d *DirCache[T]) Refresh(ctx context.Context, r Round) error {
 	missing := errors.Is(err, ErrNoNode)
 	d.current = err == nil || missing && !d.IgnoreCreation
 	if err != nil && !missing {
-		if d.IsRoot && errors.Is(err, ErrNoAuth) {
+		if d.IsRoot && d.events != nil && errors.Is(err, ErrNoAuth) {
 			r.Session.client.roots.forbid(d.Path)
 		}
 		return err
 	}
 	d.replace(node)
-	if d.IsRoot {
+	if d.IsRoot && d.events != nil {
 		r.Session.client.roots.listed(d.Path, node.Children)
 	}
 	return nil

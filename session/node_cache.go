@@ -25,7 +25,7 @@ type NodeCache[T any] struct {
 }
 
 // Exists reports whether the latest read found the node.
-func (n *NodeCache[T]) Exists() bool { return n.Stat.Czxid != 0 }
+func (n *NodeCache[T]) Exists() bool { return n.Stat != Stat{} }
 
 // Refresh reads the node if there is reason to. Its error is one that is worth retrying.
 func (n *NodeCache[T]) Refresh(ctx context.Context, r Round) error {

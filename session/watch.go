@@ -55,7 +55,8 @@ func (s *Session) WatchParent(ctx context.Context, path string, w *Watcher) (exi
 	if !errors.Is(err, ErrNoAuth) {
 		return slices.Contains(parent.Children, pathpkg.Base(path)), err
 	}
-	if _, err = s.WatchStat(ctx, path, w); errors.Is(err, ErrNoNode) {
+	_, err = s.WatchStat(ctx, path, w)
+	if errors.Is(err, ErrNoNode) {
 		return false, nil
 	}
 	return err == nil, err
@@ -141,7 +142,8 @@ func (s *Session) join(key watchKey, w *Watcher) (*watch, watch) {
 // leave undoes join. The caller holds watchMu.
 func (s *Session) leave(shared *watch, w *Watcher) {
 	delete(shared.watchers, w)
-	if delete(s.joined[w], shared); len(s.joined[w]) == 0 {
+	delete(s.joined[w], shared)
+	if len(s.joined[w]) == 0 {
 		delete(s.joined, w)
 	}
 }

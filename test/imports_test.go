@@ -20,7 +20,7 @@ var layers = []struct{ pkg, mayImport string }{
 	{"internal/admin", "*"},
 	{"internal/fleet", "discovery registry session"},
 	{"internal/handover", "internal/hostservice internal/state discovery registry"},
-	{"internal/hostservice", "internal/api internal/config internal/state registry healthcheck session"},
+	{"internal/hostservice", "discovery/members internal/api internal/config internal/state registry healthcheck session"},
 	{"internal/api", "discovery registry healthcheck session"},
 	{"internal/config", "dnsserver balancer registry healthcheck session"},
 	{"internal/state", "discovery registry"},

@@ -72,7 +72,7 @@ func warnings(f api.Followed) (notes []string) {
 		notes = append(notes, fmt.Sprintf("stale for %v", time.Since(f.StaleSince).Round(time.Second)))
 	}
 	if n := len(f.LastResort); n > 0 {
-		notes = append(notes, "last resort: HTTP goes to "+spelling.Plural(n, "instance")+" that fell out")
+		notes = append(notes, "last resort: HTTP goes to "+spelling.Plural(n, "instance")+" that left the registry")
 	}
 	for _, skipped := range f.Skipped() {
 		if skipped.Nodes > 0 {

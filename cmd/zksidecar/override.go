@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/fleet"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
@@ -152,7 +153,7 @@ func printResults(c *cli.Context, results []fleet.Result) error {
 func stillDisabled(results []fleet.Result, change fleet.Change) error {
 	foreign := func(o registry.Override) bool { return o.Disabled && o.IsZero() }
 	for _, result := range results {
-		if change.Action == fleet.Enable && (slices.ContainsFunc(result.Kept, foreign) || (result.Was == fleet.Disabled && len(result.Removed) == 0 && !change.Note.WholeHost)) {
+		if change.Action == fleet.Enable && (slices.ContainsFunc(result.Kept, foreign) || (result.Was == members.Disabled && len(result.Removed) == 0 && !change.Note.WholeHost)) {
 			return fmt.Errorf("%s at %s stays disabled, and not by `zksidecar disable`; `zksidecar instances %[1]s --all` gives the cause", result.Service, result.Address)
 		}
 	}

@@ -25,7 +25,7 @@ sticky=cookie         a client stays with one instance; also header:NAME or sour
 response-timeout=2s   in place of each caller's --response-timeout, or off
 max-requests=N        open requests from one sidecar
 outliers=off          do not pass over an instance that is worse than its peers
-last-resort=off       send nothing to instances that fell out
+last-resort=off       send nothing to instances that have left the registry
 close-on-leave=30s    cut tunnels and streams to an instance that has left
 tls-name=NAME         the name in the certificates of its HTTPS instances`
 
@@ -125,7 +125,8 @@ func withPolicyOf(c *cli.Context, name string, act func(context.Context, fleet.R
 		service, err := r.Find(ctx, name)
 		if errors.Is(err, catalog.ErrUnknown) {
 			// A policy outlasts its service, and may be set before the first instance starts.
-			if _, absent := r.Session.Stat(ctx, r.Layout.Policy(name)); absent == nil || c.Bool("force") {
+			policy, _ := registry.ReadPolicy(ctx, r.Session, r.Layout, name) // it may be inherited
+			if _, absent := r.Session.Stat(ctx, r.Layout.Policy(name)); absent == nil || !policy.IsZero() || c.Bool("force") {
 				service, err = name, nil
 			} else if c.Command.Name == "set" {
 				err = fmt.Errorf("%w; --force sets a policy before the first instance starts", err)

@@ -26,6 +26,9 @@ const briefEvents = 5
 // briefNotices is how many problems are printed under the headline.
 const briefNotices = 10
 
+// briefStates is how many of a followed service's instances get a row for their state.
+const briefStates = 10
+
 func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:     "status",
@@ -69,7 +72,7 @@ func statusRows(status api.Status) (rows [][]string) {
 		rows = append(rows, []string{label, fmt.Sprintf(format, args...)})
 	}
 	for _, service := range status.Services {
-		row("Service", "%s, %s, %s on port %d, weight %d", service.Name, service.Phase, service.Protocol, service.Port, service.Weight)
+		row("Service", "%s, %s, %s on port %d, weight %d", service.Name, service.Status, service.Protocol, service.Port, service.Weight)
 		for _, check := range service.Checks {
 			row("  check", "%s is %s: %s", check.Check, check.Health, cmp.Or(check.Output, "no output"))
 		}
@@ -102,6 +105,12 @@ func statusRows(status api.Status) (rows [][]string) {
 	}
 	for _, followed := range status.Followed {
 		row("Follows", "%s: %s", followed.Name, strings.Join(append(summarize(followed), warnings(followed)...), ", "))
+		for _, s := range followed.States[:min(len(followed.States), briefStates)] {
+			row("  "+string(s.State), "%s", strings.TrimSpace(s.Address+" "+s.Reason()))
+		}
+		if more := len(followed.States) - briefStates; more > 0 {
+			row("", "and %d more, which --json lists", more)
+		}
 		rows = append(rows, policyRows(followed)...)
 		for _, override := range followed.Overrides {
 			row("  override", "%s: %s", override.Address, override)
@@ -123,14 +132,10 @@ func statusRows(status api.Status) (rows [][]string) {
 func summarize(f api.Followed) []string {
 	facts := []string{spelling.Plural(len(f.Instances), "instance")}
 	var requests, failures, serverErrors uint64
-	var ejected []string
 	for _, t := range f.Traffic {
-		requests, failures, serverErrors = requests+t.Requests, failures+t.Failures, serverErrors+t.ServerErrors
-		if t.Ejected() {
-			ejected = append(ejected, t.Address.String()+" ejected")
-		} else if t.Outlier != "" {
-			ejected = append(ejected, t.Address.String()+" passed over as "+t.Outlier)
-		}
+		requests += t.Requests
+		failures += t.Failures
+		serverErrors += t.ServerErrors
 	}
 	if requests > 0 {
 		facts = append(facts, fmt.Sprintf("%s (%d failed)", spelling.Plural(int(requests), "request"), failures))
@@ -141,5 +146,5 @@ func summarize(f api.Followed) []string {
 	if serverErrors > 0 {
 		facts = append(facts, fmt.Sprintf("%d answered with 5xx", serverErrors))
 	}
-	return append(facts, ejected...)
+	return facts
 }

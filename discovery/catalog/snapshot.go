@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -23,6 +24,8 @@ type Listing struct {
 	// FellOut holds, in order of address, the instances that are not listed and may serve as
 	// a last resort.
 	FellOut []Endpoint
+	// States holds, in order of address, each instance that is not simply healthy.
+	States []InstanceState
 	// Failing holds, in order, the addresses whose marks say that they fail their checks.
 	Failing []netip.AddrPort
 	// Policy is the one in force. PolicyProblem says why a later one could not be read.
@@ -46,6 +49,13 @@ type Listing struct {
 	// Unavailable says that no instance is known only because of Problem. Lookups then
 	// fail, since an empty list would be taken for the truth.
 	Unavailable bool
+}
+
+// InstanceState is the status of one address.
+type InstanceState struct {
+	// Address is that of the instance's endpoints. Without any, its host may be a name.
+	Address string `json:"address"`
+	members.Status
 }
 
 // Stale reports whether the listing may be out of date.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/session"
@@ -36,8 +37,9 @@ var (
 	collisionsDesc  = describe("name_collisions", "DNS names that several services share.")
 
 	instancesDesc  = describe("instances", "Instances that a followed service's plain name stands for.", "service")
+	statesDesc     = describe("instance_states", "Instances of a followed service in each state, by cause.", "service", "state", "cause")
 	heldDesc       = describe("held_instances", "Instances that are missing from ZooKeeper and being given time to return.", "service")
-	lastResortDesc = describe("last_resort_instances", "Instances that fell out of the registry and get HTTP requests because none is listed.", "service")
+	lastResortDesc = describe("last_resort_instances", "Instances that have left the registry and get HTTP requests because none is listed.", "service")
 	staleDesc      = describe("stale_seconds", "Time since a followed service stopped being updated from ZooKeeper; 0 while it is live.", "service")
 	skippedDesc    = describe("skipped_nodes", "Nodes that are not among a followed service's instances.", "service", "reason")
 )
@@ -106,6 +108,13 @@ func (s scrape) followed(f api.Followed) {
 		stale = time.Since(f.StaleSince).Seconds()
 	}
 	s.gauge(instancesDesc, float64(len(f.Instances)), f.Name)
+	counts := map[members.Status]float64{}
+	for _, status := range f.AllStates() {
+		counts[status]++
+	}
+	for status, count := range counts {
+		s.gauge(statesDesc, count, f.Name, string(status.State), string(status.Cause))
+	}
 	s.gauge(heldDesc, held, f.Name)
 	s.gauge(lastResortDesc, float64(len(f.LastResort)), f.Name)
 	s.gauge(staleDesc, stale, f.Name)

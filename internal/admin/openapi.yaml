@@ -475,7 +475,7 @@ components:
         events: {type: array, description: "The latest 100, newest first", items: {$ref: "#/components/schemas/Event"}}
     HostService:
       type: object
-      required: [name, port, protocol, weight, phase, summary, checks, nodes]
+      required: [name, port, protocol, weight, state, phase, summary, checks, nodes]
       properties:
         name: {type: string}
         port: {type: integer}
@@ -486,6 +486,8 @@ components:
         exclusive: {type: boolean, description: Only one instance of the service is registered at a time}
         external: {type: boolean, description: "It runs elsewhere, and other sidecars may vouch for it too"}
         checked_at: {type: string, description: Where the checks that name no host go}
+        state: {$ref: "#/components/schemas/State"}
+        cause: {$ref: "#/components/schemas/Cause"}
         phase: {type: string, enum: [registered, starting, unhealthy, unconfirmed, drained, maintenance, disabled, standby, stopping]}
         summary: {type: string}
         undo: {type: string, description: The command that ends its drain or maintenance}
@@ -494,6 +496,8 @@ components:
         deregistered: {type: string, format: date-time}
         ruling: {type: string, description: How an operator's rule changes the registration}
         problem: {type: string}
+    State: {type: string, enum: [healthy, sick, disabled, standby, gone]}
+    Cause: {type: string, description: "The reason for the state. The manual's page on monitoring lists them", examples: [failed, drain]}
     Check:
       type: object
       required: [check, health, passed, output, failures]
@@ -522,8 +526,18 @@ components:
       type: object
       required: [changed, unreadable, unresolved, disabled, ghosts]
       properties:
+        states:
+          type: array
+          description: Each instance that is not simply healthy, the sick ones first
+          items:
+            type: object
+            required: [address, state]
+            properties:
+              address: {type: string, examples: ["10.1.0.20:8080"]}
+              state: {$ref: "#/components/schemas/State"}
+              cause: {$ref: "#/components/schemas/Cause"}
         tagged: {type: array, description: Instances that only their dubbo.tag reaches, items: {$ref: "#/components/schemas/Instance"}}
-        last_resort: {type: array, description: Instances that fell out and get HTTP requests because none is listed, items: {$ref: "#/components/schemas/Instance"}}
+        last_resort: {type: array, description: Instances that have left the registry and get HTTP requests because none is listed, items: {$ref: "#/components/schemas/Instance"}}
         failing: {type: array, description: Addresses that are out of the registry because they fail their checks, items: {type: string}}
         overrides: {type: array, items: {$ref: "#/components/schemas/Override"}}
         traffic: {type: array, items: {$ref: "#/components/schemas/Traffic"}}

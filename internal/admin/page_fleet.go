@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
 	"github.com/zksidecar/zksidecar/registry"
@@ -27,7 +28,7 @@ type fleetView struct {
 	Problem string
 	// These count over all that was read.
 	Known, Sidecars int
-	Sum             fleet.Counts
+	Sum             members.Counts
 
 	Rows paged[fleetRow]
 }
@@ -132,21 +133,20 @@ func newFleetRow(service fleet.Service, q pageQuery) (row fleetRow, matches bool
 			labels = slices.Insert(labels, 0, in.Protocol)
 		}
 		if why := in.Why(); own.matches(in.Address(), string(in.State)) || own.matches(labels...) || own.matches(why...) {
-			shown = append(shown, fleetInstance{in, stateSeverity[in.State], firstOf(labels, maxLabels), firstOf(why, listedCauses)})
+			shown = append(shown, fleetInstance{in, api.SeverityOf(in.Status), firstOf(labels, maxLabels), firstOf(why, listedCauses)})
 		}
 	}
 	slices.SortStableFunc(shown, func(a, b fleetInstance) int { return cmp.Compare(b.Severity, a.Severity) })
 	if q.Service == "" {
 		// The list explains the instances that need it, or names those that the filter found.
-		if size = listedCauses; own.Filter == "" {
+		size = listedCauses
+		if own.Filter == "" {
 			shown = slices.DeleteFunc(shown, func(in fleetInstance) bool { return len(in.Reasons.Items) == 0 })
 		}
 	}
 	row.Link, row.Shown = own.Link(), pageOf(shown, size, own)
 	return row, q.Service != "" || own.Filter == "" || len(shown) > 0
 }
-
-var stateSeverity = map[fleet.State]api.Severity{fleet.Sick: api.Bad, fleet.Disabled: api.Warn, fleet.Gone: api.Warn}
 
 func (r *fleetRow) setCallers(callers []fleet.Caller, q pageQuery) {
 	r.CallerCount = len(callers)

@@ -80,10 +80,12 @@ func pageOf[T any](items []T, size int, q pageQuery) paged[T] {
 	page := min(max(q.page, 1), pages)
 	from, to := (page-1)*size, min(page*size, len(items))
 	result := paged[T]{Items: items[from:to], From: from + 1, To: to, Total: len(items)}
-	if q.page = page - 1; page > 1 {
+	if page > 1 {
+		q.page = page - 1
 		result.Previous = q.Link()
 	}
-	if q.page = page + 1; page < pages {
+	if page < pages {
+		q.page = page + 1
 		result.Next = q.Link()
 	}
 	return result

@@ -3,10 +3,10 @@ package admin
 import (
 	"cmp"
 	"net/http"
-	"net/netip"
 	"slices"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -41,20 +41,14 @@ type serviceTable struct {
 var serviceStates = map[api.Severity]string{api.Good: "live", api.Warn: "degraded", api.Bad: "down"}
 
 type instanceRow struct {
-	Address netip.AddrPort
+	Address string
+	members.Status
 	Weight  int
 	Labels  capped[string]
-	// States says what is wrong with the instance.
-	States  []instanceState
 	Traffic api.Traffic
 	// Share is the percentage of draws that the instance gets. NoShare says why it has none.
 	Share   float64
 	NoShare string
-}
-
-type instanceState struct {
-	Severity   api.Severity
-	Name, Help string
 }
 
 func (s *Server) sidecarPage(w http.ResponseWriter, r *http.Request) error {
@@ -69,7 +63,8 @@ func newSidecarView(status api.Status, q pageQuery) sidecarView {
 			continue
 		}
 		table, matches := newServiceTable(followed, status.Domains[0], q)
-		if view.Instances += len(followed.Instances) + len(followed.Tagged); table.Severity != api.Good {
+		view.Instances += len(followed.Instances) + len(followed.Tagged)
+		if table.Severity != api.Good {
 			view.Troubled++
 		}
 		if matches {
@@ -91,7 +86,8 @@ func newSidecarView(status api.Status, q pageQuery) sidecarView {
 func newServiceTable(f api.Followed, domain string, q pageQuery) (table serviceTable, matches bool) {
 	table = serviceTable{Followed: f, Address: catalog.Fold(f.Name) + "." + domain, Rules: firstOf(f.Overrides, maxEntries)}
 	table.Severity, table.Trouble = f.Trouble()
-	if table.State = serviceStates[table.Severity]; f.Unused {
+	table.State = serviceStates[table.Severity]
+	if f.Unused {
 		table.State = "unused"
 	}
 	own, size := q.forInstancesOf(f.Name, catalog.Fold(f.Name), table.State), cardRows
@@ -115,71 +111,54 @@ func newServiceTable(f api.Followed, domain string, q pageQuery) (table serviceT
 }
 
 func instanceRows(f api.Followed) (rows []instanceRow) {
-	traffic := map[netip.AddrPort]api.Traffic{}
+	traffic := map[string]api.Traffic{}
 	for _, t := range f.Traffic {
-		traffic[t.Address] = t
+		traffic[t.Address.String()] = t
+	}
+	states, shown := f.AllStates(), map[string]bool{}
+	add := func(in api.Instance, share float64, noShare string) {
+		address := in.AddrPort().String()
+		row := instanceRow{Address: address, Status: states[address], Weight: in.Weight, Traffic: traffic[address], Share: share, NoShare: noShare}
+		row.Labels.Items = append([]string{in.Protocol}, in.Labels()...)
+		rows = append(rows, row)
+		shown[address] = true
 	}
 	var weights float64
 	for _, in := range f.Instances {
 		weights += float64(in.Weight)
 	}
 	for _, in := range f.Instances {
-		row := newInstanceRow(in, traffic, "")
 		switch {
 		case in.Share != nil:
-			row.Share = *in.Share
+			add(in, *in.Share, "")
 		case weights > 0:
-			row.Share = 100 * float64(in.Weight) / weights
+			add(in, 100*float64(in.Weight)/weights, "")
 		default:
-			row.Share = 100 / float64(len(f.Instances))
+			add(in, 100/float64(len(f.Instances)), "")
 		}
-		rows = append(rows, row)
 	}
 	for _, in := range f.Tagged {
-		rows = append(rows, newInstanceRow(in, traffic, "by selector only"))
+		add(in, 0, "by selector only")
 	}
-	lastResort := map[netip.AddrPort]bool{}
 	for _, in := range f.LastResort {
-		row := newInstanceRow(in, traffic, "last resort")
-		row.States = append(row.States, instanceState{api.Bad, "fell out", "Not in the registry. It gets HTTP requests because no instance is"})
-		rows, lastResort[row.Address] = append(rows, row), true
+		add(in, 0, "last resort")
 	}
-	for _, addr := range f.Failing {
-		if !lastResort[addr] {
-			failing := instanceState{api.Bad, "fails its checks", "Its own sidecar has taken it out of the registry"}
-			rows = append(rows, instanceRow{Address: addr, States: []instanceState{failing}, Traffic: traffic[addr], NoShare: "none"})
+	for _, s := range f.States {
+		if !shown[s.Address] {
+			rows = append(rows, instanceRow{Address: s.Address, Status: s.Status, Traffic: traffic[s.Address], NoShare: "none"})
 		}
 	}
 	return rows
 }
 
-func newInstanceRow(in api.Instance, traffic map[netip.AddrPort]api.Traffic, noShare string) instanceRow {
-	row := instanceRow{Address: in.AddrPort(), Weight: in.Weight, Traffic: traffic[in.AddrPort()], NoShare: noShare}
-	row.Labels.Items = append([]string{in.Protocol}, in.Labels()...)
-	if row.Traffic.Ejected() {
-		row.States = append(row.States, instanceState{api.Bad, "ejected", "Skipped for a while after a failure"})
-	} else if row.Traffic.LastFailed {
-		row.States = append(row.States, instanceState{api.Bad, "not answering", "The last try failed. It is tried again with a later request"})
-	}
-	if cause := row.Traffic.Outlier; cause != "" {
-		row.States = append(row.States, instanceState{api.Bad, "passed over: " + cause, "Clearly worse than its peers. It gets only a probe now and then"})
-	}
-	if in.Held {
-		row.States = append(row.States, instanceState{api.Warn, "held", "Missing from ZooKeeper, and being given time to register again"})
-	}
-	return row
-}
+// Severity gives the row's colour.
+func (r instanceRow) Severity() api.Severity { return api.SeverityOf(r.Status) }
 
 func (r instanceRow) matches(q pageQuery) bool {
-	return q.matches(r.Labels.Items...) || q.matches(r.Address.String()) ||
-		slices.ContainsFunc(r.States, func(s instanceState) bool { return q.matches(s.Name) })
+	return q.matches(r.Labels.Items...) || q.matches(r.Address, string(r.State), r.Reason())
 }
 
 // problemRank ranks the rows that must come first in a long table.
 func (r instanceRow) problemRank() float64 {
-	rank := oneIf(r.Traffic.Failures+r.Traffic.ServerErrors > 0)
-	for _, state := range r.States {
-		rank += 2 * float64(state.Severity)
-	}
-	return rank
+	return 2*float64(r.Severity()) + oneIf(r.Traffic.Failures+r.Traffic.ServerErrors > 0)
 }

@@ -9,8 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -37,13 +40,14 @@ func render[View any](t *testing.T, file string, view View) string {
 
 func TestALongTableBeginsWithTroubleAndItsPagesHoldEveryInstance(t *testing.T) {
 	f := followedService("orders", 1000)
-	f.Instances[500].Held = true
-	f.Traffic = []api.Traffic{{Address: f.Instances[900].AddrPort(), EjectedUntil: time.Now()}}
+	f.States = []catalog.InstanceState{{Address: f.Instances[500].AddrPort().String(), Status: members.Because(members.CauseHeld)}}
+	f.SetTraffic([]api.Traffic{{Address: f.Instances[900].AddrPort(), EjectedUntil: time.Now()}})
 	var ports []uint16
 	for page := 1; ; page++ {
 		table, _ := newServiceTable(f, "zk.local", pageQuery{Service: "orders", page: page})
 		for _, row := range table.Rows.Items {
-			if ports = append(ports, row.Address.Port()); row.Share != 0.1 {
+			ports = append(ports, netip.MustParseAddrPort(row.Address).Port())
+			if row.Share != 0.1 {
 				t.Fatalf("where nobody has weight, the share is %v", row.Share)
 			}
 		}
@@ -64,7 +68,7 @@ func TestALongTableBeginsWithTroubleAndItsPagesHoldEveryInstance(t *testing.T) {
 func TestThePageHasABoundedSize(t *testing.T) {
 	tags := slices.Repeat([]string{strings.Repeat("t", 1000)}, 100)
 	status := statusFollowing(followedService("large", 200, tags...))
-	services := []fleet.Service{{Name: "large", Instances: slices.Repeat([]fleet.Instance{{State: fleet.Sick, Cause: "failed", Tags: tags}}, 200)}}
+	services := []fleet.Service{{Name: "large", Instances: slices.Repeat([]fleet.Instance{{Status: members.Because(registry.CauseFailed), Tags: tags}}, 200)}}
 	for i := range 2000 {
 		status.Followed = append(status.Followed, followedService(fmt.Sprint("service-", i), uint16(i%3)))
 		services = append(services, fleet.Service{Name: fmt.Sprint("service-", i)})

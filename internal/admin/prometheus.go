@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
 	"github.com/zksidecar/zksidecar/registry"
@@ -40,7 +41,7 @@ func (s *Server) prometheusTargets(w http.ResponseWriter, r *http.Request) error
 	groups := []targetGroup{}
 	for _, service := range services {
 		for _, in := range service.Instances {
-			if in.State != fleet.Gone {
+			if in.State != members.Gone {
 				groups = append(groups, newTargetGroup(in))
 			}
 		}

@@ -1,21 +1,25 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
 // Followed is a service whose instances the sidecar keeps track of.
 type Followed struct {
 	Service
+	// States lists each instance that is not simply healthy. SetTraffic puts the sick ones first.
+	States []catalog.InstanceState `json:"states,omitempty"`
 	// Tagged lists the instances that only their dubbo.tag reaches.
 	Tagged []Instance `json:"tagged,omitempty"`
-	// LastResort lists the instances that fell out, while HTTP requests for the plain name go to them.
+	// LastResort lists the instances that have left the registry, while HTTP requests for the plain name go to them.
 	LastResort []Instance `json:"last_resort,omitempty"`
 	// Failing lists the instances that are out of the registry because they fail their checks.
 	Failing []netip.AddrPort `json:"failing,omitempty"`
@@ -45,7 +49,7 @@ func NewFollowed(snap *catalog.Snapshot) Followed {
 	f := Followed{
 		Service: NewService(snap.Plain()), Changed: snap.Changed, StaleSince: snap.StaleSince, PolicyProblem: snap.PolicyProblem, Failing: snap.Failing,
 		Unreadable: snap.Unreadable, Unresolved: snap.Unresolved, Disabled: snap.Disabled, Unreachable: snap.Unreachable, Problem: snap.Problem,
-		Overrides: snap.Overrides,
+		Overrides: snap.Overrides, States: snap.States,
 	}
 	for _, e := range snap.Endpoints {
 		if e.DubboTag != "" {
@@ -57,6 +61,41 @@ func NewFollowed(snap *catalog.Snapshot) Followed {
 	}
 	slices.SortFunc(f.Tagged, func(a, b Instance) int { return a.AddrPort().Compare(b.AddrPort()) })
 	return f
+}
+
+// SetTraffic adds what the balancer has seen, which may change the states of instances.
+func (f *Followed) SetTraffic(traffic []Traffic) {
+	f.Traffic = traffic
+	seen := map[netip.AddrPort]members.Seen{}
+	for _, t := range traffic {
+		seen[t.Address] = members.Seen{Unreachable: t.LastFailed, Ejected: t.Ejected(), Outlier: registry.Cause(t.Outlier)}
+	}
+	f.States = slices.Clone(f.States)
+	for _, in := range slices.Concat(f.Instances, f.Tagged) {
+		if seen[in.AddrPort()] == (members.Seen{}) {
+			continue
+		}
+		address := in.AddrPort().String()
+		i := slices.IndexFunc(f.States, func(s catalog.InstanceState) bool { return s.Address == address })
+		if i < 0 {
+			i = len(f.States)
+			f.States = append(f.States, catalog.InstanceState{Address: address, Status: members.Because("")})
+		}
+		f.States[i].Status = f.States[i].With(seen[in.AddrPort()])
+	}
+	slices.SortStableFunc(f.States, func(a, b catalog.InstanceState) int { return cmp.Compare(SeverityOf(b.Status), SeverityOf(a.Status)) })
+}
+
+// AllStates gives the status of every instance by its address, the simply healthy ones too.
+func (f Followed) AllStates() map[string]members.Status {
+	all := map[string]members.Status{}
+	for _, in := range slices.Concat(f.Instances, f.Tagged) {
+		all[in.AddrPort().String()] = members.Because("")
+	}
+	for _, s := range f.States {
+		all[s.Address] = s.Status
+	}
+	return all
 }
 
 // Skipped counts the nodes that one reason keeps from being instances.
@@ -79,7 +118,7 @@ func (f Followed) Skipped() []Skipped {
 		{f.Disabled, "disabled", "disabled"},
 		{f.Unreadable, "unreadable", "skipped as unreadable"},
 		{f.Unresolved, "unresolved", "with a host name that does not resolve"},
-		{f.Unreachable, "ghost", "dropped for taking no connection"},
+		{f.Unreachable, "ghost", "dropped for not answering"},
 	}
 }
 

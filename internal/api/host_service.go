@@ -3,11 +3,12 @@ package api
 import (
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
-// Phase is why a host service is or is not registered.
+// Phase is a host service's status in one word, for alerts and scripts. See PhaseOf.
 type Phase string
 
 // The phases of a host service.
@@ -30,6 +31,28 @@ const (
 // Phases lists every phase.
 var Phases = []Phase{Registered, Starting, Unhealthy, Unconfirmed, Drained, InMaintenance, Disabled, Standby, Stopping}
 
+var phaseByCause = map[registry.Cause]Phase{
+	"":                        Registered,
+	registry.CauseStarting:    Starting,
+	members.CauseUnconfirmed:  Unconfirmed,
+	members.CauseUnregistered: Unconfirmed,
+	registry.CauseDisabled:    Disabled,
+	registry.CauseDrain:       Drained,
+	registry.CauseMaintenance: InMaintenance,
+	registry.CauseStop:        Stopping,
+	registry.CauseStandby:     Standby,
+}
+
+// PhaseOf gives the phase for the cause of a host service's state. Checks that fail count before
+// anything but an order to this sidecar.
+func PhaseOf(cause registry.Cause, health healthcheck.Health) Phase {
+	phase := phaseByCause[cause]
+	if health == healthcheck.Failing && phase != Drained && phase != InMaintenance && phase != Stopping {
+		return Unhealthy
+	}
+	return phase
+}
+
 // HostService is a service that the sidecar checks and registers.
 type HostService struct {
 	Name     string `json:"name"`
@@ -45,6 +68,7 @@ type HostService struct {
 	// CheckedAt is where its checks go if they name no host. It is empty if none goes there.
 	CheckedAt string `json:"checked_at,omitempty"`
 
+	members.Status
 	Phase Phase `json:"phase"`
 	// Summary says in a sentence whether it gets traffic, and if not, why not.
 	Summary string               `json:"summary"`

@@ -3,10 +3,10 @@ package api
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -73,21 +73,21 @@ func (s Status) CallsInOutage() string {
 
 // Severity is Good for a service that is as it should be.
 func (h HostService) Severity() Severity {
-	switch h.Phase {
-	case Unhealthy:
+	if h.Phase == Starting || h.Problem != "" && h.State != members.Sick {
+		return Warn
+	}
+	return SeverityOf(h.Status)
+}
+
+// SeverityOf is Good for an instance that is as it should be.
+func SeverityOf(status members.Status) Severity {
+	switch {
+	case status.State == members.Sick:
 		return Bad
-	case Unconfirmed:
-		if len(h.Nodes) == 0 {
-			return Bad
-		}
-		return Warn
-	case Starting, Drained, InMaintenance, Disabled, Stopping:
-		return Warn
-	default:
-		if h.Problem != "" {
-			return Warn
-		}
+	case status.IsUsual(), status.State == members.Standby:
 		return Good
+	default:
+		return Warn
 	}
 }
 
@@ -105,30 +105,28 @@ func (h HostService) Explanation() string {
 
 // Trouble says what is wrong for callers, in words that follow the service's name.
 func (f Followed) Trouble() (Severity, string) {
-	traffic, failed, slow := map[netip.AddrPort]Traffic{}, 0, 0
-	for _, t := range f.Traffic {
-		traffic[t.Address] = t
+	states := f.AllStates()
+	var counts members.Counts
+	for _, status := range states {
+		counts.Add(status.State)
 	}
-	for _, in := range f.Instances {
-		if t := traffic[in.AddrPort()]; t.Outlier == "slow" && !t.LastFailed {
-			slow++
-		} else if t.LastFailed || t.Outlier != "" {
-			failed++
-		}
+	works := func(in Instance) bool {
+		status := states[in.AddrPort().String()]
+		return status.State == members.Healthy || status.Cause == members.CauseSlow
 	}
-	switch listed, sick := len(f.Instances), failed+slow+len(f.Failing); {
+	switch listed := len(f.Instances); {
 	case f.Unused:
 		return Good, ""
 	case len(f.LastResort) > 0:
-		return Bad, "has no healthy instance: HTTP requests go to those that fell out, as a last resort"
+		return Bad, "has no healthy instance: HTTP requests go to those that have left the registry, as a last resort"
 	case listed == 0 && f.Problem != "":
 		return Bad, "cannot be read: " + f.Problem
 	case listed == 0 && len(f.Tagged) == 0:
 		return Bad, "has no instance: calls to it fail"
-	case listed > 0 && failed == listed:
+	case listed > 0 && !slices.ContainsFunc(f.Instances, works):
 		return Bad, "has no working instance: each one failed this sidecar's latest requests to it"
-	case sick > 0:
-		return Warn, fmt.Sprintf("has sick instances: %d of %d", sick, listed+len(f.Tagged)+len(f.Failing))
+	case counts.Sick > 0:
+		return Warn, fmt.Sprintf("has sick instances: %d of %d", counts.Sick, counts.Sick+counts.Healthy)
 	case f.Problem != "":
 		return Warn, "cannot be read in full: " + f.Problem
 	case f.PolicyProblem != "":

@@ -4,6 +4,10 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
+	"github.com/zksidecar/zksidecar/registry"
 )
 
 func TestTroubleOfAFollowedService(t *testing.T) {
@@ -23,8 +27,9 @@ func TestTroubleOfAFollowedService(t *testing.T) {
 		{Followed{LastResort: []Instance{a}}, Bad, "last resort"},
 		{Followed{Service: both, Traffic: []Traffic{ejected, hung}}, Bad, "has no working instance"},
 		{Followed{Service: both, Traffic: []Traffic{ejected, slow}}, Warn, "2 of 2"},
-		{Followed{Service: both, Traffic: []Traffic{slow}, Failing: make([]netip.AddrPort, 1)}, Warn, "2 of 3"},
+		{Followed{Service: both, Traffic: []Traffic{slow}, States: []catalog.InstanceState{{Status: members.Because(registry.CauseFailed)}}}, Warn, "2 of 3"},
 	} {
+		c.followed.SetTraffic(c.followed.Traffic)
 		if severity, words := c.followed.Trouble(); severity != c.severity || !strings.Contains(words, c.words) {
 			t.Errorf("got %v %q, want %v %q", severity, words, c.severity, c.words)
 		}

@@ -55,7 +55,7 @@ func (e *diagnosis) javaConsumers(ctx context.Context, zk *zkConn, asked *api.Se
 }
 
 func (e *diagnosis) forJava(ctx context.Context, s *session.Session, name string) error {
-	if dir := e.Layout.CuratorDir(name); e.Layout.Curator != "" && session.ValidatePath(dir) == nil {
+	if dir := e.Layout.CuratorDir(name); dir != "" {
 		// A root that is closed to everyone here has been reported, or is not in use.
 		if _, err := e.directory(ctx, s, dir); err != nil && !errors.Is(err, session.ErrNoAuth) {
 			return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/base/spelling"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
@@ -137,6 +138,7 @@ func (e *diagnosis) skippedNodes(f api.Followed) {
 	if f.Problem != "" {
 		e.add(Problem, "zookeeper", fmt.Sprintf("Part of %s cannot be read: %s.", f.Name, f.Problem), aclFix)
 	}
+	e.sickInstances(f)
 	e.overrides(f)
 	e.policy(f)
 	e.zones(f)
@@ -150,6 +152,18 @@ func (e *diagnosis) skippedNodes(f api.Followed) {
 		if skipped.Nodes > 0 {
 			e.add(Note, "service", fmt.Sprintf("%s has %s.", f.Name, skipped), fixes[skipped.Reason])
 		}
+	}
+}
+
+func (e *diagnosis) sickInstances(f api.Followed) {
+	var sick []string
+	for _, s := range f.States {
+		if s.State == members.Sick && s.Cause != members.CauseUnresolved { // that has a finding of its own
+			sick = append(sick, s.Address+" "+s.Reason())
+		}
+	}
+	if len(sick) > 0 {
+		e.add(Note, "instances", fmt.Sprintf("%s has sick instances: %s.", f.Name, some(sick)), "Run `zksidecar doctor` beside them, and read their own logs.")
 	}
 }
 

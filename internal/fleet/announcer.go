@@ -74,7 +74,8 @@ func (a *Announcer) announce(ctx context.Context, w *session.Watcher, data []byt
 	if session.Transient(err) || ctx.Err() != nil {
 		return
 	}
-	if a.data = data; err != nil && !a.warned {
+	a.data = data
+	if err != nil && !a.warned {
 		a.warned = true
 		a.Log.Warn("cannot write this sidecar's node, so `zksidecar sidecars` and `zksidecar callers` will leave it out", "cause", err)
 	}
@@ -89,7 +90,8 @@ func writeSidecar(ctx context.Context, s *session.Session, w *session.Watcher, p
 		return err
 	}
 	spec := session.Spec{Kind: session.Ephemeral, Data: data}
-	if _, err = s.Create(ctx, path, spec); errors.Is(err, session.ErrNoNode) {
+	_, err = s.Create(ctx, path, spec)
+	if errors.Is(err, session.ErrNoNode) {
 		// The directory's data keeps a sweep from taking it, from whatever chroot.
 		_, err = s.Create(ctx, registry.SidecarsRoot, session.Spec{Kind: session.Persistent, Parents: session.Persistent, Data: []byte(`{"version":1}`)})
 		if err == nil || errors.Is(err, session.ErrNodeExists) {

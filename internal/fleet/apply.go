@@ -57,7 +57,8 @@ func (r Reader) applyToService(ctx context.Context, m Match, change Change) ([]R
 	for {
 		ops, results, err := r.prepare(ctx, dir, m, change)
 		if err == nil && len(ops) > 1 {
-			if _, err = r.Session.Multi(ctx, ops[0], ops[1:]...); errors.Is(err, session.ErrInterrupted) {
+			_, err = r.Session.Multi(ctx, ops[0], ops[1:]...)
+			if errors.Is(err, session.ErrInterrupted) {
 				unconfirmed = results
 			}
 		} else if unconfirmed != nil {
@@ -85,7 +86,8 @@ func (r Reader) prepare(ctx context.Context, dir string, m Match, change Change)
 	}
 	guard, err := r.Session.Get(ctx, dir)
 	if errors.Is(err, session.ErrNoNode) && change.adds() {
-		if _, err = r.Session.Create(ctx, dir, session.Spec{Kind: session.Persistent, Parents: session.Persistent}); err == nil {
+		_, err = r.Session.Create(ctx, dir, session.Spec{Kind: session.Persistent, Parents: session.Persistent})
+		if err == nil {
 			guard, err = r.Session.Get(ctx, dir)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
 )
@@ -40,7 +41,7 @@ type Result struct {
 	Service string `json:"service"`
 	Address string `json:"address"`
 	// Was is the instance's state before the change.
-	Was     State               `json:"was"`
+	Was     members.State       `json:"was"`
 	Added   []registry.Override `json:"added,omitempty"`
 	Removed []registry.Override `json:"removed,omitempty"`
 	// Kept are the instance's other overrides, which stay in force.
@@ -58,7 +59,7 @@ func (c Change) adds() bool { return c.Action == Disable || c.Action == SetWeigh
 // never touched, since they may set more than we read.
 func (c Change) plan(service Service, in Instance) (plan, error) {
 	p := plan{map[string]registry.Rule{}, map[string]registry.Rule{}, map[string]registry.Rule{}}
-	for node, rule := range service.contents.Rules {
+	for node, rule := range service.rules {
 		if rule.Host == in.Host && rule.Port == in.Port {
 			p.keep[node] = rule
 		}
@@ -114,7 +115,7 @@ func (c Change) newRules(service Service, in Instance, earlier map[string]regist
 		rules = append(rules, rule)
 	}
 	add("*", "*")
-	for _, node := range service.contents.Instances {
+	for _, node := range service.nodes {
 		if node.HostPort() == in.Address() && node.Application != "" && !node.Sequenced {
 			add(node.Group, node.Version)
 		}
@@ -143,7 +144,7 @@ func (c Change) emptied(service Service, changed []Instance) string {
 	isChanged := func(address string) bool {
 		return slices.ContainsFunc(changed, func(in Instance) bool { return in.Address() == address })
 	}
-	standsBy := func(in Instance) bool { return in.State == Standby && !in.hasDisablingOverride() }
+	standsBy := func(in Instance) bool { return in.State == members.Standby && !in.hasDisablingOverride() }
 	takesOver := func(in Instance) bool { return standsBy(in) && !isChanged(in.Address()) }
 	switch {
 	case c.Action != Disable:
@@ -154,7 +155,7 @@ func (c Change) emptied(service Service, changed []Instance) string {
 	}
 	// An instance of weight 0 is no replacement for one that has weight.
 	losing, staying := map[string]int{}, map[string]int{}
-	for _, node := range service.contents.Instances {
+	for _, node := range service.nodes {
 		if node.Disabled || node.DubboTag != "" {
 			continue
 		}

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -9,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
 )
@@ -19,7 +20,12 @@ func node(port uint16, weight int) registry.Instance {
 }
 
 func serviceOf(nodes ...registry.Instance) Service {
-	return newService("orders", discovery.Contents{Instances: nodes}, nil)
+	return newService(members.Facts{Service: "orders", Nodes: nodes})
+}
+
+func marked(port uint16, cause registry.Cause) members.Mark {
+	addr := netip.AddrPortFrom(netip.MustParseAddr("10.0.0.1"), port)
+	return members.Mark{Mark: registry.Mark{Addr: registry.AddressOf(addr), Cause: cause}}
 }
 
 func TestWhatNeedsForce(t *testing.T) {
@@ -55,7 +61,8 @@ func TestAJavaProviderGetsARuleWithItsGroupAndVersion(t *testing.T) {
 	for rule := range maps.Values(p.add) {
 		got = append(got, rule.Group+":"+rule.Version)
 	}
-	if slices.Sort(got); err != nil || !slices.Equal(got, []string{"*:*", "eu:2"}) || len(p.result(service.Instances[0]).Added) != 1 {
+	slices.Sort(got)
+	if err != nil || !slices.Equal(got, []string{"*:*", "eu:2"}) || len(p.result(service.Instances[0]).Added) != 1 {
 		t.Errorf("got rules for %q, and %v", got, err)
 	}
 }
@@ -80,11 +87,13 @@ func TestAnyNoteSurvivesItsNode(t *testing.T) {
 }
 
 func TestOneInstanceForEachAddress(t *testing.T) {
-	marked := func(port uint16, state State) Instance { return Instance{Host: "10.0.0.1", Port: port, State: state} }
+	const sick, disabled = registry.CauseFailed, registry.CauseDrain
 	rules := map[string]registry.Rule{"a": {Host: "10.0.0.1", Port: 4, Weight: new(5)}, "b": {Host: registry.AnyHost, Weight: new(5)}}
-	service := newService("orders", discovery.Contents{Instances: []registry.Instance{node(1, 100), node(1, 100)}, Rules: rules},
-		[]Instance{marked(1, Sick), marked(2, Sick), marked(2, Sick), marked(3, Disabled), marked(3, Sick)})
-	if want := (Counts{Healthy: 1, Sick: 1, Disabled: 1, Gone: 1}); service.Counts != want || len(service.Instances) != 4 {
+	service := newService(members.Facts{
+		Nodes: []registry.Instance{node(1, 100), node(1, 100)}, Rules: rules,
+		Marks: []members.Mark{marked(1, sick), marked(2, sick), marked(2, sick), marked(3, disabled), marked(3, sick)},
+	})
+	if want := (members.Counts{Healthy: 1, Sick: 1, Disabled: 1, Gone: 1}); service.Counts != want || len(service.Instances) != 4 {
 		t.Errorf("got %+v", service)
 	}
 }
@@ -99,7 +108,7 @@ func TestALongListOfNamesIsLeftOut(t *testing.T) {
 func TestEnablingAHostTwiceLeavesAnInstanceThatIsOutForItsOwnReason(t *testing.T) {
 	note := registry.NewNote("ann", "corrupt cache", time.Now())
 	rules := map[string]registry.Rule{"own": {Host: "10.0.0.1", Port: 1, Disabled: new(true), Note: note}}
-	service := newService("orders", discovery.Contents{Instances: []registry.Instance{node(1, 100)}, Rules: rules}, nil)
+	service := newService(members.Facts{Service: "orders", Nodes: []registry.Instance{node(1, 100)}, Rules: rules})
 	note.WholeHost = true
 	if p, err := (Change{Action: Enable, Note: note}).plan(service, service.Instances[0]); err != nil || len(p.remove) > 0 {
 		t.Errorf("got %+v, %v", p, err)
@@ -108,20 +117,20 @@ func TestEnablingAHostTwiceLeavesAnInstanceThatIsOutForItsOwnReason(t *testing.T
 
 // Between the primary's going and the standby's coming, the service has no node.
 func TestTheStandbyThatIsAboutToTakeOverNeedsForce(t *testing.T) {
-	standby := func(port uint16) Instance { return Instance{Host: "10.0.0.1", Port: port, State: Standby} }
+	standby := func(port uint16) members.Mark { return marked(port, registry.CauseStandby) }
 	primary, disabled := node(9, 100), node(9, 100)
 	primary.Exclusive, disabled.Exclusive, disabled.Disabled = true, true, true
 	for name, c := range map[string]struct {
-		nodes  []registry.Instance
-		marked []Instance
-		want   string
+		nodes []registry.Instance
+		marks []members.Mark
+		want  string
 	}{
-		"no primary":         {nil, []Instance{standby(1)}, "db"},
-		"a disabled primary": {[]registry.Instance{disabled}, []Instance{standby(1)}, "db"},
-		"a primary":          {[]registry.Instance{primary}, []Instance{standby(1)}, ""},
-		"another standby":    {nil, []Instance{standby(1), standby(2)}, ""},
+		"no primary":         {nil, []members.Mark{standby(1)}, "db"},
+		"a disabled primary": {[]registry.Instance{disabled}, []members.Mark{standby(1)}, "db"},
+		"a primary":          {[]registry.Instance{primary}, []members.Mark{standby(1)}, ""},
+		"another standby":    {nil, []members.Mark{standby(1), standby(2)}, ""},
 	} {
-		service := newService("db", discovery.Contents{Instances: c.nodes}, c.marked)
+		service := newService(members.Facts{Service: "db", Nodes: c.nodes, Marks: c.marks})
 		if got := (Change{Action: Disable}).emptied(service, service.Instances[:1]); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
@@ -137,8 +146,7 @@ func TestWhyAnInstanceGetsNoTraffic(t *testing.T) {
 
 	// A Curator node cannot say weight 0, so its sidecar replaces it by a mark.
 	rule := registry.Rule{Host: "10.0.0.1", Port: 1, Weight: new(0), Note: registry.NewNote("ann", "", time.Now())}
-	weightless := newService("orders", discovery.Contents{Rules: map[string]registry.Rule{"a": rule}},
-		[]Instance{{Host: "10.0.0.1", Port: 1, State: Disabled, Cause: registry.CauseDisabled}})
+	weightless := newService(members.Facts{Rules: map[string]registry.Rule{"a": rule}, Marks: []members.Mark{marked(1, registry.CauseDisabled)}})
 	if why := weightless.Instances[0].Why(); len(why) != 1 || !strings.HasPrefix(why[0], "weight 0 by ann") {
 		t.Errorf("with weight 0: %q", why)
 	}

@@ -12,14 +12,14 @@ import (
 // NotObeyedBy says which Java callers an override for the instance does not reach, or is empty.
 // An instance that a sidecar registers has none, because that sidecar changes its nodes.
 func (r Reader) NotObeyedBy(ctx context.Context, service Service, in Instance) string {
-	for _, node := range service.contents.Instances {
+	for _, node := range service.nodes {
 		if node.HostPort() != in.Address() || node.Sequenced || node.Exclusive || node.Marks != "" {
 			continue
 		}
 		if node.Application == "" {
 			return fmt.Sprintf("%s at %s registers itself, so sidecars obey this, and Spring and Curator callers do not", service.Name, in.Address())
 		}
-		if node.Application == service.Name || slices.Contains(r.applications(ctx, service.Name, node), node.Application) {
+		if node.Application == service.Name || slices.Contains(r.applications(ctx, service.Name, *node), node.Application) {
 			return fmt.Sprintf("%s at %s is registered by application, and Dubbo 3 consumers that find it that way do not obey this", service.Name, in.Address())
 		}
 	}

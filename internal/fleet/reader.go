@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/zksidecar/zksidecar/base/spelling"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -69,8 +71,8 @@ func (r Reader) onlyMarked(ctx context.Context, listed []string) ([]string, erro
 	}
 	// A directory of marks outlasts its service.
 	names, err := readEach(ctx, unlisted, func(ctx context.Context, name string) (string, error) {
-		marked, err := r.marked(ctx, name)
-		if len(marked) == 0 {
+		marks, err := r.marks(ctx, name)
+		if len(marks) == 0 {
 			name = ""
 		}
 		return name, unlessAbsent(err)
@@ -98,11 +100,14 @@ func (r Reader) Find(ctx context.Context, name string) (string, error) {
 
 // Service reads the service with exactly that name. An unknown one has no instance.
 func (r Reader) Service(ctx context.Context, name string) (Service, error) {
-	contents, nodesErr := r.survey().Read(ctx, name)
-	marked, marksErr := r.marked(ctx, name)
+	facts, unreadable, nodesErr := r.survey().Read(ctx, name)
+	marks, marksErr := r.marks(ctx, name)
 	policy, policyErr := registry.ReadPolicy(ctx, r.Session, r.Layout, name)
-	service := newService(name, contents, marked)
-	service.Policy, service.partial = policy, nodesErr != nil
+	facts.Marks = marks
+	service := newService(facts)
+	service.Policy = policy
+	service.Unreadable = unreadable
+	service.partial = nodesErr != nil
 	// Where an ACL closes /zksidecar, no sidecar writes or obeys anything there.
 	for _, err := range []error{nodesErr, unlessAbsent(marksErr), unlessAbsent(policyErr)} {
 		if session.Transient(err) || ctx.Err() != nil {
@@ -115,26 +120,28 @@ func (r Reader) Service(ctx context.Context, name string) (Service, error) {
 	return service, nil
 }
 
-// marked reads the instances that have a mark. Marks are shared by all roots, so those of
-// sidecars that register elsewhere are left out.
-func (r Reader) marked(ctx context.Context, name string) ([]Instance, error) {
+// marks reads a service's marks with their data.
+func (r Reader) marks(ctx context.Context, name string) ([]members.Mark, error) {
 	dir, err := r.Session.Children(ctx, r.Layout.Marks(name))
 	if err != nil {
 		return nil, err
 	}
-	ours := func(dir string) bool { return dir == r.Layout.Providers(name) || dir == r.Layout.CuratorDir(name) }
-	instances, err := readEach(ctx, dir.Children, func(ctx context.Context, child string) (Instance, error) {
+	marks, err := readEach(ctx, dir.Children, func(ctx context.Context, child string) (members.Mark, error) {
 		mark, err := registry.ParseMark(child)
 		if err != nil {
-			return Instance{}, nil //nolint:nilerr // callers skip it too
+			return members.Mark{}, nil //nolint:nilerr // callers skip it too
 		}
 		node, err := r.Session.Get(ctx, r.Layout.Marks(name)+"/"+child)
-		if data, parseErr := mark.Parse(node.Data); parseErr == nil && slices.ContainsFunc(data.Dirs, ours) {
-			return markedInstance(name, mark, data, node.Stat), nil
+		if errors.Is(err, session.ErrNoNode) {
+			return members.Mark{}, nil
 		}
-		return Instance{}, unlessAbsent(err)
+		found := members.Mark{Mark: mark}
+		if data, err := mark.Parse(node.Data); err == nil {
+			found.Instance, found.Since = data.Instance, time.UnixMilli(node.Ctime)
+		}
+		return found, unlessAbsent(err)
 	})
-	return slices.DeleteFunc(instances, func(in Instance) bool { return in.State == "" }), err
+	return slices.DeleteFunc(marks, func(m members.Mark) bool { return m.Cause == "" }), err
 }
 
 // readEach calls read for each key, many at once, and returns the results in the keys' order.

@@ -52,7 +52,8 @@ func TestEventsLeadToAnActionAndAPhase(t *testing.T) {
 		{"pass stop resume maint-off pass", deregister, api.Stopping},
 	} {
 		m := after(tc.events)
-		phase, _ := m.phase(api.HostService{Nodes: []string{"node"}}, registrar.Status{}, api.Session{State: session.Connected})
+		cause, _ := m.condition(api.HostService{Nodes: []string{"node"}}, registrar.Status{}, api.Session{State: session.Connected})
+		phase := api.PhaseOf(cause, m.health)
 		if m.action() != tc.action || phase != tc.phase {
 			t.Errorf("after %q: action %d and phase %s, want %d and %s", tc.events, m.action(), phase, tc.action, tc.phase)
 		}

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/registrar"
 	"github.com/zksidecar/zksidecar/session"
 )
@@ -32,35 +34,43 @@ func (s *Service) Status(zk api.Session) api.HostService {
 	if registration.Problem != nil {
 		status.Problem = registration.Problem.Error()
 	}
-	var cause string
-	status.Phase, cause = s.state.phase(status, registration, zk)
-	status.Summary = summary(status, cause, zk)
+	cause, detail := s.state.condition(status, registration, zk)
+	status.Status = members.Because(cause)
+	status.Phase = api.PhaseOf(cause, s.state.health)
+	status.Summary = summary(status, detail, zk)
 	return status
 }
 
-// phase gives the first reason why the service gets no traffic.
-func (m *machine) phase(status api.HostService, registration registrar.Status, zk api.Session) (phase api.Phase, cause string) {
+// condition gives the first reason why the service gets no traffic, which is the cause in its mark
+// if it has one, and says more about it in words.
+func (m *machine) condition(status api.HostService, registration registrar.Status, zk api.Session) (cause registry.Cause, detail string) {
+	unconfirmed := members.CauseUnconfirmed
+	if len(status.Nodes) == 0 && registration.Role != registrar.RoleVouching {
+		unconfirmed = members.CauseUnregistered
+	}
 	switch {
 	case m.stopping:
-		return api.Stopping, "it is stopping"
+		return m.cause(), "it is stopping"
 	case m.maintenance != nil:
-		return api.InMaintenance, fmt.Sprintf("it is in maintenance (%s)", cmp.Or(m.maintenance.Reason, "no reason given"))
+		return m.cause(), fmt.Sprintf("it is in maintenance (%s)", cmp.Or(m.maintenance.Reason, "no reason given"))
 	case m.drained:
-		return api.Drained, "it is drained"
+		return m.cause(), "it is drained"
+	case m.cause() == registry.CauseFailed && registration.Override.Disabled:
+		return registry.CauseDisabled, checkCause(status.Checks)
 	case m.health == healthcheck.Failing:
-		return api.Unhealthy, checkCause(status.Checks)
+		return m.cause(), checkCause(status.Checks)
 	case zk.State != session.Connected:
-		return api.Unconfirmed, zk.Outage()
+		return unconfirmed, zk.Outage()
 	case m.health == healthcheck.Unknown:
-		return api.Starting, checkCause(status.Checks)
+		return registry.CauseStarting, checkCause(status.Checks)
 	case registration.Override.Disabled:
-		return api.Disabled, "it is " + registration.Override.String()
+		return registry.CauseDisabled, "it is " + registration.Override.String()
 	case registration.Role == registrar.RoleStandby:
-		return api.Standby, "it is a healthy standby, and another instance is the primary"
-	case len(status.Nodes) == 0 && registration.Role != registrar.RoleVouching:
-		return api.Unconfirmed, cmp.Or(status.Problem, "ZooKeeper has yet to take its node")
+		return registry.CauseStandby, "it is a healthy standby, and another instance is the primary"
+	case unconfirmed == members.CauseUnregistered:
+		return unconfirmed, cmp.Or(status.Problem, "ZooKeeper has yet to take its node")
 	default:
-		return api.Registered, ""
+		return "", ""
 	}
 }
 

@@ -59,7 +59,8 @@ func (s *Sidecar) followed() []api.Followed {
 	list, errorCounts, unused := []api.Followed{}, s.balancer.Errors(), s.tracker.Unused()
 	for _, snap := range s.catalog.Snapshots() {
 		followed := api.NewFollowed(snap)
-		followed.Traffic, followed.Errors = traffic[snap.Name], errorCounts[snap.Name]
+		followed.SetTraffic(traffic[snap.Name])
+		followed.Errors = errorCounts[snap.Name]
 		followed.Unused = unused[snap.Name] && followed.Errors == 0
 		list = append(list, followed)
 	}

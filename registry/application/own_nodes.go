@@ -155,15 +155,15 @@ func (w *Writer) releaseRevisions(ctx context.Context) error {
 // watch on the mapping brings the next try.
 func (w *Writer) ensureMapping(ctx context.Context) error {
 	own := registry.OwnApplication(w.name)
-	mapping := w.survey.mapping
+	mapping := &w.survey.mapping
 	switch {
-	case !w.survey.mapped:
-		return w.createPersistent(ctx, w.survey.mappingPath(), []byte(own))
-	case slices.Contains(format.ParseMapping(mapping.Data), own):
+	case !mapping.Exists():
+		return w.createPersistent(ctx, mapping.Path, []byte(own))
+	case slices.Contains(format.ParseMapping([]byte(mapping.Value)), own):
 		return nil
 	default:
-		data := strings.TrimPrefix(string(mapping.Data)+","+own, ",")
-		_, err := w.session.Set(ctx, w.survey.mappingPath(), []byte(data), mapping.Version)
+		data := strings.TrimPrefix(mapping.Value+","+own, ",")
+		_, err := w.session.Set(ctx, mapping.Path, []byte(data), mapping.Stat.Version)
 		return err
 	}
 }

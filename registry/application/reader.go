@@ -11,19 +11,13 @@ import (
 	"errors"
 	"maps"
 	"net"
-	"path"
 	"slices"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
 )
-
-// readsAtOnce bounds the nodes that one application has in flight.
-const readsAtOnce = 32
 
 // Reader follows the applications that offer one service. It belongs to one goroutine.
 type Reader struct {
@@ -33,20 +27,17 @@ type Reader struct {
 	// asDubbo3 leaves out the processes that a Dubbo 3 consumer cannot use.
 	asDubbo3 bool
 
-	applications map[string]*application
+	// applications holds the processes of each, by node name.
+	applications map[string]*session.DirCache[*process]
 	revisions    map[revisionKey]*wantedRevision
 	fetches      sync.WaitGroup
 }
 
-type application struct {
-	dir       string
-	current   bool                // processes is from the latest listing, and a watch is armed
-	processes map[string]*process // by node name
-}
-
 type process struct {
-	current bool // node is from the latest read, and a watch is armed
-	node    *format.ApplicationNode
+	// byInterface says that it has a provider node, so its own node is of no use.
+	byInterface bool
+	node        *format.ApplicationNode
+	refusal     error // from the latest read of node
 	// instances stay as they are until the metadata of a new revision has come.
 	instances []registry.Instance
 	// resolved says that instances come from node.
@@ -73,28 +64,11 @@ func NewReader(layout registry.Layout, service string, cache *Cache) *Reader {
 // Wait waits for the Reader's fetches, which end with the context given to Read.
 func (r *Reader) Wait() { r.fetches.Wait() }
 
-// Invalidate notes what has to be read again.
-func (r *Reader) Invalidate(changes session.Changes) {
-	for _, app := range r.applications {
-		app.current = app.current && !changes.Has(app.dir)
-		for name, p := range app.processes {
-			p.current = p.current && !changes.Has(app.dir+"/"+name)
-		}
-	}
-}
-
-// Relist makes the next Read list each application again.
-func (r *Reader) Relist() {
-	for _, app := range r.applications {
-		app.current = false
-	}
-}
-
-// Read reads what has changed in the mapped applications, and signals w when there is more.
-// If w is nil, it sets no watch and waits for the metadata.
+// Read reads what has changed in the mapped applications, and signals the round's Watcher when there
+// is more. Without a Watcher, it waits for the metadata.
 // byInterface holds the service's provider nodes. A process that has one costs no request.
 // After an error, what could not be read stays as it was.
-func (r *Reader) Read(ctx context.Context, s *session.Session, w *session.Watcher, mapped []string, byInterface []registry.Instance) (found Found, failure error) {
+func (r *Reader) Read(ctx context.Context, round session.Round, mapped []string, byInterface []registry.Instance) (found Found, failure error) {
 	r.follow(mapped)
 	if len(r.applications) == 0 {
 		r.revisions = nil
@@ -109,23 +83,21 @@ func (r *Reader) Read(ctx context.Context, s *session.Session, w *session.Watche
 	var unlisted []*process
 	for _, name := range slices.Sorted(maps.Keys(r.applications)) {
 		app := r.applications[name]
-		err := app.list(ctx, s, w)
-		var reads errgroup.Group
-		reads.SetLimit(readsAtOnce)
-		for child, p := range app.processes {
-			if address := format.ApplicationNodeAddress(child); listed[place{name, address}] {
-				*p, both[place{name, hostOf(address)}] = process{}, true
-			} else if unlisted = append(unlisted, p); !p.current {
-				reads.Go(func() error { return p.read(ctx, s, w, app.dir+"/"+child) })
+		failure = session.FirstError(failure, app.Refresh(ctx, round))
+		for child, p := range app.Children {
+			address := format.ApplicationNodeAddress(child)
+			p.byInterface = listed[place{name, address}]
+			if p.byInterface {
+				both[place{name, hostOf(address)}] = true
+			} else {
+				unlisted = append(unlisted, p)
 			}
 		}
-		if err = cmp.Or(reads.Wait(), err); failure == nil || session.Transient(err) {
-			failure = err
-		}
+		failure = session.FirstError(failure, readProcesses(ctx, round, app))
 		r.addRevisions(wanted, name)
 	}
-	r.fetchMissing(ctx, s, w, wanted)
-	if w == nil {
+	r.fetchMissing(ctx, round.Session, round.Watcher, wanted)
+	if round.Watcher == nil {
 		r.Wait()
 	}
 	found.Pending, found.Problem = r.resolve(wanted)
@@ -150,9 +122,9 @@ func (r *Reader) Read(ctx context.Context, s *session.Session, w *session.Watche
 
 // addRevisions files an application's processes under their revisions. The others offer nothing.
 func (r *Reader) addRevisions(wanted map[revisionKey][]*process, application string) {
-	for _, p := range r.applications[application].processes {
-		if p.node == nil || p.node.Revision == "" || r.asDubbo3 && p.node.HiddenFromDubbo3 {
-			p.instances = nil
+	for _, p := range r.applications[application].Children {
+		if p.byInterface || p.node == nil || p.node.Revision == "" || r.asDubbo3 && p.node.HiddenFromDubbo3 {
+			p.instances, p.resolved = nil, false
 		} else {
 			key := revisionKey{application, p.node.Revision}
 			wanted[key] = append(wanted[key], p)
@@ -165,46 +137,43 @@ func hostOf(address string) string {
 	return host
 }
 
-// follow makes the mapped applications the followed ones.
+// follow makes the mapped applications the followed ones. A mapping keeps dead applications,
+// so a directory may be missing.
 func (r *Reader) follow(mapped []string) {
-	maps.DeleteFunc(r.applications, func(name string, _ *application) bool { return !slices.Contains(mapped, name) })
+	for name, app := range r.applications {
+		if !slices.Contains(mapped, name) {
+			app.Close()
+			delete(r.applications, name)
+		}
+	}
 	for _, name := range mapped {
-		if r.applications[name] == nil && !registry.IsOwnApplication(name) {
-			if r.applications == nil {
-				r.applications = map[string]*application{}
-			}
-			r.applications[name] = &application{dir: path.Join(r.layout.Applications(), name)}
+		if r.applications[name] != nil || registry.IsOwnApplication(name) {
+			continue
+		}
+		if r.applications == nil {
+			r.applications = map[string]*session.DirCache[*process]{}
+		}
+		r.applications[name] = &session.DirCache[*process]{
+			Path: r.layout.Application(name), HasData: true, Parse: func(string) *process { return &process{} },
 		}
 	}
 }
 
-// list treats a missing directory as an empty one, since a mapping keeps dead applications.
-func (a *application) list(ctx context.Context, s *session.Session, w *session.Watcher) error {
-	if a.current {
-		return nil
-	}
-	dir, err := s.WatchChildren(ctx, a.dir, w)
-	if err != nil && !errors.Is(err, session.ErrNoNode) {
-		return err
-	}
-	processes := make(map[string]*process, len(dir.Children))
-	for _, child := range dir.Children {
-		processes[child] = cmp.Or(a.processes[child], &process{})
-	}
-	a.processes, a.current = processes, true
-	return nil
-}
-
-// read watches the node's data, since Dubbo changes the revision in place.
-func (p *process) read(ctx context.Context, s *session.Session, w *session.Watcher, path string) error {
-	got, err := s.WatchData(ctx, path, w)
-	if session.Inconclusive(err) {
-		return err
-	}
-	p.node, _ = format.ParseApplicationNode(got.Data) // a node of another kind offers nothing
-	p.current, p.resolved = err == nil, false
-	if errors.Is(err, session.ErrNoNode) {
-		return nil
+// readProcesses watches each node's data, since Dubbo changes the revision in place.
+func readProcesses(ctx context.Context, round session.Round, app *session.DirCache[*process]) error {
+	round.Periodic = false // each of an application's interfaces would read the same nodes
+	hasProviderNode := func(child string) bool { return app.Children[child].byInterface }
+	err := app.RefreshData(ctx, round, hasProviderNode, func(p *process, got session.Node, err error) {
+		p.node, _ = format.ParseApplicationNode(got.Data) // a node of another kind offers nothing
+		p.resolved, p.refusal = false, nil
+		if errors.Is(err, session.ErrNoAuth) {
+			p.refusal = err
+		}
+	})
+	for _, p := range app.Children {
+		if !p.byInterface {
+			err = cmp.Or(err, p.refusal)
+		}
 	}
 	return err
 }

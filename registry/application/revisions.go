@@ -66,14 +66,16 @@ func (r *Reader) fetchMissing(ctx context.Context, s *session.Session, w *sessio
 		if rev == nil {
 			rev = &wantedRevision{revision: r.cache.get(key)}
 		}
-		if revisions[key] = rev; rev.metadata.Load() != nil || rev.fetching.Swap(true) {
+		revisions[key] = rev
+		if rev.metadata.Load() != nil || rev.fetching.Swap(true) {
 			continue
 		}
 		// Any process of a revision can answer, and some may be down.
 		node := processes[rand.N(len(processes))].node
 		r.fetches.Go(func() {
 			rev.load(ctx, key, func() (*format.Metadata, error) { return fetch(ctx, s, r.layout, key, node) })
-			if rev.fetching.Store(false); w != nil {
+			rev.fetching.Store(false)
+			if w != nil {
 				w.Notify(r.layout.Revision(key.application, key.revision))
 			}
 		})

@@ -1,8 +1,10 @@
 package application
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"maps"
+	"slices"
 
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
@@ -17,48 +19,37 @@ type Survey struct {
 	Providers []format.Provider
 	Found     Found
 
-	providersCurrent bool
-	mappingCurrent   bool
-	mapping          session.Node
-	mapped           bool // the mapping exists
+	providers session.DirCache[[]format.Provider]
+	mapping   session.NodeCache[string]
 }
 
-// NewSurvey returns a Survey that has read nothing. roots.Applications must not be empty.
+// NewSurvey returns a Survey that has read nothing. layout.Applications must not be empty.
 func NewSurvey(layout registry.Layout, service string) *Survey {
-	return &Survey{Reader: &Reader{layout: layout, service: service, cache: new(Cache), asDubbo3: true}}
-}
-
-func (v *Survey) mappingPath() string { return v.layout.Mappings() + "/" + v.service }
-
-// Invalidate notes what has to be read again.
-func (v *Survey) Invalidate(changes session.Changes) {
-	v.Reader.Invalidate(changes)
-	v.providersCurrent = v.providersCurrent && !changes.Has(v.layout.Providers(v.service))
-	v.mappingCurrent = v.mappingCurrent && !changes.Has(v.mappingPath())
-}
-
-// Update reads what has changed. w is as for Reader.Read.
-func (v *Survey) Update(ctx context.Context, s *session.Session, w *session.Watcher) (err error) {
-	if !v.providersCurrent {
-		listing, err := s.WatchChildren(ctx, v.layout.Providers(v.service), w)
-		if err != nil && !errors.Is(err, session.ErrNoNode) {
-			return err
-		}
-		v.Providers, v.providersCurrent = format.ParseCalledProviders(listing.Children), true
+	parseProvider := func(child string) []format.Provider { return format.ParseCalledProviders([]string{child}) }
+	return &Survey{
+		Reader:    &Reader{layout: layout, service: service, cache: new(Cache), asDubbo3: true},
+		providers: session.DirCache[[]format.Provider]{Path: layout.Providers(service), Parse: parseProvider},
+		mapping:   session.NodeCache[string]{Path: layout.Mapping(service), Parse: func(data []byte) (string, error) { return string(data), nil }},
 	}
-	if !v.mappingCurrent {
-		if v.mapping, err = s.WatchStat(ctx, v.mappingPath(), w); err == nil {
-			v.mapping, err = s.Get(ctx, v.mappingPath())
-		}
-		if err != nil && !errors.Is(err, session.ErrNoNode) {
-			return err
-		}
-		v.mappingCurrent, v.mapped = true, err == nil
+}
+
+// Update reads what has changed, and signals w when there is more. If w is nil, it reads once.
+func (v *Survey) Update(ctx context.Context, s *session.Session, w *session.Watcher) (err error) {
+	round := session.Round{Session: s, Watcher: w}
+	if err := v.providers.Refresh(ctx, round); err != nil {
+		return err
+	}
+	if err := v.mapping.Refresh(ctx, round); err != nil || v.mapping.Problem != nil {
+		return cmp.Or(err, v.mapping.Problem)
+	}
+	v.Providers = nil
+	for _, child := range slices.Sorted(maps.Keys(v.providers.Children)) {
+		v.Providers = append(v.Providers, v.providers.Children[child]...)
 	}
 	byInterface := make([]registry.Instance, len(v.Providers))
 	for i, p := range v.Providers {
 		byInterface[i] = p.Instance
 	}
-	v.Found, err = v.Read(ctx, s, w, format.ParseMapping(v.mapping.Data), byInterface)
+	v.Found, err = v.Read(ctx, round, format.ParseMapping([]byte(v.mapping.Value)), byInterface)
 	return err
 }

@@ -82,7 +82,6 @@ func (w *Writer) Follow(ctx context.Context, s *session.Session, listed *registr
 	if s != w.session {
 		w.node = ownNode{session: s, path: w.layout.OwnApplicationNode(w.name, w.addr)}
 		w.uses = map[string]*ownNode{}
-		w.survey.Invalidate(session.Changes{Everything: true})
 		w.cancelMigration()
 	}
 	w.session = s
@@ -202,7 +201,7 @@ func (w *Writer) apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.survey.Invalidate(w.watcher.Take())
+	w.watcher.Take()
 	if err := w.survey.Update(ctx, w.session, w.watcher); err != nil {
 		return err
 	}

@@ -3,6 +3,8 @@ package format
 import (
 	"slices"
 	"testing"
+
+	"github.com/zksidecar/zksidecar/session"
 )
 
 const sampleDubbo2Node = `{"name":"shop","address":"192.0.2.1","port":2,"payload":{"@class":"org.apache.dubbo.registry.zookeeper.ZookeeperInstance",` +
@@ -37,7 +39,7 @@ func FuzzExportedURLs(f *testing.F) {
 	f.Add([]byte(sampleDubbo2Node), []byte(sampleURLs))
 	f.Fuzz(func(t *testing.T, nodeData, urls []byte) {
 		node, nodeErr := ParseApplicationNode(nodeData)
-		if nodeErr == nil && node.Revision != "" && !IsNodeName(node.Revision) {
+		if nodeErr == nil && node.Revision != "" && !session.IsNodeName(node.Revision) {
 			t.Errorf("the revision is %q", node.Revision)
 		}
 		if metadata, err := ParseExportedURLs(urls); nodeErr == nil && err == nil {

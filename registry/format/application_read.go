@@ -25,14 +25,9 @@ const (
 // ParseMapping reads the applications in an interface's mapping, in order and each once.
 // An address is not one: see MappingIsDubbo2s.
 func ParseMapping(data []byte) []string {
-	applications := slices.DeleteFunc(splitList(string(data)), func(name string) bool { return !IsNodeName(name) || isAddress(name) })
+	applications := slices.DeleteFunc(splitList(string(data)), func(name string) bool { return !session.IsNodeName(name) || isAddress(name) })
 	slices.Sort(applications)
 	return slices.Compact(applications)
-}
-
-// IsNodeName reports whether text can be the name of one node.
-func IsNodeName(text string) bool {
-	return text != "" && !strings.Contains(text, "/") && session.ValidatePath("/"+text) == nil
 }
 
 // Metadata is what one revision of an application offers. It may hold tokens.
@@ -99,7 +94,7 @@ func ParseApplicationNode(data []byte) (*ApplicationNode, error) {
 	} else {
 		_ = json.Unmarshal([]byte(meta[metadataServiceKey]), &service) // without it, Dubbo asks the node's own port
 	}
-	if n.Revision == "0" || !IsNodeName(n.Revision) {
+	if n.Revision == "0" || !session.IsNodeName(n.Revision) {
 		n.Revision = ""
 	}
 	n.MetadataToken = registry.NewToken(service["token"])

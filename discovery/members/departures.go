@@ -1,7 +1,6 @@
-package discovery
+package members
 
 import (
-	"net/netip"
 	"time"
 
 	"github.com/zksidecar/zksidecar/registry"
@@ -11,8 +10,7 @@ import (
 const togetherWithin = time.Minute
 
 // departures holds the instances that have left the registry and that nobody took out.
-// It does no I/O.
-type departures map[netip.AddrPort]*departure
+type departures map[address]*departure
 
 type departure struct {
 	instance registry.Instance // as its last node described it
@@ -24,15 +22,15 @@ type departure struct {
 }
 
 // update applies what the marks say now.
-func (ds departures) update(m *marks, hold time.Duration, now time.Time) {
+func (ds departures) update(marks map[address]Mark, r Reading, holdTime time.Duration, now time.Time) {
 	for addr, d := range ds {
-		switch cause, marked := m.causes[addr]; {
-		case cause == registry.CauseFailed:
+		switch mark, marked := marks[addr]; {
+		case mark.Cause == registry.CauseFailed:
 			d.failed, d.until = true, time.Time{}
-		case marked, m.missed, d.instance.Marks != m.id():
+		case marked, r.MissedMarks, d.instance.Marks != r.MarksID:
 			delete(ds, addr)
 		case d.until.IsZero():
-			d.until = now.Add(hold)
+			d.until = now.Add(holdTime)
 		}
 	}
 	for _, d := range ds {
@@ -55,7 +53,7 @@ func (ds departures) expire(now time.Time) (next time.Time) {
 		if !d.until.IsZero() && !now.Before(d.until) {
 			delete(ds, addr)
 		} else {
-			next = earlier(next, d.until)
+			next = Earlier(next, d.until)
 		}
 	}
 	return next

@@ -1,0 +1,57 @@
+package members
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// Mark is a mark, with as much of its node as has been read.
+type Mark struct {
+	registry.Mark
+	// Instance and Since are zero if only the mark's name has been read.
+	Instance registry.Instance
+	Since    time.Time
+	// Restored says that it had already gone, and came back with a restored ensemble.
+	Restored bool
+}
+
+func (m Mark) address() address { return address{m.Addr.Host(), m.Addr.Port()} }
+
+func (m Mark) member() Member {
+	in := m.Instance
+	in.Host, in.Port = m.Addr.Host(), m.Addr.Port()
+	cause := m.Cause
+	if cause == registry.CauseVouching {
+		cause = "" // its node is about to be created
+	}
+	return Member{Instance: &in, Status: Because(cause), Since: m.Since, Marked: true}
+}
+
+// markOrder says which mark counts if several sidecars have marked one address: the last. So an
+// order counts before a failure. A cause that is not known here counts as CauseDisabled.
+var markOrder = []registry.Cause{
+	registry.CauseFailed, registry.CauseStarting, registry.CauseStandby, registry.CauseDisabled,
+	registry.CauseDrain, registry.CauseMaintenance, registry.CauseStop, registry.CauseVouching,
+}
+
+func (m Mark) rank() int {
+	if rank := slices.Index(markOrder, m.Cause); rank >= 0 {
+		return rank
+	}
+	return slices.Index(markOrder, registry.CauseDisabled)
+}
+
+func strongestMarks(marks []Mark) map[address]Mark {
+	strongest := make(map[address]Mark, len(marks))
+	for _, mark := range marks {
+		addr := mark.address()
+		other, known := strongest[addr]
+		if !known || cmp.Or(mark.rank()-other.rank(), cmp.Compare(mark.Cause, other.Cause), cmp.Compare(other.Sequence, mark.Sequence)) > 0 {
+			strongest[addr] = mark
+		}
+	}
+	return strongest
+}

@@ -1,0 +1,190 @@
+// Package members decides, for each instance of a service, which state it is in and why. Callers,
+// commands, pages and metrics all read that one answer. It does no I/O.
+package members
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// Facts is all that is known of one service.
+type Facts struct {
+	Service string
+	// Nodes has an entry for each node, as the node describes it.
+	Nodes []registry.Instance
+	// Rules holds the override:// rules by the names of their nodes.
+	Rules map[string]registry.Rule
+	Marks []Mark
+
+	// Only a Memory has the rest.
+	held        []registry.Instance
+	lastResorts []*departure
+	// lostRules apply, before Rules, to the instances that have no node.
+	lostRules map[string]registry.Rule
+}
+
+// Member is one address of a service.
+type Member struct {
+	// Instance is the node that callers go by, after rules. Without a node it is what else is known,
+	// which may be the address alone.
+	*registry.Instance
+	Status
+	// Since is when it was registered or marked, if that is known.
+	Since time.Time
+	// Nodes holds all its nodes after rules, and Serving those that get traffic. An address has
+	// several if it is registered in both formats, or for several groups or versions.
+	Nodes, Serving []*registry.Instance
+	// LastResort says that it may get HTTP requests while no instance is registered.
+	// Marked says that its sidecar is still there, so that the address is still its own.
+	LastResort, Marked bool
+}
+
+type address struct {
+	host string
+	port uint16
+}
+
+func addressOf(in *registry.Instance) address { return address{in.Host, in.Port} }
+
+// List gives each address once, in no order. A node counts before a hold, a hold before a mark,
+// and a mark before a memory or an override.
+func List(f Facts) []Member {
+	l := list{members: make([]Member, 0, len(f.Nodes)), places: make(map[address]int, len(f.Nodes))}
+	rules := slices.Collect(maps.Values(f.Rules))
+	lostRules := slices.Collect(maps.Values(f.lostRules))
+	withoutNode := func(in registry.Instance) *registry.Instance {
+		return new(applyRules(applyRules(in, f.Service, lostRules), f.Service, rules))
+	}
+
+	for _, in := range f.Nodes {
+		l.addNode(new(applyRules(in, f.Service, rules)))
+	}
+	registered := len(l.members)
+	for _, in := range f.held {
+		if place, known := l.places[addressOf(&in)]; !known || place >= registered {
+			l.addNode(withoutNode(in))
+		}
+	}
+	primaries := countPrimaries(f.Nodes)
+	for i := range l.members {
+		l.members[i].judgeNodes(primaries, i >= registered)
+	}
+	withNodes := len(l.members)
+
+	for _, mark := range strongestMarks(f.Marks) {
+		l.addUnlessKnown(mark.member())
+	}
+	for _, d := range f.lastResorts {
+		in := withoutNode(d.instance)
+		if place := l.addUnlessKnown(Member{Instance: in, Status: Status{State: Gone}}); place >= withNodes {
+			l.members[place].Instance = in
+			l.members[place].LastResort = !d.instance.Disabled && !in.Disabled && in.SpeaksHTTP()
+		}
+	}
+	for _, rule := range rules {
+		if rule.Host != registry.AnyHost && rule.Port != 0 && rule.HasEffect() {
+			l.addUnlessKnown(Member{Instance: &registry.Instance{Host: rule.Host, Port: rule.Port}, Status: Status{State: Gone}})
+		}
+	}
+	return l.members
+}
+
+type list struct {
+	members []Member
+	places  map[address]int
+}
+
+// addUnlessKnown returns the place of the member that has m's address.
+func (l *list) addUnlessKnown(m Member) int {
+	place, known := l.places[addressOf(m.Instance)]
+	if !known {
+		place = len(l.members)
+		l.places[addressOf(m.Instance)] = place
+		l.members = append(l.members, m)
+	}
+	return place
+}
+
+func (l *list) addNode(in *registry.Instance) {
+	place := l.addUnlessKnown(Member{Instance: in})
+	l.members[place].Nodes = append(l.members[place].Nodes, in)
+}
+
+// judgeNodes gives a member that has nodes its status. It is healthy if any of them gets traffic.
+func (m *Member) judgeNodes(primaries int, held bool) {
+	m.Serving = slices.DeleteFunc(slices.Clone(m.Nodes), func(in *registry.Instance) bool { return causeOf(in, primaries) != "" })
+	m.Instance = slices.MaxFunc(m.Nodes, func(a, b *registry.Instance) int {
+		return cmp.Or(compare(causeOf(a, primaries) == "", causeOf(b, primaries) == ""), compare(!a.Disabled, !b.Disabled), compare(a.NewerThan(*b), b.NewerThan(*a)))
+	})
+	cause := causeOf(m.Instance, primaries)
+	if cause == "" && held {
+		cause = CauseHeld
+	}
+	m.Status = Because(cause)
+	if cause != registry.CauseDisabled {
+		m.Since = m.Started
+	}
+}
+
+// causeOf says why a node gets no traffic, or is empty.
+func causeOf(in *registry.Instance, primaries int) registry.Cause {
+	switch {
+	case in.Disabled:
+		return registry.CauseDisabled
+	case primaries > 0 && !in.Exclusive:
+		return CauseNotExclusive
+	case primaries > 1:
+		// Usually the primary has changed between the reads of two directories, and the event for
+		// that change brings the next read.
+		return CauseTwoPrimaries
+	default:
+		return ""
+	}
+}
+
+// compare puts true after false.
+func compare(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	default:
+		return -1
+	}
+}
+
+func countPrimaries(nodes []registry.Instance) int {
+	primaries := map[address]bool{}
+	for i := range nodes {
+		if nodes[i].Exclusive {
+			primaries[addressOf(&nodes[i])] = true
+		}
+	}
+	return len(primaries)
+}
+
+// applyRules takes the service's name for the application of an instance that has
+// none, such as a Curator instance. That is what a sidecar's Dubbo node says, so a
+// rule means the same for both formats.
+func applyRules(in registry.Instance, service string, rules []registry.Rule) registry.Instance {
+	if in.Application != "" {
+		return registry.ApplyRules(in, rules)
+	}
+	in.Application = service
+	in = registry.ApplyRules(in, rules)
+	in.Application = ""
+	return in
+}
+
+// InAddressOrder puts host names first, and then IP addresses by their value.
+func InAddressOrder(a, b Member) int {
+	ipA, _ := netip.ParseAddr(a.Host)
+	ipB, _ := netip.ParseAddr(b.Host)
+	return cmp.Or(ipA.Compare(ipB), cmp.Compare(a.Host, b.Host), cmp.Compare(a.Port, b.Port))
+}

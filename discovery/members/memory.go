@@ -1,0 +1,195 @@
+package members
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// Memory is what a caller keeps of a service from one reading to the next: the latest reading, the
+// instances that are held, and those that may serve as a last resort. The zero value knows nothing.
+type Memory struct {
+	latest     Reading
+	hold       hold
+	departures departures
+}
+
+// Reading is what ZooKeeper said of a service at one time.
+type Reading struct {
+	Nodes []registry.Instance
+	Rules map[string]registry.Rule
+
+	// The marks must be read after the nodes. A mark is written with the deletion of its node, so
+	// it then cannot be late.
+	Marks []Mark
+	// MarksID is what the node of an instance says if its marks are written where these were read.
+	MarksID string
+	// MissedMarks says that a mark may have come and gone since the last reading.
+	MissedMarks bool
+	// MarksAhead says that the marks show a change that the nodes do not show yet. The mark of an
+	// instance that leaves next may have been among them.
+	MarksAhead bool
+	// Failed holds marks with their data, of instances that failed before they were seen registered.
+	Failed []Mark
+
+	// AfterBreak says that ZooKeeper's history is not that of the last reading: the session is a
+	// new one, or the ensemble was restored. Whoever is missing may only be late in registering.
+	AfterBreak bool
+	// OldSessions says that an outage has just ended. An ensemble that comes back lists the nodes of
+	// the old sessions for one more timeout. Whoever then leaves with no mark may only be late too.
+	OldSessions bool
+}
+
+// Restore starts from what was saved, or what another process knew.
+func (m *Memory) Restore(nodes, held, lastResorts []registry.Instance, now time.Time) {
+	m.latest.Nodes = nodes
+	m.hold.instances = held
+	m.departures = departures{}
+	for _, in := range lastResorts {
+		m.departures[addressOf(&in)] = &departure{instance: in, left: now}
+	}
+}
+
+// Update takes in a reading. holdTime is how long a missing instance is kept.
+func (m *Memory) Update(r Reading, holdTime time.Duration, now time.Time) {
+	before, marks := m.returnable(), strongestMarks(r.Marks)
+	present := addressesOf(r.Nodes)
+	departed := m.noteDepartures(before, present, marks, r, now)
+	m.departures.update(marks, r, holdTime, now)
+
+	vouched := vouchedFor(slices.Concat(before, m.hold.instances), present, marks)
+	r.Nodes = append(slices.Clip(r.Nodes), vouched...)
+	if r.AfterBreak {
+		m.hold.begin(before, m.latest.Rules, now.Add(holdTime))
+	}
+	m.hold.expire(now)
+	m.hold.release(r)
+	for _, d := range departed {
+		if r.OldSessions && m.departures[addressOf(&d.instance)] != nil && !d.failed && !d.instance.Disabled {
+			m.hold.add(d.instance, now.Add(holdTime))
+		}
+	}
+	m.latest = r
+	if m.hasPrimary() {
+		// The other instances of a service that has become exclusive must never come back.
+		m.hold, m.departures = hold{}, nil
+	}
+}
+
+func (m *Memory) hasPrimary() bool { return countPrimaries(m.latest.Nodes) > 0 }
+
+// returnable gives the nodes of the latest reading that may be kept when they go. A primary is
+// never kept, since another may have taken over, and nor is an instance beside it.
+func (m *Memory) returnable() []registry.Instance {
+	if m.hasPrimary() {
+		return nil
+	}
+	return m.latest.Nodes
+}
+
+// noteDepartures records, and returns, the instances that have left since the latest reading.
+func (m *Memory) noteDepartures(before []registry.Instance, present map[address]bool, marks map[address]Mark, r Reading, now time.Time) (departed []*departure) {
+	if m.departures == nil {
+		m.departures = departures{}
+	}
+	maps.DeleteFunc(m.departures, func(addr address, _ *departure) bool { return present[addr] })
+	newest := map[address]*registry.Instance{}
+	for i := range before {
+		in := &before[i]
+		if addr := addressOf(in); !present[addr] && (newest[addr] == nil || in.NewerThan(*newest[addr])) {
+			newest[addr] = in
+		}
+	}
+	earlierMarks := strongestMarks(m.latest.Marks)
+	for addr, in := range newest {
+		mayHaveHadMark := m.latest.MarksAhead || earlierMarks[addr].Cause != ""
+		// One that is registered under a host name is no last resort.
+		_, notIP := netip.ParseAddr(in.Host)
+		if in.Marks != "" && notIP == nil && (!mayHaveHadMark || marks[addr].Cause != "") {
+			m.departures[addr] = &departure{instance: *in, left: now}
+			departed = append(departed, m.departures[addr])
+		}
+	}
+	for _, mark := range r.Failed {
+		if addr := addressOf(&mark.Instance); !present[addr] && m.departures[addr] == nil {
+			m.departures[addr] = &departure{instance: mark.Instance, left: mark.Since}
+		}
+	}
+	return departed
+}
+
+// vouchedFor finds the external instances whose node has gone while a sidecar still vouches for
+// them. That sidecar is about to create the next node, and callers must see no gap.
+func vouchedFor(known []registry.Instance, present map[address]bool, marks map[address]Mark) []registry.Instance {
+	return slices.DeleteFunc(known, func(in registry.Instance) bool {
+		addr := addressOf(&in)
+		return present[addr] || marks[addr].Cause != registry.CauseVouching
+	})
+}
+
+func addressesOf(nodes []registry.Instance) map[address]bool {
+	addresses := make(map[address]bool, len(nodes))
+	for i := range nodes {
+		addresses[addressOf(&nodes[i])] = true
+	}
+	return addresses
+}
+
+// Expire forgets the instances whose time is over, and returns when that next happens, or the zero
+// time. Call it only while ZooKeeper can be reached, since nobody can register otherwise.
+func (m *Memory) Expire(now time.Time) time.Time {
+	m.hold.expire(now)
+	return Earlier(m.hold.until, m.departures.expire(now))
+}
+
+// Facts gives all that is known.
+func (m *Memory) Facts(service string) Facts {
+	return Facts{
+		Service: service, Nodes: m.latest.Nodes, Rules: m.latest.Rules, Marks: m.latest.Marks,
+		held: m.hold.instances, lastResorts: m.departures.usable(), lostRules: m.hold.lostRules,
+	}
+}
+
+// Registered counts the nodes of the latest reading.
+func (m *Memory) Registered() int { return len(m.latest.Nodes) }
+
+// Held counts the nodes that are being held.
+func (m *Memory) Held() int { return len(m.hold.instances) }
+
+// ExpectsMarks reports whether any instance, of these nodes or of those that are remembered, has a
+// sidecar that writes marks.
+func (m *Memory) ExpectsMarks(nodes []registry.Instance) bool {
+	writesMarks := func(in registry.Instance) bool { return in.Marks != "" || in.Exclusive }
+	return len(m.departures) > 0 || slices.ContainsFunc(nodes, writesMarks) ||
+		slices.ContainsFunc(m.latest.Nodes, writesMarks) || slices.ContainsFunc(m.hold.instances, writesMarks)
+}
+
+// Misses reports whether an address of the latest reading is not among the nodes.
+func (m *Memory) Misses(nodes []registry.Instance) bool {
+	present := addressesOf(nodes)
+	return slices.ContainsFunc(m.latest.Nodes, func(in registry.Instance) bool { return !present[addressOf(&in)] })
+}
+
+// Undescribed gives the marks of failed instances of which nothing else is known. Their data is
+// worth reading for Reading.Failed.
+func (m *Memory) Undescribed(r Reading) (marks []Mark) {
+	for addr, mark := range strongestMarks(r.Marks) {
+		isAt := func(in registry.Instance) bool { return addressOf(&in) == addr }
+		if mark.Cause == registry.CauseFailed && mark.Addr.Addr().IsValid() && m.departures[addr] == nil &&
+			!slices.ContainsFunc(r.Nodes, isAt) && !slices.ContainsFunc(m.latest.Nodes, func(in registry.Instance) bool { return isAt(in) && in.Marks != "" }) {
+			marks = append(marks, mark)
+		}
+	}
+	return marks
+}
+
+// Earlier is the first of two times, where the zero time is never.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}

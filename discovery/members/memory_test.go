@@ -1,0 +1,57 @@
+package members
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+func TestPeersAreHeldOnlyAfterABreak(t *testing.T) {
+	var m Memory
+	for _, step := range []struct {
+		second     int64
+		listed     string // one letter a host; a capital is disabled
+		afterBreak bool
+		held       string
+	}{
+		{0, "abcD", true, ""},
+		{1, "abD", false, ""},
+		{10, "", true, "ab"},
+		{20, "a", false, "b"},
+		{21, "", false, "b"},
+		{60, "c", true, "b"},
+		{119, "c", false, "b"},
+		{120, "c", false, ""},
+		{130, "C", true, ""},
+	} {
+		var listed []registry.Instance
+		for _, host := range step.listed {
+			listed = append(listed, registry.Instance{Host: strings.ToLower(string(host)), Disabled: host < 'a'})
+		}
+		m.Update(Reading{Nodes: listed, AfterBreak: step.afterBreak}, time.Minute, time.Unix(step.second, 0))
+		held := ""
+		for _, in := range m.hold.instances {
+			held += in.Host
+		}
+		if held != step.held {
+			t.Errorf("at %d s, %q is held, want %q", step.second, held, step.held)
+		}
+	}
+}
+
+func TestFailuresFarApartAreNotTogether(t *testing.T) {
+	ds, marks := departures{}, map[address]Mark{}
+	for n, step := range []struct {
+		at     time.Duration
+		usable int
+	}{{0, 0}, {time.Hour, 0}, {time.Hour + time.Second, 2}, {2 * time.Hour, 3}} {
+		addr, now := address{port: uint16(n)}, time.Unix(0, 0).Add(step.at)
+		ds[addr], marks[addr] = &departure{left: now}, Mark{Mark: registry.Mark{Cause: registry.CauseFailed}}
+		ds.update(marks, Reading{}, time.Minute, now)
+		if len(ds.usable()) != step.usable {
+			t.Errorf("after the failure at %v, %d are usable, want %d", step.at, len(ds.usable()), step.usable)
+		}
+	}
+}
