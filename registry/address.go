@@ -78,7 +78,8 @@ func (a Address) MarshalText() ([]byte, error) { return []byte(a.String()), nil 
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (a *Address) UnmarshalText(text []byte) (err error) {
-	if *a = (Address{}); len(text) > 0 {
+	*a = Address{}
+	if len(text) > 0 {
 		*a, err = ParseAddress(string(text))
 	}
 	return err

@@ -14,7 +14,6 @@ import (
 
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/registrar"
-	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
@@ -42,16 +41,15 @@ func newFixture(t *testing.T) fixture {
 // sidecar registers 127.0.0.1 with a port. stop ends the Registrar, and not its session.
 func (f fixture) sidecar(port int, meta ...registry.Param) (r *registrar.Registrar, stop func()) {
 	log := slog.New(slog.NewTextHandler(f.t.Output(), nil))
-	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{f.addr}, Chroot: f.Chroot}, Timeout: time.Minute}, log)
+	client := registrar.RunClient(f.t, f.addr, f.Chroot, log)
 	layout := registry.Layout{Dubbo: "/dubbo", Curator: "/services"}
 	addr, _ := registry.ParseAddress(fmt.Sprint("127.0.0.1:", port))
 	r = registrar.New(client, layout, "a.B", addr, log)
 	r.SetConsumerDelay(f.consumerDelay)
 	ctx, cancel := context.WithCancel(f.t.Context())
-	var connected, registering sync.WaitGroup
-	connected.Go(func() { client.Run(f.t.Context()) })
+	var registering sync.WaitGroup
 	registering.Go(func() { r.Run(ctx) })
-	f.t.Cleanup(func() { connected.Wait(); registering.Wait() })
+	f.t.Cleanup(registering.Wait)
 	r.Describe(registration(meta...).Service, f.external)
 	r.SetDesired(registration(meta...))
 	f.confirm(r)

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -27,10 +26,9 @@ func runRivals(t *testing.T, addr, chroot string, n int, external bool) (rivals 
 			at, _ = registry.ParseAddress("db.example.com:5432")
 		}
 		log := slog.New(slog.DiscardHandler)
-		client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: time.Minute}, log)
+		client := registrar.RunClient(t, addr, chroot, log)
 		r := registrar.New(client, bothRoots, "orders", at, log)
 		r.Describe(registry.Service{}, external)
-		running.Go(func() { client.Run(t.Context()) })
 		running.Go(func() { r.Run(t.Context()) })
 		rivals = append(rivals, r)
 	}

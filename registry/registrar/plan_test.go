@@ -117,32 +117,38 @@ func drawSituation(t *rapid.T) (s situation) {
 	return s
 }
 
+// outcome counts our nodes after a change, and the others' nodes that it removes.
+func outcome(change dirChange) (ours, removed int) {
+	if change.create {
+		ours++
+	}
+	for _, node := range change.nodes {
+		switch goes := node.path == change.takeOver || slices.Contains(change.obsolete, node.path); {
+		case node.ours && !goes:
+			ours++
+		case !node.ours && goes:
+			removed++
+		}
+	}
+	return ours, removed
+}
+
 func TestPlanLeavesOneNodeWhereItIsWantedAndNoSecondPrimary(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := drawSituation(t)
 		p := decide(s)
 		var creates, otherAddress, wasPrimary bool
 		for i, d := range s.dirs {
-			change := p.dirs[i]
-			ours := 0
-			if change.create {
-				ours++
-			}
-			for _, node := range d.nodes {
-				goes := node.path == change.takeOver || slices.Contains(change.obsolete, node.path)
-				if node.ours && !goes {
-					ours++
-				}
-				if !node.ours && goes && (d.cleaned || (s.external && !s.succeedsHolder)) {
-					t.Fatalf("a live sidecar's node goes: %s", summary(p))
-				}
-				wasPrimary = wasPrimary || node.exclusive
+			ours, removed := outcome(p.dirs[i])
+			if removed > 0 && (d.cleaned || (s.external && !s.succeedsHolder)) {
+				t.Fatalf("a live sidecar's node goes: %s", summary(p))
 			}
 			if wanted := d.prefix != "" && p.role == ""; ours > 1 || (ours == 1) != wanted {
 				t.Fatalf("%d of our nodes are left in %s: %s", ours, d.format, summary(p))
 			}
-			creates = creates || change.create
+			creates = creates || p.dirs[i].create
 			otherAddress = otherAddress || d.otherAddress
+			wasPrimary = wasPrimary || slices.ContainsFunc(d.nodes, func(node foundNode) bool { return node.exclusive })
 		}
 		if creates && (s.competes != p.claims || (s.exclusive && otherAddress && !wasPrimary)) {
 			t.Fatalf("a node is created without a claim, or beside a rival: %s", summary(p))

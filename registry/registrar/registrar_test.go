@@ -17,7 +17,6 @@ import (
 
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/registrar"
-	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
@@ -26,10 +25,9 @@ const ordersDir = "/dubbo/orders/providers"
 // runRegistrar starts one, with a session of its own, for 127.0.0.1:80.
 func runRegistrar(t *testing.T, addr, chroot string) *registrar.Registrar {
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
-	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: time.Minute}, log)
+	client := registrar.RunClient(t, addr, chroot, log)
 	r := registrar.New(client, registry.Layout{Dubbo: "/dubbo", Curator: "/services"}, "orders", registry.AddressOf(netip.MustParseAddrPort("127.0.0.1:80")), log)
 	var running sync.WaitGroup
-	running.Go(func() { client.Run(t.Context()) })
 	running.Go(func() { r.Run(t.Context()) })
 	t.Cleanup(running.Wait)
 	return r

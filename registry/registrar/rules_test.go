@@ -58,11 +58,10 @@ func startOverrideFixture(t *testing.T) overrideFixture {
 	t.Parallel()
 	addr, chroot := zktest.Shared(t)
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
-	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: time.Minute}, log)
+	client := registrar.RunClient(t, addr, chroot, log)
 	r := registrar.New(client, bothRoots, "orders", targetAddr, log)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { client.Run(ctx) })
 	running.Go(func() { r.Run(ctx) })
 	t.Cleanup(func() { cancel(); running.Wait() })
 	return overrideFixture{r, t, zktest.Observe(t, addr+chroot), client}

@@ -3,9 +3,7 @@ package registrar
 import (
 	"errors"
 	"log/slog"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -29,11 +27,7 @@ type claims struct {
 func newClaims(t *testing.T) claims {
 	t.Parallel()
 	addr, chroot := zktest.Shared(t)
-	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: chroot}, Timeout: time.Minute}, slog.New(slog.DiscardHandler))
-	var running sync.WaitGroup
-	running.Go(func() { client.Run(t.Context()) })
-	t.Cleanup(running.Wait)
-	s, err := client.Session(t.Context())
+	s, err := RunClient(t, addr, chroot, slog.New(slog.DiscardHandler)).Session(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}
