@@ -101,14 +101,16 @@ func send[T any](c *Conn, content envelope[T], rights []byte) error {
 	if err != nil {
 		return err
 	}
-	if _, _, err = c.socket.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(len(body))), rights, nil); err == nil {
+	_, _, err = c.socket.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(len(body))), rights, nil)
+	if err == nil {
 		_, err = c.socket.Write(body)
 	}
 	return goneIfClosed(err)
 }
 
 func receive[T any](c *Conn) (message T, fds []int, err error) {
-	header, control := make([]byte, 4), make([]byte, syscall.CmsgSpace(2*4)) // a port has at most two sockets
+	header := make([]byte, 4)
+	control := make([]byte, syscall.CmsgSpace(2*4)) // a port has at most two sockets
 	n, controlLen, _, _, err := c.socket.ReadMsgUnix(header, control)
 	if err == nil {
 		_, err = io.ReadFull(c.socket, header[n:])

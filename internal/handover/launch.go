@@ -126,7 +126,8 @@ func runLauncher(ctx context.Context, path string, conn *os.File) error {
 	defer process.PauseAdopting()()
 	var output firstBytes
 	cmd := exec.Command(path, append([]string{LauncherCommand, "--"}, os.Args...)...)
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = os.Stdout, &output, []*os.File{conn, os.Stderr}
+	cmd.Stdout, cmd.Stderr = os.Stdout, &output
+	cmd.ExtraFiles = []*os.File{conn, os.Stderr}
 	launcher, err := process.Start(cmd)
 	if err != nil {
 		return err
@@ -138,7 +139,8 @@ func runLauncher(ctx context.Context, path string, conn *os.File) error {
 	if ctx.Err() == nil && launcher.Wait() == 0 {
 		return nil
 	}
-	status, said := launcher.Kill(), strings.Join(strings.Fields(string(output)), " ")
+	status := launcher.Kill()
+	said := strings.Join(strings.Fields(string(output)), " ")
 	switch {
 	case strings.Contains(said, `no command "`+LauncherCommand):
 		return errors.New("its version has no upgrade; restart the sidecar")

@@ -19,8 +19,7 @@ import (
 	"net/netip"
 
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/hostservice"
-	"github.com/zksidecar/zksidecar/internal/state"
+	"github.com/zksidecar/zksidecar/internal/host"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -54,12 +53,7 @@ type Ready struct {
 
 // Commit is the state that commands and checks change.
 type Commit struct {
-	Services    []hostservice.State    `json:"services"`
-	DrainedAll  bool                   `json:"drained_all"`
-	Maintenance *state.HostMaintenance `json:"maintenance"`
-	// StateDir and Admin say where the maintenance is saved.
-	StateDir string         `json:"state_dir"`
-	Admin    netip.AddrPort `json:"admin"`
+	host.State
 	// Draining lists the old process, and the earlier ones that have yet to exit.
 	Draining []Predecessor `json:"draining"`
 }

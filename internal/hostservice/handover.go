@@ -6,12 +6,13 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/healthcheck"
+	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/internal/state"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/registrar"
 )
 
-// State is what a Service passes on to one in another process.
+// State is what a Service passes on to the one that replaces it, here or in another process.
 type State struct {
 	Name          string           `json:"name"`
 	Port          uint16           `json:"port"`
@@ -49,37 +50,35 @@ func (s *Service) State() State {
 	}
 }
 
-// Continues reports whether old describes the same node: the same name and address.
-func (s *Service) Continues(old State) bool {
-	cfg := s.Config()
+// SameNode reports whether cfg describes the node of old: the same name and address.
+func (o Options) SameNode(old State, cfg config.Service) bool {
 	if cfg.Name != old.Name || cfg.AdvertisePort != old.AdvertisePort {
 		return false
 	}
-	addr, _ := s.advertisedAddress(cfg)
+	addr, _ := o.advertisedAddress(cfg)
 	return (cfg.Advertise == old.Advertise && cfg.External == old.External) || (old.Addr.IsValid() && addr == old.Addr)
 }
 
-// Restore goes on from the state of a service of the same name. If that had another address,
+// Restore goes on from the state of a service of the same name. Unless that is the same node,
 // only the operator's commands and the last heartbeat count. Call it before Run.
-func (s *Service) Restore(old State) {
-	same := s.Continues(old)
+func (s *Service) Restore(old State) (sameNode bool) {
+	sameNode = s.opts.SameNode(old, s.Config())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.state.drained, s.state.maintenance = old.Drained, cmp.Or(old.Maintenance, s.state.maintenance)
-	if s.moved = !same; s.moved {
+	s.state.drained = old.Drained
+	s.state.maintenance = cmp.Or(old.Maintenance, s.state.maintenance)
+	if !sameNode {
+		s.moved = true
 		s.monitor.Restore(healthcheck.State{LastBeat: old.Checks.LastBeat})
-		return
+		return false
 	}
-	s.inherited, s.addr, s.addrSource = old, old.Addr, old.AddrSource
-	s.state.health, s.state.healthySince, s.state.fellOut = old.Health, old.HealthySince, old.FellOut
+	s.inherited = old
+	s.addr, s.addrSource = old.Addr, old.AddrSource
+	s.state.health = old.Health
+	s.state.healthySince = old.HealthySince
+	s.state.fellOut = old.FellOut
 	s.monitor.Restore(old.Checks)
-}
-
-// MoveMaintenance saves the maintenance that old had saved under stateDir.
-func (s *Service) MoveMaintenance(old State, stateDir string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.moveMaintenanceFlag(state.Flag{Dir: stateDir, Service: old.Name, Port: old.Port})
+	return true
 }
 
 // succeed prepares a new registrar for what was restored. The caller holds mu.

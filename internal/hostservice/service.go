@@ -30,8 +30,6 @@ type Options struct {
 	Resolver *net.Resolver
 	// ExtraCAs gives the authorities that checks trust beside the host's.
 	ExtraCAs func() *x509.CertPool
-	// StateDir is where maintenance flags are saved.
-	StateDir string
 }
 
 // Service is one host service at one advertised address.
@@ -57,14 +55,13 @@ type Service struct {
 	moved     bool
 }
 
-// New returns a Service that is in maintenance if a saved flag says so.
+// New returns a Service whose health is unknown.
 func New(cfg config.Service, opts Options, log *slog.Logger) *Service {
 	s := &Service{
 		opts: opts, name: cfg.Name, log: log.With("service", cfg.Name), cfg: cfg, state: machine{health: healthcheck.Unknown},
 		located: make(chan struct{}), monitorReplaced: make(chan struct{}, 1),
 	}
 	s.monitor = healthcheck.NewMonitor(cfg.Health, nil, s.log)
-	s.loadMaintenance()
 	return s
 }
 
@@ -78,36 +75,12 @@ func (s *Service) Config() config.Service {
 	return s.cfg
 }
 
-// InheritFrom takes over the operator's commands and the last heartbeat of the same
-// service at another address. Call it before Run.
-func (s *Service) InheritFrom(old *Service) {
-	old.mu.Lock()
-	defer old.mu.Unlock()
-	s.state.drained = old.state.drained
-	s.state.maintenance = cmp.Or(old.state.maintenance, s.state.maintenance)
-	s.monitor = healthcheck.NewMonitor(s.cfg.Health, old.monitor, s.log)
-	s.moveMaintenanceFlag(old.maintenanceFlag())
-}
-
-// Matches reports whether cfg describes the same node: the same name and address.
-func (s *Service) Matches(cfg config.Service) bool {
-	s.mu.Lock()
-	old, current := s.cfg, s.addr
-	s.mu.Unlock()
-	if cfg.Name != old.Name || cfg.AdvertisePort != old.AdvertisePort {
-		return false
-	}
-	next, _ := s.advertisedAddress(cfg)
-	return (cfg.Advertise == old.Advertise && cfg.External == old.External) || (current.IsValid() && next == current)
-}
-
-// Reconfigure applies settings that match. The old health stays until the new checks
+// Reconfigure applies settings for the same node. The old health stays until the new checks
 // pass or fail.
 func (s *Service) Reconfigure(cfg config.Service) {
 	s.update(func() {
-		old, flag := s.cfg, s.maintenanceFlag()
+		old := s.cfg
 		s.cfg = cfg
-		s.moveMaintenanceFlag(flag)
 		if cfg.Port != old.Port || cfg.External != old.External || cfg.Protocol != old.Protocol || !reflect.DeepEqual(cfg.Health, old.Health) {
 			s.restartChecks()
 		}
@@ -116,12 +89,12 @@ func (s *Service) Reconfigure(cfg config.Service) {
 
 // advertisedAddress gives the address for the registry. One that is not configured is
 // known only after ZooKeeper has been reached.
-func (s *Service) advertisedAddress(cfg config.Service) (addr registry.Address, source string) {
+func (o Options) advertisedAddress(cfg config.Service) (addr registry.Address, source string) {
 	if cfg.External.IsValid() {
 		return cfg.External, "--external"
 	}
 	ip, source := cfg.Advertise, "--advertise"
-	if local := s.opts.Client.Status().LocalAddr; !ip.IsValid() && local.IsValid() {
+	if local := o.Client.Status().LocalAddr; !ip.IsValid() && local.IsValid() {
 		process.WithoutReaping(func() { ip, source = advertise.Choose(local) })
 	}
 	return registry.AddressOf(netip.AddrPortFrom(ip, cfg.AdvertisePort)), source
@@ -130,7 +103,8 @@ func (s *Service) advertisedAddress(cfg config.Service) (addr registry.Address, 
 // Run checks and registers the service until ctx ends. It leaves the nodes in place:
 // Stop and AwaitConfirmed remove them.
 func (s *Service) Run(ctx context.Context) {
-	cfg, restored := s.Config(), s.State()
+	cfg := s.Config()
+	restored := s.State()
 	addr, source := restored.Addr, restored.AddrSource
 	if !addr.IsValid() {
 		if !cfg.Advertise.IsValid() && !cfg.External.IsValid() {
@@ -138,12 +112,13 @@ func (s *Service) Run(ctx context.Context) {
 				return
 			}
 		}
-		addr, source = s.advertisedAddress(cfg)
+		addr, source = s.opts.advertisedAddress(cfg)
 	}
 	s.log.Info("advertising", "address", addr, "source", source)
 	r := registrar.New(s.opts.Client, s.opts.Layout, s.name, addr, s.log)
 	s.update(func() {
-		s.addr, s.addrSource, s.registrar = addr, source, r
+		s.addr, s.addrSource = addr, source
+		s.registrar = r
 		s.succeed(r)
 	})
 	close(s.located)
@@ -168,7 +143,8 @@ func (s *Service) runMonitor(ctx context.Context, checkAt netip.Addr) {
 	if external := s.cfg.External; external.IsValid() {
 		target.Name = external.Host()
 	}
-	if s.checkedAt = ""; slices.ContainsFunc(s.cfg.Health.Checks, healthcheck.Check.UsesTargetHost) {
+	s.checkedAt = ""
+	if slices.ContainsFunc(s.cfg.Health.Checks, healthcheck.Check.UsesTargetHost) {
 		s.checkedAt = target.HostPort()
 	}
 	s.mu.Unlock()
@@ -222,7 +198,8 @@ func (s *Service) restartChecks() {
 // service back. It may have been restarted too recently for the checks to notice. The
 // caller holds mu.
 func (s *Service) resetHealth() {
-	s.state.health, s.monitor = healthcheck.Unknown, nil
+	s.state.health = healthcheck.Unknown
+	s.monitor = nil
 	s.restartChecks()
 }
 

@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"context"
 	"os"
 	"slices"
 	"time"
@@ -11,30 +10,22 @@ import (
 
 // announce keeps this sidecar's node until it stops, or until another process has taken over.
 func (s *Sidecar) announce() {
-	announcer := &fleet.Announcer{Client: s.client, Layout: s.cfg.Layout, Describe: s.describe, Interval: fleet.AnnounceInterval, Log: s.log}
-	ctx, cancel := context.WithCancel(s.lifetime)
-	s.running.Go(func() {
-		defer cancel()
-		select {
-		case <-s.handedOver:
-		case <-ctx.Done():
-		}
-	})
-	announcer.Run(ctx)
-	announcer.Withdraw(s.lifetime)
+	announcer := &fleet.Announcer{Client: s.client, Layout: s.opts.Config.Layout, Describe: s.describe, Interval: fleet.AnnounceInterval, Log: s.log}
+	announcer.Run(s.life.inCharge)
+	announcer.Withdraw(s.life.ctx)
 }
 
 func (s *Sidecar) describe() fleet.Sidecar {
-	cfg := s.settings()
-	host, _ := os.Hostname() // without one, the addresses of its services tell it apart
+	cfg := s.ports.settings()
+	hostname, _ := os.Hostname() // without one, the addresses of its services tell it apart
 	sidecar := fleet.Sidecar{
-		Host: host, Zone: cfg.Zone, Version: s.opts.Version, Started: s.started.UTC().Truncate(time.Millisecond),
+		Host: hostname, Zone: cfg.Zone, Version: s.opts.Version, Started: s.started.UTC().Truncate(time.Millisecond),
 		Services: []fleet.HostService{}, Follows: []string{}, FollowsAll: slices.Contains(cfg.Watch, "*"),
 	}
-	for _, h := range s.services() {
-		service := fleet.HostService{Name: h.Name()}
-		if addr := h.State().Addr; addr.IsValid() {
-			service.Address = addr.String()
+	for _, h := range s.host.Services() {
+		service := fleet.HostService{Name: h.Name}
+		if h.Addr.IsValid() {
+			service.Address = h.Addr.String()
 		}
 		sidecar.Services = append(sidecar.Services, service)
 	}

@@ -48,7 +48,9 @@ func explainListen(err error) error {
 	if !ok {
 		return err
 	}
-	flag, addr, alternative := failed.Port.Name, failed.Port.Addr, ", or off"
+	flag := failed.Port.Name
+	addr := failed.Port.Addr
+	alternative := ", or off"
 	if strings.HasPrefix(flag, upstreamFlag) {
 		alternative = ""
 	}

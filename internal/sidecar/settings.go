@@ -6,19 +6,21 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync/atomic"
 
 	"github.com/zksidecar/zksidecar/base/logging"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/dnsserver"
 	"github.com/zksidecar/zksidecar/internal/config"
+	"github.com/zksidecar/zksidecar/internal/host"
 )
 
 const resolvConf = "/etc/resolv.conf"
 
 // complete adds to loaded settings what depends on the host or on this process.
-func (s *Sidecar) complete(cfg *config.Config) error {
+func complete(cfg *config.Config, output *logging.Log) error {
 	if cfg.AccessLog {
-		cfg.Balancer.AccessLog = s.output.Access // requests are not events, and stay out of the event log
+		cfg.Balancer.AccessLog = output.Access // requests are not events, and stay out of the event log
 	}
 	cfg.Watch = slices.Clone(cfg.Watch)
 	for _, upstream := range cfg.Balancer.Upstreams {
@@ -43,54 +45,24 @@ func (s *Sidecar) complete(cfg *config.Config) error {
 	return nil
 }
 
-// chooseNameServers decides who answers our own lookups. Those must never come back to
-// us, because we may need them to find ZooKeeper.
-func (s *Sidecar) chooseNameServers(own dnsserver.Options) {
+func hostSettings(cfg *config.Config) host.Settings {
+	return host.Settings{Services: cfg.Services, MayGrow: cfg.File != "", Admin: cfg.Admin, DrainDelay: cfg.DrainDelay}
+}
+
+// nameServers is who answers our own lookups. Those must never come back to us, because we
+// may need them to find ZooKeeper.
+type nameServers struct{ current atomic.Pointer[net.Resolver] }
+
+func (n *nameServers) choose(own dnsserver.Options) {
 	if len(own.Forward) == 0 {
 		own.ResolvConf = resolvConf
 	}
-	s.nameServers.Store(dnsserver.NewResolver(own))
+	n.current.Store(dnsserver.NewResolver(own))
 }
 
-// newResolver returns a resolver that follows chooseNameServers.
-func (s *Sidecar) newResolver() *net.Resolver {
+// resolver returns a resolver that follows each choice.
+func (n *nameServers) resolver() *net.Resolver {
 	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
-		return s.nameServers.Load().Dial(ctx, network, address)
+		return n.current.Load().Dial(ctx, network, address)
 	}}
-}
-
-// applySettings applies all but the host services. An error changes nothing.
-func (s *Sidecar) applySettings(cfg *config.Config) error {
-	s.configuring.Lock()
-	defer s.configuring.Unlock()
-	if err := s.checkChangeable(); err != nil {
-		return err
-	}
-	old := s.servers.Load()
-	if err := s.complete(cfg); err != nil {
-		return badSettings(err)
-	}
-	next, err := s.openServers(cfg, old)
-	if err != nil {
-		return badSettings(err)
-	}
-	s.output.Configure(logging.Options{JSON: cfg.LogJSON, Level: cfg.LogLevel})
-	if cfg.DNS.Listen != old.cfg.DNS.Listen || !slices.Equal(cfg.DNS.Forward, old.cfg.DNS.Forward) {
-		s.chooseNameServers(cfg.DNS)
-	}
-	s.catalog.SetZone(cfg.Zone)
-	s.tracker.Configure(cfg.Watch, cfg.Hold)
-	s.upstreamCAs.Store(cfg.Balancer.RootCAs)
-	s.moveMaintenance(cfg)
-	before := s.listeners()
-	s.switchServers(old, next)
-	if before != s.listeners() || !slices.Equal(portsOf(old.cfg), portsOf(cfg)) {
-		s.logListeners()
-	}
-	return nil
-}
-
-func (s *Sidecar) logListeners() {
-	l := s.listeners()
-	s.log.Info("zksidecar is listening", "version", s.opts.Version, "dns", orOff(l.DNS), "proxy", orOff(l.Proxy), "admin", orOff(l.Admin))
 }

@@ -18,24 +18,24 @@ var undoCommands = map[api.Phase]string{api.Drained: "resume", api.InMaintenance
 
 // Status implements admin.Sidecar.
 func (s *Sidecar) Status() api.Status {
-	now := s.servers.Load()
+	now := s.ports.current.Load()
 	status := api.Status{
 		Version: s.opts.Version, Started: s.started, Zone: now.cfg.Zone, Session: s.sessionStatus(),
-		Listeners: s.listeners(), Upstreams: []api.Upstream{}, Domains: now.cfg.DNS.Domains,
+		Listeners: s.ports.listeners(), Upstreams: []api.Upstream{}, Domains: now.cfg.DNS.Domains,
 		DNSForward: []netip.AddrPort{}, DNSToProxy: append([]string{}, now.cfg.DNS.ToProxy...),
-		DubboRoot: s.cfg.Layout.Dubbo, CuratorRoot: s.cfg.Layout.Curator,
+		DubboRoot: s.opts.Config.Layout.Dubbo, CuratorRoot: s.opts.Config.Layout.Curator,
 		Services: []api.HostService{}, Followed: s.followed(), Events: s.eventLog.Recent(),
 		Collisions: s.catalog.Collisions(), RegistryProblem: s.tracker.Problem(), Unanswered: s.unanswered(now.cfg.Watch),
 	}
-	status.PID, status.Draining = os.Getpid(), []int{}
-	for _, earlier := range s.draining() {
+	status.PID = os.Getpid()
+	status.Draining = []int{}
+	for _, earlier := range s.predecessors.running() {
 		status.Draining = append(status.Draining, earlier.PID)
 	}
 	if now.dns != nil {
 		status.DNSForward = now.dns.Upstreams()
 	}
-	for _, h := range s.services() {
-		service := h.Status(status.Session)
+	for _, service := range s.host.Status(status.Session) {
 		if command := undoCommands[service.Phase]; command != "" {
 			service.Undo = api.Client{Addr: status.Listeners.Admin}.CommandLine(command, service.Name)
 		}
@@ -83,7 +83,7 @@ func (s *Sidecar) unanswered(watched []string) (list []api.Unanswered) {
 func (s *Sidecar) sessionStatus() api.Session {
 	now := s.client.Status()
 	status := api.Session{
-		Ensemble: s.cfg.Session.Ensemble.String(), State: now.State, Since: now.Since, Server: now.Server,
+		Ensemble: s.opts.Config.Session.Ensemble.String(), State: now.State, Since: now.Since, Server: now.Server,
 		TimeoutMillis: now.Timeout.Milliseconds(), Sessions: now.Sessions, Connections: now.Connections,
 	}
 	if now.ID != 0 {

@@ -1,17 +1,11 @@
 package sidecar
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/zksidecar/zksidecar/internal/handover"
-	"github.com/zksidecar/zksidecar/internal/hostservice"
-	"github.com/zksidecar/zksidecar/internal/state"
-	"github.com/zksidecar/zksidecar/registry/registrar"
+	"github.com/zksidecar/zksidecar/internal/host"
 )
 
 const (
@@ -21,18 +15,19 @@ const (
 	outageTimeout  = 500 * time.Millisecond
 	// readTimeout bounds the first read of the followed services.
 	readTimeout = 10 * time.Second
-	// registerTimeout is how long commands are held back for the nodes to change hands.
-	registerTimeout = 3 * time.Second
 )
 
 // receiveOffer takes the old process's sockets.
-func (s *Sidecar) receiveOffer() (err error) {
-	if s.offer, err = s.opts.Predecessor.ReceiveOffer(&s.sockets); err != nil {
+func (s *Sidecar) receiveOffer() error {
+	offer, err := s.opts.Predecessor.ReceiveOffer(&s.ports.sockets)
+	if err != nil {
 		return err
 	}
-	if s.path = s.offer.Path; s.cfg.File != "" && s.cfg.FileBlank && !s.offer.FileBlank {
-		return errBlankFile(s.cfg.File)
+	if cfg := s.opts.Config; cfg.File != "" && cfg.FileBlank && !offer.FileBlank {
+		return errBlankFile(cfg.File)
 	}
+	s.path = offer.Path
+	s.predecessors.offer = offer
 	return nil
 }
 
@@ -40,43 +35,32 @@ func (s *Sidecar) receiveOffer() (err error) {
 // accepted nothing.
 func (s *Sidecar) takeOver() error {
 	old := s.opts.Predecessor
-	if err := s.getReady(); err != nil {
-		return err
+	err := s.getReady()
+	if err == nil {
+		err = s.takeServices()
 	}
-	commit, err := handover.Receive[handover.Commit](old)
 	if err != nil {
+		s.host.Pause()
+		old.Fail(err)
+		old.AwaitClose() // any nodes that we have taken stay until it has made its own again
 		return err
 	}
-	origins := s.restoreServices(commit)
-	if s.client.Current() != nil {
-		ctx, cancel := context.WithTimeout(s.lifetime, registerTimeout)
-		defer cancel()
-		awaitTrue(ctx, func() (settled bool) {
-			settled, err = s.servicesSettled(func(h *hostService) bool { return h.Continues(origins[h]) })
-			return settled || err != nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	s.moveHostFlag(state.HostFlag{Dir: commit.StateDir, Admin: commit.Admin})
-	for h, origin := range origins {
-		h.MoveMaintenance(origin, commit.StateDir)
-	}
-	s.predecessorWaits.Store(true)
+	s.host.InheritFlags()
 	s.startServers()
-	_ = handover.Send(old, handover.Serving{Admin: s.listeners().Admin}) // if it has just died, we serve all the same
-	s.running.Go(s.reportSettled)
+	_ = handover.Send(old, handover.Serving{Admin: s.ports.listeners().Admin}) // if it has just died, we serve all the same
+	s.life.running.Go(s.reportSettled)
 	return nil
 }
 
 // getReady connects, reads the followed services, and tells the old process.
 func (s *Sidecar) getReady() error {
-	offer, timeout := s.offer, outageTimeout
-	if s.offer = (handover.Offer{}); offer.Connected {
-		timeout = min(s.cfg.Session.Timeout, connectTimeout)
+	offer := s.predecessors.offer
+	s.predecessors.offer = handover.Offer{} // the peers of a large fleet take much memory
+	timeout := outageTimeout
+	if offer.Connected {
+		timeout = min(s.opts.Config.Session.Timeout, connectTimeout)
 	}
-	connecting, cancel := context.WithTimeout(s.lifetime, timeout)
+	connecting, cancel := context.WithTimeout(s.life.ctx, timeout)
 	defer cancel()
 	var ready handover.Ready
 	if _, err := s.client.Session(connecting); err != nil {
@@ -84,7 +68,7 @@ func (s *Sidecar) getReady() error {
 	}
 	s.tracker.Inherit(offer.Peers)
 	s.startDiscovery()
-	reading, cancel := context.WithTimeout(s.lifetime, readTimeout)
+	reading, cancel := context.WithTimeout(s.life.ctx, readTimeout)
 	defer cancel()
 	if err := s.tracker.AwaitKnown(reading, offer.Peers); err != nil {
 		return err
@@ -92,93 +76,50 @@ func (s *Sidecar) getReady() error {
 	return handover.Send(s.opts.Predecessor, ready)
 }
 
-// restoreServices starts the host services, and returns the state that each went on from.
-func (s *Sidecar) restoreServices(commit handover.Commit) map[*hostService]hostservice.State {
-	s.maintenance, s.drainedAll, s.predecessors = commit.Maintenance, commit.DrainedAll, commit.Draining
-	drained := s.drainedAll && !slices.ContainsFunc(commit.Services, func(old hostservice.State) bool { return !old.Drained })
-	origins, left := map[*hostService]hostservice.State{}, slices.Clone(commit.Services)
-	for _, cfg := range s.cfg.Services {
-		h := s.newHostService(cfg)
-		s.hostServices = append(s.hostServices, h)
-		if i := slices.IndexFunc(left, h.Continues); i >= 0 {
-			origins[h] = left[i]
-			left = slices.Delete(left, i, i+1)
-		}
+// takeServices starts the host services from where the old process has paused them. It fails if
+// ZooKeeper refuses to list one that was listed.
+func (s *Sidecar) takeServices() (refusal error) {
+	commit, err := handover.Receive[handover.Commit](s.opts.Predecessor)
+	if err != nil {
+		return err
 	}
-	for _, h := range s.hostServices {
-		origin, continued := origins[h]
-		if i := slices.IndexFunc(left, func(old hostservice.State) bool { return old.Name == h.Name() }); i >= 0 && !continued {
-			origin, origins[h], h.listedElsewhere = left[i], left[i], len(left[i].Nodes) > 0
-		}
-		if origin.Name != "" {
-			h.Restore(origin)
-		}
-		if !continued {
-			if s.inheritMaintenance(h); drained {
-				h.Drain()
-			}
-		}
-		s.runService(h)
+	s.predecessors.inherit(commit.Draining)
+	s.host.Inherit(commit.State)
+	s.host.Apply(hostSettings(s.opts.Config))
+	if s.client.Current() == nil {
+		return nil
 	}
-	return origins
-}
-
-// servicesSettled is Service.Settled for all that count.
-func (s *Sidecar) servicesSettled(counts func(*hostService) bool) (all bool, refusal error) {
-	all = true
-	for _, h := range s.services() {
-		if settled, err := h.Settled(); !settled && counts(h) {
-			if all = false; err != nil {
-				refusal = cmp.Or(refusal, fmt.Errorf("it cannot register %s: %w", h.Name(), err))
-			}
-		}
-	}
-	return all, refusal
+	ctx, cancel := context.WithTimeout(s.life.ctx, host.RegisterTimeout)
+	defer cancel()
+	awaitTrue(ctx, func() (done bool) {
+		done, refusal = s.host.TakenOver()
+		return done || refusal != nil
+	})
+	return refusal
 }
 
 // reportSettled tells the old process when its nodes are no longer needed. If this one is
 // replaced before that, as it may be in an outage, the next decides.
 func (s *Sidecar) reportSettled() {
 	old := s.opts.Predecessor
-	defer func() {
-		s.predecessorTold = time.Now()
-		s.predecessorWaits.Store(false)
-	}()
+	defer s.predecessors.setTold()
 	defer old.Close()
-	ctx, cancel := context.WithCancel(s.lifetime)
+	ctx, cancel := context.WithCancel(s.life.ctx)
 	defer cancel()
-	s.running.Go(func() {
+	s.life.running.Go(func() {
 		old.AwaitClose()
 		cancel()
 	})
-	if !awaitTrue(ctx, func() bool {
-		settled, _ := s.servicesSettled(func(*hostService) bool { return true })
-		if next := s.successor.Load(); next != nil && !settled {
-			return next.isSettled.Load()
-		}
-		return settled
-	}) {
+	isSettled := func() bool {
+		next := s.life.next()
+		return s.host.Settled() || next != nil && next.isSettled.Load()
+	}
+	if !awaitTrue(ctx, isSettled) {
 		return
 	}
 	var settled handover.Settled
-	for _, h := range s.services() {
-		settled.Services = append(settled.Services, handover.Registration{Name: h.Name(), Addr: h.State().Addr})
+	for _, h := range s.host.Services() {
+		settled.Services = append(settled.Services, handover.Registration{Name: h.Name, Addr: h.Addr})
 	}
 	_ = handover.Send(old, settled) // fails only if it has exited
-}
-
-// awaitRemoved is AwaitConfirmed for a service that is to be unlisted. It also covers the
-// node that the old process keeps while an upgrade moves the service to another address.
-func (s *Sidecar) awaitRemoved(ctx context.Context, h *hostService) (registrar.Status, error) {
-	registration, err := h.AwaitConfirmed(ctx)
-	if err != nil || !h.listedElsewhere {
-		return registration, err
-	}
-	if !awaitTrue(ctx, func() bool { return !s.predecessorWaits.Load() }) {
-		return registration, errors.New("the process before the upgrade still lists its earlier address")
-	}
-	if s.predecessorTold.After(registration.Removed) {
-		registration.Removed = s.predecessorTold
-	}
-	return registration, nil
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,9 +25,7 @@ const readyTimeout = 45 * time.Second
 type successor struct {
 	*handover.Successor
 	admin netip.AddrPort
-	// services are those that this process looked after, and has stopped.
-	services []*hostService
-	// session is the ZooKeeper session that may still own their nodes.
+	// session is the ZooKeeper session that may still own the nodes of our services.
 	session int64
 	// isSettled says that those nodes are no longer needed.
 	isSettled atomic.Bool
@@ -37,12 +34,13 @@ type successor struct {
 // Upgrade implements admin.Sidecar: the binary that is now at our path takes over. If that
 // fails, this process goes on as before. A caller that leaves does not stop it.
 func (s *Sidecar) Upgrade(context.Context) (api.Upgraded, error) {
-	s.reloading.Lock()
-	defer s.reloading.Unlock()
+	s.life.changing.Lock()
+	defer s.life.changing.Unlock()
 	err := s.checkUpgradable()
 	if err == nil {
 		s.log.Info("upgrading", "binary", s.path)
-		if err = s.handOver(); err != nil {
+		err = s.handOver()
+		if err != nil {
 			err = api.Errorf(http.StatusUnprocessableEntity, "%s did not take over, and the old process still serves: %v", s.path, err)
 		}
 	}
@@ -52,7 +50,7 @@ func (s *Sidecar) Upgrade(context.Context) (api.Upgraded, error) {
 		}
 		return api.Upgraded{}, err
 	}
-	next := s.successor.Load()
+	next := s.life.next()
 	return api.Upgraded{PID: next.PID, Version: next.Version, OldPID: os.Getpid(), OldVersion: s.opts.Version}, nil
 }
 
@@ -69,7 +67,7 @@ func (s *Sidecar) checkUpgradable() error {
 	case os.Getenv("SYSTEMD_EXEC_PID") == strconv.Itoa(os.Getpid()) && os.Getenv("NOTIFY_SOCKET") == "":
 		return refuse("systemd would stop the new process with the old one; give the unit Type=notify, and restart it")
 	}
-	return s.checkChangeable()
+	return s.life.whileServing(func() error { return nil })
 }
 
 // isMainOfContainer recognises the small inits that exit with their one child.
@@ -81,7 +79,7 @@ func isMainOfContainer() bool {
 
 // handOver takes the old process's part of the protocol in package handover.
 func (s *Sidecar) handOver() (err error) {
-	ctx, cancel := context.WithTimeoutCause(s.lifetime, readyTimeout, fmt.Errorf("it was not ready within %v", readyTimeout))
+	ctx, cancel := context.WithTimeoutCause(s.life.ctx, readyTimeout, fmt.Errorf("it was not ready within %v", readyTimeout))
 	defer cancel()
 	next, err := handover.Launch(ctx, s.path)
 	if err != nil {
@@ -89,7 +87,8 @@ func (s *Sidecar) handOver() (err error) {
 	}
 	keepWaiting := context.AfterFunc(ctx, next.Interrupt)
 	defer func() {
-		if keepWaiting(); err == nil {
+		keepWaiting()
+		if err == nil {
 			return
 		}
 		if ctx.Err() != nil {
@@ -99,8 +98,8 @@ func (s *Sidecar) handOver() (err error) {
 		}
 		next.Dismiss()
 	}()
-	offer := handover.Offer{Path: s.path, FileBlank: s.settings().FileBlank, Connected: s.client.Current() != nil, Peers: s.tracker.Knowledge()}
-	if err := next.SendOffer(offer, &s.sockets); err != nil && !errors.Is(err, handover.ErrGone) {
+	offer := handover.Offer{Path: s.path, FileBlank: s.ports.settings().FileBlank, Connected: s.client.Current() != nil, Peers: s.tracker.Knowledge()}
+	if err := next.SendOffer(offer, &s.ports.sockets); err != nil && !errors.Is(err, handover.ErrGone) {
 		return err // one that has gone may have said why
 	}
 	ready, err := handover.Receive[handover.Ready](next.Conn)
@@ -110,92 +109,32 @@ func (s *Sidecar) handOver() (err error) {
 	if ready.Unreachable != "" && offer.Connected && s.client.Current() != nil {
 		return errors.New(ready.Unreachable)
 	}
-	return s.commit(next)
+	return s.life.handOver(func() (*successor, error) { return s.commit(next) })
 }
 
-// commit passes on the host services, and stops accepting when the new process serves. No
-// command, reload or stop can come between the two.
-func (s *Sidecar) commit(next *handover.Successor) error {
-	s.configuring.Lock()
-	defer s.configuring.Unlock()
-	if err := s.checkChangeable(); err != nil {
-		return err
-	}
+// commit passes on the host services, and stops accepting when the new process serves.
+func (s *Sidecar) commit(next *handover.Successor) (*successor, error) {
 	listener, self, err := handover.ListenAsPredecessor()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	s.committing.Lock()
-	defer s.committing.Unlock()
-	s.controlling.Lock()
-	defer s.controlling.Unlock()
-
-	commit := handover.Commit{
-		DrainedAll: s.drainedAll, Maintenance: s.maintenance, StateDir: s.cfg.StateDir, Admin: s.hostFlag.Admin,
-		Draining: append(s.draining(), self),
-	}
-	services := s.services()
-	for _, h := range services {
-		h.cancel()
-	}
-	for _, h := range services {
-		<-h.done
-		commit.Services = append(commit.Services, h.State())
-	}
-	var serving handover.Serving
-	if err = handover.Send(next.Conn, commit); err == nil {
-		serving, err = handover.Receive[handover.Serving](next.Conn)
+	var answer handover.Serving
+	err = handover.Send(next.Conn, handover.Commit{Draining: append(s.predecessors.running(), self), State: s.host.Pause()})
+	if err == nil {
+		answer, err = handover.Receive[handover.Serving](next.Conn)
 	}
 	if err != nil {
 		listener.Close()
-		s.restartServices(services)
-		return err
+		// Any nodes that the new process has taken will go with its session, so wait for our own.
+		awaitServices := s.host.Apply(hostSettings(s.ports.settings()))
+		awaitServices()
+		return nil, err
 	}
 
 	notifySystemd(fmt.Sprintf("MAINPID=%d", next.PID))
-	leases := s.newAdmin(s.settings())
-	s.running.Go(func() { leases.ServeLeases(s.lifetime, listener) })
-	s.stopAccepting()
-	s.successor.Store(&successor{Successor: next, admin: serving.Admin, services: services, session: s.client.Status().ID})
-	close(s.handedOver)
+	leases := s.newAdmin(s.ports.settings())
+	s.life.running.Go(func() { leases.ServeLeases(s.life.ctx, listener) })
+	s.ports.retire()
 	s.log.Info("a new process has taken over; finishing what is open", "pid", next.PID, "version", next.Version, "old_pid", os.Getpid())
-	return nil
-}
-
-// restartServices goes on with the services of a hand-over that failed. It waits for their
-// nodes, since any that the new process has taken will go with its session.
-func (s *Sidecar) restartServices(stopped []*hostService) {
-	var services []*hostService
-	var confirming sync.WaitGroup
-	for _, old := range stopped {
-		h := s.restarted(old)
-		services = append(services, h)
-		s.runService(h)
-		if len(old.State().Nodes) > 0 && s.client.Current() != nil {
-			confirming.Go(func() { s.confirmWithin(h, registerTimeout) })
-		}
-	}
-	s.mu.Lock()
-	s.hostServices = services
-	s.mu.Unlock()
-	confirming.Wait()
-}
-
-// restarted returns a service that goes on where a stopped one was.
-func (s *Sidecar) restarted(old *hostService) *hostService {
-	h := s.newHostService(old.Config())
-	h.Restore(old.State())
-	h.listedElsewhere = old.listedElsewhere
-	return h
-}
-
-// successorAdmin is the local API of the process that has taken over, or zero. During a
-// commit it waits for the outcome.
-func (s *Sidecar) successorAdmin() netip.AddrPort {
-	s.committing.RLock()
-	defer s.committing.RUnlock()
-	if next := s.successor.Load(); next != nil {
-		return next.admin
-	}
-	return netip.AddrPort{}
+	return &successor{Successor: next, admin: answer.Admin, session: s.client.Status().ID}, nil
 }

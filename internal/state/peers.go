@@ -163,12 +163,14 @@ func (p *Peers) Load() (names []string, services []discovery.SavedService) {
 		switch {
 		case entry.Name() == namesName:
 			var file namesFile
-			if file, readErr = read[namesFile](path); readErr == nil {
+			file, readErr = read[namesFile](path)
+			if readErr == nil {
 				names = file.Names
 			}
 		case strings.HasPrefix(entry.Name(), peerPrefix):
 			var file serviceFile
-			if file, readErr = read[serviceFile](path); readErr == nil {
+			file, readErr = read[serviceFile](path)
+			if readErr == nil {
 				services = append(services, discovery.SavedService{Name: file.Service, Peers: file.Peers, Policy: file.Policy, StaleSince: cmp.Or(file.StaleSince, info.ModTime())})
 			}
 		default:

@@ -33,6 +33,10 @@ var (
 	order = &Maintenance{Reason: "new disk", Since: time.Unix(1767225600, 0).UTC()}
 )
 
+func ordersFlag(dir string, port uint16) Flag {
+	return Flag{Dir: dir, Environment: "prod", Service: "orders", Port: port}
+}
+
 func newStore(dir string) (*Peers, *bytes.Buffer) {
 	var log bytes.Buffer
 	return NewPeers(dir, testRegistry, slog.New(slog.NewTextHandler(&log, nil))), &log
@@ -72,7 +76,7 @@ func TestFormat1OpensWhole(t *testing.T) {
 	if diff := cmp.Diff([]discovery.SavedService{orders}, services, cmpopts.EquateComparable(netip.Addr{}), cmp.AllowUnexported(registry.Policy{}), cmpopts.IgnoreFields(orders, "StaleSince")); diff != "" || len(names) != 2 {
 		t.Error(names, diff)
 	}
-	if got, err := (Flag{dir, "orders", 8080}).Load(); err != nil || !cmp.Equal(got, order) {
+	if got, err := ordersFlag(dir, 8080).Load(); err != nil || !cmp.Equal(got, order) {
 		t.Error(got, err)
 	}
 }
@@ -124,7 +128,8 @@ func TestPeersLastAnHourAfterTheLastSidecar(t *testing.T) {
 }
 
 func TestPeersKeepTheirAgeAcrossRestarts(t *testing.T) {
-	dir, stopped := t.TempDir(), time.Now().Add(-30*time.Minute).Truncate(time.Second)
+	dir := t.TempDir()
+	stopped := time.Now().Add(-30 * time.Minute).Truncate(time.Second)
 	restart := func(want time.Time) *Peers {
 		t.Helper()
 		store, _ := newStore(dir)
@@ -206,25 +211,47 @@ func TestBadDiskGivesOneWarning(t *testing.T) {
 }
 
 func TestMaintenanceFlag(t *testing.T) {
-	flag := Flag{t.TempDir(), "orders", 8080}
+	flag := ordersFlag(t.TempDir(), 8080)
 	for _, want := range []*Maintenance{nil, order, nil} {
 		err := flag.Save(want)
 		if got, loadErr := flag.Load(); err != nil || loadErr != nil || !cmp.Equal(got, want) {
 			t.Errorf("got %v, %v, %v; want %v", got, err, loadErr, want)
 		}
-		if got, _ := (Flag{flag.Dir, "orders", 8081}).Load(); got != nil {
+		if got, _ := ordersFlag(flag.Dir, 8081).Load(); got != nil {
 			t.Error("the flag holds for another port")
 		}
 	}
-	if err := os.WriteFile(flag.file().path(), []byte("{"), 0o600); err != nil {
+	if err := os.WriteFile(flag.path(), []byte("{"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if got, err := flag.Load(); got == nil || err == nil {
 		t.Errorf("a damaged flag must still hold: %v, %v", got, err)
 	}
 	for _, dir := range []string{"", os.DevNull} {
-		if nowhere := (Flag{dir, "orders", 8080}); nowhere.Save(order) == nil || nowhere.Save(nil) != nil {
+		if nowhere := ordersFlag(dir, 8080); nowhere.Save(order) == nil || nowhere.Save(nil) != nil {
 			t.Errorf("in %q, on must fail and off must work", dir)
 		}
 	}
+}
+
+func TestAFlagOfAnEarlierReleaseAppliesUntilEachEnvironmentEndsIt(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.CopyFS(dir, os.DirFS("testdata/v1")); err != nil {
+		t.Fatal(err)
+	}
+	prod, staging := ordersFlag(dir, 8080), ordersFlag(dir, 8080)
+	staging.Environment = "staging"
+	want := func(flag Flag, want *Maintenance) {
+		t.Helper()
+		if got, err := flag.Load(); err != nil || !cmp.Equal(got, want) {
+			t.Errorf("%s: got %v, %v; want %v", flag.Environment, got, err, want)
+		}
+	}
+	want(prod, order)
+	want(staging, order)
+	if err := staging.Save(nil); err != nil {
+		t.Fatal(err)
+	}
+	want(prod, order)
+	want(staging, nil)
 }

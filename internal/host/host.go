@@ -1,0 +1,123 @@
+// Package host owns the services that a sidecar registers, and the orders that operators give
+// for them. Apply makes the services match the settings, at a start, a reload or an upgrade.
+package host
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/internal/config"
+	"github.com/zksidecar/zksidecar/internal/hostservice"
+	"github.com/zksidecar/zksidecar/internal/state"
+)
+
+// Options is what stays the same for as long as the process runs.
+type Options struct {
+	hostservice.Options
+	// StateDir is where maintenance is saved, or empty. Environment keeps it apart from that
+	// of other sidecars in the directory.
+	StateDir, Environment string
+	// AwaitPredecessor returns when the process before this one was told to remove its nodes.
+	AwaitPredecessor func(context.Context) (time.Time, error)
+}
+
+// Settings is what Apply can change.
+type Settings struct {
+	Services []config.Service
+	// MayGrow says that later settings may have more services.
+	MayGrow bool
+	// Admin tells this sidecar's maintenance of all services from that of another.
+	Admin      netip.AddrPort
+	DrainDelay func(config.Service) time.Duration
+}
+
+// Host is the services of one sidecar.
+type Host struct {
+	opts     Options
+	log      *slog.Logger
+	lifetime context.Context
+	running  sync.WaitGroup
+
+	// mu guards the rest, and the flag of each service. No service is added while it is held,
+	// so none can miss an order for all.
+	mu       sync.Mutex
+	settings Settings
+	services []*service
+	// leaving are the services that the settings lack, and whose nodes may still exist.
+	leaving []*service
+	orders  Orders
+	// flag is where orders.Maintenance is saved. It is nil before the first Apply or Inherit.
+	flag *state.Flag
+	// paused is what the next Apply goes on from, after Pause or Inherit.
+	paused *State
+	// moved names the services that the process before this one listed at another address.
+	moved []string
+}
+
+// service is a running host service.
+type service struct {
+	*hostservice.Service
+	log *slog.Logger
+	// flag is where its maintenance is saved.
+	flag state.Flag
+	// continues says that it goes on from a paused service at the same address.
+	continues bool
+
+	lifetime context.Context
+	cancel   context.CancelFunc
+	done     chan struct{} // closed when Run has returned
+}
+
+// New returns a Host without services. Those that Apply starts run until lifetime ends.
+func New(lifetime context.Context, opts Options, log *slog.Logger) *Host {
+	return &Host{opts: opts, log: log, lifetime: lifetime}
+}
+
+// Wait returns when everything has stopped, after the end of the lifetime.
+func (h *Host) Wait() { h.running.Wait() }
+
+// Status describes each service, given the state of the sidecar's session.
+func (h *Host) Status(zk api.Session) []api.HostService {
+	list := []api.HostService{}
+	for _, s := range h.all() {
+		list = append(list, s.Status(zk))
+	}
+	return list
+}
+
+func (h *Host) all() []*service {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.services)
+}
+
+func (h *Host) newService(cfg config.Service) *service {
+	s := &service{
+		Service: hostservice.New(cfg, h.opts.Options, h.log),
+		log:     h.log.With("service", cfg.Name),
+		flag:    h.serviceFlag(cfg),
+		done:    make(chan struct{}),
+	}
+	s.lifetime, s.cancel = context.WithCancel(h.lifetime)
+	return s
+}
+
+func (h *Host) run(s *service) {
+	h.running.Go(func() {
+		defer close(s.done)
+		s.Run(s.lifetime)
+	})
+}
+
+func (s *service) confirmWithin(limit time.Duration) {
+	ctx, cancel := context.WithTimeout(s.lifetime, limit)
+	defer cancel()
+	if _, err := s.AwaitConfirmed(ctx); err != nil {
+		s.log.Warn("ZooKeeper has not confirmed the change", "cause", err)
+	}
+}

@@ -1,0 +1,41 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+
+	"github.com/zksidecar/zksidecar/internal/host"
+)
+
+// Drain implements admin.Sidecar.
+func (s *Sidecar) Drain(ctx context.Context, name string) error {
+	for {
+		var draining host.Draining
+		err := s.life.whileInCharge(func() (err error) {
+			draining, err = s.host.Drain(name)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		// An upgrade stops the services. Whichever process then has them goes on with the drain.
+		if err := draining.Await(ctx); !errors.Is(err, host.ErrInterrupted) {
+			return err
+		}
+	}
+}
+
+// Resume implements admin.Sidecar.
+func (s *Sidecar) Resume(name string) error {
+	return s.life.whileInCharge(func() error { return s.host.Resume(name) })
+}
+
+// SetMaintenance implements admin.Sidecar.
+func (s *Sidecar) SetMaintenance(name string, on bool, reason string) error {
+	return s.life.whileInCharge(func() error { return s.host.SetMaintenance(name, on, reason) })
+}
+
+// Heartbeat implements admin.Sidecar.
+func (s *Sidecar) Heartbeat(name string) error {
+	return s.life.whileInCharge(func() error { return s.host.Heartbeat(name) })
+}

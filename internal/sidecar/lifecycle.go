@@ -1,0 +1,120 @@
+package sidecar
+
+import (
+	"context"
+	"net/http"
+	"net/netip"
+	"sync"
+
+	"github.com/zksidecar/zksidecar/internal/admin"
+	"github.com/zksidecar/zksidecar/internal/api"
+)
+
+// phase is how far a process has come. It never goes back:
+//
+//	starting -> serving -> stopping
+//	                    -> retiring
+type phase int
+
+const (
+	// starting accepts nothing yet. It may be taking over from another process.
+	starting phase = iota
+	// serving is the only phase that allows a reload or an upgrade.
+	serving
+	// stopping takes the services out. It still serves, and takes operators' commands.
+	stopping
+	// retiring has handed over to a new process, and finishes what it had open.
+	retiring
+)
+
+// refusals gives the answer to a reload or an upgrade in each phase that allows none.
+var refusals = map[phase]error{
+	starting: api.Errorf(http.StatusServiceUnavailable, "nothing is changed, because the sidecar is starting"),
+	stopping: api.Errorf(http.StatusServiceUnavailable, "nothing is changed, because the sidecar is stopping"),
+	retiring: admin.ErrHandedOver,
+}
+
+// lifecycle is the phase of the process, and the lifetime of its parts.
+type lifecycle struct {
+	// ctx ends when the parts are to stop. running counts them.
+	ctx     context.Context
+	end     context.CancelFunc
+	running sync.WaitGroup
+	// inCharge ends with ctx, or earlier when the phase becomes retiring.
+	inCharge context.Context
+	resign   context.CancelFunc
+
+	// changing allows one reload or upgrade at a time. It is taken before mu.
+	changing sync.Mutex
+	// mu guards the rest. Work that depends on the phase holds it for reading.
+	mu        sync.RWMutex
+	phase     phase
+	successor *successor // nil unless the phase is retiring
+}
+
+func newLifecycle() *lifecycle {
+	l := &lifecycle{}
+	l.ctx, l.end = context.WithCancel(context.Background())
+	l.inCharge, l.resign = context.WithCancel(l.ctx)
+	return l
+}
+
+// enter begins the phase serving or stopping, unless the process is retiring.
+func (l *lifecycle) enter(next phase) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.phase = max(l.phase, next)
+}
+
+// handOver begins the phase retiring if commit succeeds. Commands, reloads and a stop wait for
+// the outcome.
+func (l *lifecycle) handOver(commit func() (*successor, error)) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.phase != serving {
+		return refusals[l.phase]
+	}
+	next, err := commit()
+	if err != nil {
+		return err
+	}
+	l.phase = retiring
+	l.successor = next
+	l.resign()
+	return nil
+}
+
+// whileServing makes a change of the settings, during which the phase stays serving.
+func (l *lifecycle) whileServing(change func() error) error {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.phase != serving {
+		return refusals[l.phase]
+	}
+	return change()
+}
+
+// whileInCharge runs an operator's command, during which no other process takes over.
+func (l *lifecycle) whileInCharge(command func() error) error {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.phase == retiring {
+		return refusals[l.phase]
+	}
+	return command()
+}
+
+// next is the process that has taken over, or nil. During a commit it waits for the outcome.
+func (l *lifecycle) next() *successor {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.successor
+}
+
+// successorAdmin is the local API of next, or zero.
+func (l *lifecycle) successorAdmin() netip.AddrPort {
+	if next := l.next(); next != nil {
+		return next.admin
+	}
+	return netip.AddrPort{}
+}
