@@ -15,7 +15,8 @@ import (
 
 func TestServicesOverTheLocalAPI(t *testing.T) {
 	zk := rig.Parallel(t)
-	s, o := rig.StartSidecar(t, zk, "--log-format=json"), zktest.Observe(t, zk)
+	s := rig.StartSidecar(t, zk, "--log-format=json")
+	o := zktest.Observe(t, zk)
 	node := providers + "/http%3A%2F%2F127.0.0.1%3A80%2Forders%3Ftags%3Dblue"
 	expect := func(path string, status int, want string) string {
 		t.Helper()

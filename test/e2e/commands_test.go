@@ -15,7 +15,8 @@ import (
 
 func TestCommands(t *testing.T) {
 	zk := rig.Parallel(t)
-	o, taken := zktest.Observe(t, zk), rig.StartSidecar(t, zk)
+	o := zktest.Observe(t, zk)
+	taken := rig.StartSidecar(t, zk)
 	o.Put(providers+"/http%3A%2F%2F127.0.0.1%3A80%2Forders%3Fweight%3D7%26tags%3Dblue", "")
 	o.Put(providers+"/junk", "")
 	o.Put("/dubbo/evil%1B%5B2J", "")

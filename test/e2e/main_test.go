@@ -29,7 +29,9 @@ func TestMainJob(t *testing.T) {
 	var addrs []string
 	for i, weight := range []string{"100", "100", "200"} {
 		service, sidecar := rig.StartOrders(t, zk, rig.Loopback(11+i), "--weight", weight, "--session-timeout=3s")
-		services, sidecars, addrs = append(services, service), append(sidecars, sidecar), append(addrs, service.Addr)
+		services = append(services, service)
+		sidecars = append(sidecars, sidecar)
+		addrs = append(addrs, service.Addr)
 	}
 	consumer := rig.StartSidecar(t, zk)
 

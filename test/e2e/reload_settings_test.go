@@ -29,7 +29,9 @@ func accepts(addr string) bool {
 }
 
 func TestReloadAddsAndRemovesUpstreams(t *testing.T) {
-	zk, raw, web := rig.Parallel(t), zktest.Addr(t), zktest.Addr(t)
+	zk := rig.Parallel(t)
+	raw := zktest.Addr(t)
+	web := zktest.Addr(t)
 	service, _ := rig.StartOrders(t, zk, "127.0.0.1")
 	s, reload := startFromFile(t, zk, "upstream: [orders=tcp://"+raw+"]")
 	open := openTunnel(t, raw)
@@ -56,7 +58,8 @@ func TestReloadAppliesEverySetting(t *testing.T) {
 	s, reload := startFromFile(t, zk, "services: []")
 	result := reload("domain: corp\ndns-ttl: 7s\nwatch: orders.corp\nhold: 5s\nresponse-timeout: 50ms\nstop-timeout: 1s\n" +
 		"log-format: json\naccess-log: true\nlog-level: error")
-	if mustSucceed(t, result); result.Stdout != "Reloaded the settings.\n" {
+	mustSucceed(t, result)
+	if result.Stdout != "Reloaded the settings.\n" {
 		t.Error(result.Stdout)
 	}
 	zktest.Eventually(t, "orders is followed", func() bool { return len(s.Status().Followed) == 1 })

@@ -45,7 +45,8 @@ func (c tunnel) use() {
 }
 
 func TestPortsServeUntilTheOpenStreamsHaveEnded(t *testing.T) {
-	zk, raw := rig.Parallel(t), zktest.Addr(t)
+	zk := rig.Parallel(t)
+	raw := zktest.Addr(t)
 	rig.StartOrders(t, zk, "127.0.0.1")
 	s := rig.StartSidecar(t, zk, "--upstream=orders=tcp://"+raw, "--stop-timeout=10m")
 	early := openTunnel(t, raw)

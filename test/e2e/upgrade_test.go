@@ -55,7 +55,8 @@ func awaitPhases(t *testing.T, s *rig.Sidecar, want string) {
 
 func TestUpgradeKeepsTheStateOfEachService(t *testing.T) {
 	connect := rig.Parallel(t)
-	o, sick := zktest.Observe(t, connect), rig.StartService(t, "127.0.0.1")
+	o := zktest.Observe(t, connect)
+	sick := rig.StartService(t, "127.0.0.1")
 	s, _, _ := startInstalled(t, connect, fmt.Sprintf(`
 check: exec:true
 services:
@@ -73,7 +74,8 @@ services:
 	awaitPhases(t, s, want)
 	s.AwaitInstances("sick")
 	s.AwaitInstances("leader.orders", "127.0.0.1:80")
-	nodes, before := o.Children(providers), s.Status()
+	nodes := o.Children(providers)
+	before := s.Status()
 
 	old := s.Upgrade()
 	after := s.Status()
@@ -92,7 +94,8 @@ services:
 		for _, child := range o.Children(registry.DefaultLayout.Marks(name)) {
 			mark, _ := registry.ParseMark(child)
 			data, _ := mark.Parse([]byte(o.Get(registry.DefaultLayout.Marks(name) + "/" + child)))
-			if causes = append(causes, string(mark.Cause)); (len(data.Listed) > 0) != (cause == "failed") {
+			causes = append(causes, string(mark.Cause))
+			if (len(data.Listed) > 0) != (cause == "failed") {
 				t.Errorf("the mark of %s holds %+v", name, data)
 			}
 		}
@@ -107,7 +110,8 @@ services:
 }
 
 func TestUpgradeAppliesThePresentSettings(t *testing.T) {
-	connect, raw := rig.Parallel(t), zktest.Addr(t)
+	connect := rig.Parallel(t)
+	raw := zktest.Addr(t)
 	o := zktest.Observe(t, connect)
 	rig.StartOrders(t, connect, "127.0.0.1")
 	const base = "check: exec:true\nservices:\n"
@@ -214,13 +218,15 @@ func TestUpgradeIsRefusedWithACommand(t *testing.T) {
 }
 
 func TestLeasesAndTunnelsOutliveTwoUpgrades(t *testing.T) {
-	connect, raw := rig.Parallel(t), zktest.Addr(t)
+	connect := rig.Parallel(t)
+	raw := zktest.Addr(t)
 	rig.StartOrders(t, connect, "127.0.0.1")
 	s, _, _ := startInstalled(t, connect, "stop-timeout: 100ms\nupstream: orders=tcp://"+raw)
 	lock := func(method, query string, want int) (lease api.Lease) {
 		t.Helper()
 		status, body := rig.Fetch(t, method, "http://"+s.Admin+"/v1/locks/job?"+query)
-		if _ = json.Unmarshal([]byte(body), &lease); status != want {
+		_ = json.Unmarshal([]byte(body), &lease)
+		if status != want {
 			t.Fatalf("%s %s: %d %s", method, query, status, body)
 		}
 		return lease
@@ -271,7 +277,8 @@ func TestCommandOnAnOldConnectionReachesTheNewProcess(t *testing.T) {
 func TestUpgradeDuringAnOutage(t *testing.T) {
 	t.Parallel()
 	addr, chroot := zktest.Shared(t)
-	o, relay := zktest.Observe(t, addr+chroot), zktest.NewRelay(t, addr)
+	o := zktest.Observe(t, addr+chroot)
+	relay := zktest.NewRelay(t, addr)
 	peer, _ := rig.StartOrders(t, addr+chroot, "127.0.0.1", "--warmup=1h")
 	s, _, _ := startInstalled(t, relay.Addr+chroot, "service: own\ncheck: exec:true\nport: 80", "--state-dir=off", "--session-timeout=40s")
 	s.AwaitPhase(api.Registered)
