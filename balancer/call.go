@@ -39,6 +39,7 @@ type call struct {
 	candidates                     *candidates // nil until the name is found
 	instance                       *instance   // of the latest try; if set before the first, that goes there
 	try                            pick.Try    // the latest
+	tryBegan                       time.Time
 	tries, retries, refusedStreams int
 	draw                           pick.Request
 	// answer is set by a try that gets a response.
@@ -127,6 +128,7 @@ func (c *call) run(try func() *failure) error {
 	}
 	for {
 		c.instance = next
+		c.tryBegan = now
 		c.try = c.candidates.set.Begin(&next.state, now, c.draw, c.tries == 0, c.opts.ConnectTimeout)
 		c.tries++
 		next.requests.Add(1)

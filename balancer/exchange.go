@@ -168,10 +168,10 @@ func (x *exchange) try() *failure {
 // connect sets the lease. A dial goes on if the client leaves, so that a dead host is ejected
 // even when every client gives up before the connect timeout.
 func (x *exchange) connect() (err error) {
-	c := &x.call
+	c, now := &x.call, x.call.tryBegan
 	x.pool = x.choosePool()
 	x.lease, err = x.pool.Get(c.b.running, upstream.Demand{
-		Now: time.Now(), Replayable: c.replayable, FromHTTP2: x.req.Version == message.HTTP2, ResponseTimeout: c.responseTimeout(), TLSName: c.policy().TLSName,
+		Now: now, Replayable: c.replayable, FromHTTP2: x.req.Version == message.HTTP2, ResponseTimeout: c.responseTimeout(), TLSName: c.policy().TLSName,
 	})
 	if err != nil {
 		return err
@@ -179,7 +179,10 @@ func (x *exchange) connect() (err error) {
 	if x.encoded != nil {
 		x.lease.Instance = x.encoded.Over(x.lease.Instance)
 	}
-	if x.watchdog.watch(x.lease.Instance); closesOnLeave(c.candidates.snapshot) {
+	if !x.lease.Reused {
+		now = time.Now()
+	}
+	if x.watchdog.watch(x.lease.Instance, now); closesOnLeave(c.candidates.snapshot) {
 		x.track()
 	}
 	return nil

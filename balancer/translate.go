@@ -71,7 +71,9 @@ func (x *exchange) runTranslated(translated translate.Call, named *catalog.Selec
 			if err != nil {
 				return &failure{err: err, final: true}
 			}
-			x.encoded, encodedFor = encoded, c.instance
+			x.encoded = encoded
+			encodedFor = c.instance
+			c.tryBegan = time.Now() // a wait for ZooKeeper is no part of the response timeout
 		}
 		failed := x.try()
 		if failed == nil {

@@ -94,12 +94,12 @@ func (w *watchdog) stop() {
 }
 
 // watch begins a try.
-func (w *watchdog) watch(instance message.Instance) {
+func (w *watchdog) watch(instance message.Instance, now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.awaitingHead = true
 	w.offered = false
-	w.since = time.Now()
+	w.since = now
 	w.setInstance(instance)
 }
 

@@ -22,7 +22,7 @@ func TestOnlyAHalfClosedClientsWaitIsBounded(t *testing.T) {
 		var w watchdog
 		w.start(&call{opts: &Options{ConnectTimeout: time.Second}, replayable: true})
 		defer w.stop()
-		w.watch(silentInstance{})
+		w.watch(silentInstance{}, time.Now())
 		after := func(d time.Duration, want error) {
 			t.Helper()
 			time.Sleep(d)

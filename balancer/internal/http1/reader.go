@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"strings"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
@@ -85,15 +84,14 @@ func (r *reader) takeLine(text *[]byte, limit int) (ended bool, err error) {
 func (r *reader) takeBlock(text *[]byte, limit int) (ended bool, err error) {
 	for {
 		ended, err = r.takeLine(text, limit)
-		if !ended || endsWithEmptyLine(view(*text)) {
+		if !ended || endsWithEmptyLine(*text) {
 			return ended, err
 		}
 	}
 }
 
-func endsWithEmptyLine(text string) bool {
-	before := strings.TrimSuffix(strings.TrimSuffix(text, "\n"), "\r")
-	return before == "" || strings.HasSuffix(before, "\n")
+func endsWithEmptyLine(text []byte) bool {
+	return isEmptyLine(text) || bytes.HasSuffix(text, []byte("\n\r\n")) || bytes.HasSuffix(text, []byte("\n\n"))
 }
 
 // takeHead adds unread bytes to head, and reports whether it is whole. It skips empty

@@ -61,7 +61,7 @@ var kindsByShape = func() (kinds [20][32]Kind) {
 // KindOf finds the kind of a field's name, which must be a token, in any letter case.
 func KindOf(name string) Kind {
 	if name != "" && len(name) < len(kindsByShape) {
-		if kind := kindsByShape[len(name)][name[0]%32]; kind != Other && EqualFold(name, lowerNames[kind]) {
+		if kind := kindsByShape[len(name)][name[0]%32]; kind != Other && equalsLower(name, lowerNames[kind]) {
 			return kind
 		}
 	}

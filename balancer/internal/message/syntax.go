@@ -10,17 +10,22 @@ const alphanumeric = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ012345
 // charset says which bytes may stand somewhere.
 type charset [256]bool
 
-func newCharset(members string) *charset {
+func newCharset(has func(b byte) bool) *charset {
 	var set charset
-	for i := range len(members) {
-		set[members[i]] = true
+	for b := range set {
+		set[b] = has(byte(b))
 	}
 	return &set
 }
 
+func oneOf(members string) func(byte) bool {
+	return func(b byte) bool { return strings.IndexByte(members, b) >= 0 }
+}
+
 var (
-	tokenBytes = newCharset(alphanumeric + "!#$%&'*+-.^_`|~")
-	hostBytes  = newCharset(alphanumeric + "!$%&'()*+,-.:;=[]_~")
+	tokenBytes = newCharset(oneOf(alphanumeric + "!#$%&'*+-.^_`|~"))
+	hostBytes  = newCharset(oneOf(alphanumeric + "!$%&'()*+,-.:;=[]_~"))
+	textBytes  = newCharset(func(b byte) bool { return b >= ' ' && b != 0x7f || b == '\t' })
 )
 
 // span returns how many bytes at the start of s are in the set.
@@ -55,14 +60,7 @@ func IsTarget(method, s string) bool {
 func IsText(s string) bool { return TextLength(s) == len(s) }
 
 // TextLength returns the place of the first control character that is no tab, or the length of s.
-func TextLength(s string) int {
-	for i := range len(s) {
-		if b := s[i]; b < ' ' && b != '\t' || b == 0x7f {
-			return i
-		}
-	}
-	return len(s)
-}
+func TextLength(s string) int { return textBytes.span(s) }
 
 // TrimSpace removes the spaces and tabs at both ends of s.
 func TrimSpace(s string) string {
@@ -78,6 +76,17 @@ func TrimSpace(s string) string {
 // EqualFold compares without ASCII case. The lengths must agree, or Unicode folding
 // would take the Kelvin sign for a k.
 func EqualFold(s, ascii string) bool { return len(s) == len(ascii) && strings.EqualFold(s, ascii) }
+
+// equalsLower compares a token with a name of the same length in lower case. Setting that bit
+// turns no other byte of a token into a letter or a hyphen.
+func equalsLower(token, lower string) bool {
+	for i := range len(token) {
+		if token[i]|0x20 != lower[i] {
+			return false
+		}
+	}
+	return true
+}
 
 // CutPrefixFold is strings.CutPrefix without ASCII case.
 func CutPrefixFold(s, ascii string) (rest string, found bool) {

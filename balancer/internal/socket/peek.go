@@ -18,9 +18,12 @@ const (
 
 // Peek looks without reading or waiting. It may run beside a Read.
 func (c *Conn) Peek() State {
-	state := Broken
-	_ = c.control(func(fd uintptr) { state = stateOf(fd) }) // fails only if it is closed
-	return state
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.fd < 0 {
+		return Broken
+	}
+	return stateOf(uintptr(c.fd))
 }
 
 // Wait blocks like a read until the connection is not Quiet, but takes nothing.
