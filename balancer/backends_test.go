@@ -145,7 +145,8 @@ func (w *rawConn) request() *http.Request {
 func (w *rawConn) rawHead() (head string) {
 	for !strings.HasSuffix(head, "\n\n") {
 		line, err := w.in.ReadString('\n')
-		if head += strings.Replace(line, "\r\n", "\n", 1); err != nil {
+		head += strings.Replace(line, "\r\n", "\n", 1)
+		if err != nil {
 			break
 		}
 	}

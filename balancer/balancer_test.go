@@ -96,7 +96,8 @@ func TestShutdownLosesNoRequestOfABusyClient(t *testing.T) {
 					t.Errorf("a request was lost: %v", err)
 					return
 				}
-				if res.Body.Close(); res.Close {
+				res.Body.Close()
+				if res.Close {
 					return
 				}
 				if first {
@@ -203,7 +204,8 @@ func TestAccessLog(t *testing.T) {
 	var got []line
 	for text := range strings.Lines(r.logged.String()) {
 		var l line
-		if must(t, json.Unmarshal([]byte(text), &l)); l.Host == "localhost" {
+		must(t, json.Unmarshal([]byte(text), &l))
+		if l.Host == "localhost" {
 			got = append(got, l)
 		}
 	}

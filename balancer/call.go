@@ -145,7 +145,8 @@ func (c *call) run(try func() *failure) error {
 		if failed.final {
 			return failed.err
 		}
-		if next = c.afterFailure(now, failed); next == nil {
+		next = c.afterFailure(now, failed)
+		if next == nil {
 			return c.giveUp(failed)
 		}
 		c.cluster().retries.Add(1)
@@ -215,7 +216,8 @@ func (c *call) spendRetry(now time.Time) bool {
 // afterRefusedStream counts no failure, because that is how a sound server ends an
 // HTTP/2 connection. If it happens again, other instances come first.
 func (c *call) afterRefusedStream(now time.Time, failed *failure) *instance {
-	if c.refusedStreams++; failed.sent || c.refusedStreams > maxRefusedStreams {
+	c.refusedStreams++
+	if failed.sent || c.refusedStreams > maxRefusedStreams {
 		return nil
 	}
 	if errors.Is(failed.err, message.ErrDeclined) {

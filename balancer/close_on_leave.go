@@ -58,7 +58,8 @@ func (o *openStreams) add(stream aborter, addr netip.AddrPort, drawnFrom *catalo
 		group = &streamGroup{streams: map[aborter]struct{}{}, exclusive: drawnFrom.HasPrimary()}
 		o.groups[addr] = group
 	}
-	if group.streams[stream] = struct{}{}; drawnFrom != o.latest {
+	group.streams[stream] = struct{}{}
+	if drawnFrom != o.latest {
 		o.closeDue()
 	}
 }
@@ -68,7 +69,8 @@ func (o *openStreams) remove(stream aborter, addr netip.AddrPort) {
 	defer o.mu.Unlock()
 	if group := o.groups[addr]; group != nil {
 		// An empty group stays until the next snapshot, so a busy instance needs no new one each time.
-		if delete(group.streams, stream); len(group.streams) == 0 {
+		delete(group.streams, stream)
+		if len(group.streams) == 0 {
 			group.stopTimer()
 		}
 	}
@@ -87,12 +89,14 @@ func (o *openStreams) closeDue() {
 	}
 	now, delay := time.Now(), o.latest.Policy.CloseOnLeave
 	for addr, group := range o.groups {
-		if group.stopTimer(); len(group.streams) == 0 {
+		group.stopTimer()
+		if len(group.streams) == 0 {
 			delete(o.groups, addr)
 			continue
 		}
 		if listed[addr] {
-			group.left, group.exclusive = time.Time{}, o.latest.HasPrimary()
+			group.left = time.Time{}
+			group.exclusive = o.latest.HasPrimary()
 			continue
 		}
 		if group.left.IsZero() {
@@ -185,7 +189,8 @@ func (t *tunnelConn) abort(cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.aborted = cause
-	if t.cancelDial(); t.conn != nil {
+	t.cancelDial()
+	if t.conn != nil {
 		t.conn.Reset()
 	}
 }

@@ -106,8 +106,10 @@ func (cs *clusters) get(name string) *cluster {
 	defer cs.mu.Unlock()
 	if cs.byName[name] == nil {
 		c := &cluster{name: name, owner: cs, instances: map[identity]*instance{}, hedges: map[*hedge]struct{}{}}
-		c.streams.log, c.streams.groups = cs.log, map[netip.AddrPort]*streamGroup{}
-		c.pick, cs.byName[name] = pick.NewService(rand.Uint64(), c.logOutlier), c
+		c.streams.log = cs.log
+		c.streams.groups = map[netip.AddrPort]*streamGroup{}
+		c.pick = pick.NewService(rand.Uint64(), c.logOutlier)
+		cs.byName[name] = c
 	}
 	return cs.byName[name]
 }

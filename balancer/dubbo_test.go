@@ -43,7 +43,8 @@ func TestDubboCallsShareAConnectionAndMayEndInAnyOrder(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	if r.awaitMetric(calls, "requests_total", "a.Orders", "2xx"); p.opened.Load() != 1 {
+	r.awaitMetric(calls, "requests_total", "a.Orders", "2xx")
+	if p.opened.Load() != 1 {
 		t.Errorf("%d connections", p.opened.Load())
 	}
 }
@@ -261,7 +262,8 @@ func TestDurationIncludesTheWaitForAClientThatIsSlowToRead(t *testing.T) {
 
 	zktest.Eventually(t, "it is logged", func() bool { return strings.Contains(r.logged.String(), `"duration"`) })
 	var line struct{ Duration time.Duration }
-	if must(t, json.Unmarshal([]byte(r.logged.String()), &line)); line.Duration < pause {
+	must(t, json.Unmarshal([]byte(r.logged.String()), &line))
+	if line.Duration < pause {
 		t.Errorf("the duration is %v, but the client paused for %v", line.Duration, pause)
 	}
 }

@@ -116,13 +116,15 @@ func isReplayable(req *message.Request) bool {
 func (x *exchange) find() (err error) {
 	switch {
 	case x.req.Method == http.MethodConnect:
-		if x.call.need = needTCP; x.port.Service != "" || x.req.Version == message.HTTP2 {
+		x.call.need = needTCP
+		if x.port.Service != "" || x.req.Version == message.HTTP2 {
 			return proxyerr.New(proxyerr.Forbidden, "CONNECT works only on the proxy port, over HTTP/1")
 		}
 	case x.req.WantsTLS:
 		x.call.need = needHTTPS
 	}
-	if x.route, err = x.port.route(x.req, x.call.opts.Domains); err != nil {
+	x.route, err = x.port.route(x.req, x.call.opts.Domains)
+	if err != nil {
 		return err
 	}
 	if err := x.call.lookup(x.route.name); err != nil {
@@ -159,7 +161,8 @@ func (x *exchange) try() *failure {
 		lease.Abort()
 		failed := x.describe(err)
 		x.release()
-		if failed.sent = failed.sent || x.upload.spent; !lease.Reused || !errors.Is(failed.err, message.ErrStale) {
+		failed.sent = failed.sent || x.upload.spent
+		if !lease.Reused || !errors.Is(failed.err, message.ErrStale) {
 			return failed
 		}
 	}
@@ -182,7 +185,8 @@ func (x *exchange) connect() (err error) {
 	if !x.lease.Reused {
 		now = time.Now()
 	}
-	if x.watchdog.watch(x.lease.Instance, now); closesOnLeave(c.candidates.snapshot) {
+	x.watchdog.watch(x.lease.Instance, now)
+	if closesOnLeave(c.candidates.snapshot) {
 		x.track()
 	}
 	return nil
@@ -209,7 +213,8 @@ func (x *exchange) receive() error {
 		if err != nil {
 			return err
 		}
-		if x.res = *res; !res.Interim() {
+		x.res = *res
+		if !res.Interim() {
 			x.upload.answered(res.Status)
 			return nil
 		}

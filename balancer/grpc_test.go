@@ -147,13 +147,15 @@ func TestGRPCDeadlineIsNoFailureOfTheInstance(t *testing.T) {
 			for range 20 {
 				ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
 				err := conn.Invoke(ctx, []string{"/a/Begun", "/a/Silent"}[i%2], wrapperspb.Bool(true), new(wrapperspb.BoolValue))
-				if cancel(); status.Code(err) != codes.DeadlineExceeded {
+				cancel()
+				if status.Code(err) != codes.DeadlineExceeded {
 					t.Error(err)
 				}
 			}
 		})
 	}
-	if calls.Wait(); r.traffic(instance).Failures > 0 {
+	calls.Wait()
+	if r.traffic(instance).Failures > 0 {
 		t.Errorf("%+v", r.traffic(instance))
 	}
 }

@@ -56,7 +56,8 @@ func (x *exchange) endHedge() (won bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	close(h.stop)
-	if h.ended = true; !h.won {
+	h.ended = true
+	if !h.won {
 		x.hedge = nil
 		if h.second != nil {
 			h.second.watchdog.close(errClientGone)
@@ -70,7 +71,11 @@ func (x *exchange) adoptHedge() {
 	second := x.hedge.second
 	second.untrack()
 	second.watchdog.unwatch()
-	x.call, x.lease, x.pool, x.res, x.hedge = second.call, second.lease, second.pool, second.res, nil
+	x.call = second.call
+	x.lease = second.lease
+	x.pool = second.pool
+	x.res = second.res
+	x.hedge = nil
 	x.watchdog.adopt(x.lease.Instance)
 	x.track()
 }
@@ -92,7 +97,8 @@ func (h *hedge) run() {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.won = !h.ended; h.won {
+	h.won = !h.ended
+	if h.won {
 		h.first.watchdog.abort(errOvertaken)
 	} else {
 		second.release()
@@ -112,14 +118,16 @@ func (h *hedge) begin() *exchange {
 	}
 	c.name = strings.Clone(c.name)
 	c.exclude()
-	if c.instance = c.redraw(now); c.instance == nil || c.candidates.snapshot.FailsChecks(c.instance.addr) || !h.spendRetry(&c, now) {
+	c.instance = c.redraw(now)
+	if c.instance == nil || c.candidates.snapshot.FailsChecks(c.instance.addr) || !h.spendRetry(&c, now) {
 		return nil
 	}
 	c.cluster().retries.Add(1)
 	c.cluster().hedged.Add(1)
 	// The request is copied, because this try may outlast the client's buffer.
 	h.second = &exchange{port: h.first.port, client: noClient{}, request: request{req: h.first.req.Clone(), call: c}}
-	h.second.upload.start, h.second.upload.begun = message.Piece{Last: true}, true
+	h.second.upload.start = message.Piece{Last: true}
+	h.second.upload.begun = true
 	return h.second
 }
 

@@ -91,7 +91,8 @@ func TestInstanceMayLowerItsStreamLimitAtOnce(t *testing.T) {
 		_ = f.WriteSettings()
 		taken := 0
 		for id := range f.requests {
-			if taken++; taken == 1 {
+			taken++
+			if taken == 1 {
 				_ = f.WriteSettings(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: limit})
 			}
 			if taken > limit {

@@ -91,7 +91,8 @@ func refusingStreams(t *testing.T, after int, how func(*http2.Framer, uint32) er
 		_ = framer.WriteWindowUpdate(0, 1<<24)
 		for frame, err := framer.ReadFrame(); err == nil; frame, err = framer.ReadFrame() {
 			if data, ok := frame.(*http2.DataFrame); ok && taken[data.StreamID] < after {
-				if taken[data.StreamID] += len(data.Data()); taken[data.StreamID] >= after {
+				taken[data.StreamID] += len(data.Data())
+				if taken[data.StreamID] >= after {
 					times.Add(1)
 					_ = how(framer.Framer, data.StreamID)
 				}
@@ -177,7 +178,9 @@ func TestBurstOfFirstRequestsKeepsToTheInstancesStreamLimit(t *testing.T) {
 		hold(req, all)
 		echoBody(w, req)
 	})
-	b.Protocol, b.Config.Protocols, b.Config.HTTP2 = registry.H2C, onlyH2C(), &http.HTTP2Config{MaxConcurrentStreams: limit}
+	b.Protocol = registry.H2C
+	b.Config.Protocols = onlyH2C()
+	b.Config.HTTP2 = &http.HTTP2Config{MaxConcurrentStreams: limit}
 	r.publish("orders", b.Endpoint)
 	replies := make(chan reply, burst)
 	for range burst {

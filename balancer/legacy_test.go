@@ -26,7 +26,8 @@ func TestCaseOrderAndReasonSurviveAtAnySize(t *testing.T) {
 				_, _ = w.send(response + framed[1]).rest()
 			}))
 			got := r.dial().send(request + "\n" + framed[1]).rawHead()
-			if got = strings.Replace(got, "Connection: close\n", "", 1); got != response {
+			got = strings.Replace(got, "Connection: close\n", "", 1)
+			if got != response {
 				t.Errorf("the client got\n%s\nwant\n%s", got, response)
 			}
 			if got, want := ownName.ReplaceAllString(<-heads, "us"), request+"X-Forwarded-For: 127.0.0.1\nVia: 1.1 us\n\n"; got != want {
@@ -140,7 +141,8 @@ func TestHTTP10ClientMayKeepItsConnection(t *testing.T) {
 	w := r.dial()
 	for range 2 {
 		got := w.send("GET /orders HTTP/1.0\nConnection: Keep-Alive\n\n").reply()
-		if got.is(t, 200, "ok"); got.header.Get("Connection") != "keep-alive" {
+		got.is(t, 200, "ok")
+		if got.header.Get("Connection") != "keep-alive" {
 			t.Errorf("header: %v", got.header)
 		}
 	}

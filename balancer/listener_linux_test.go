@@ -37,7 +37,8 @@ func TestSocketIsUnchangedUntilRun(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if b.Run(ctx); !defersAccept() {
+	b.Run(ctx)
+	if !defersAccept() {
 		t.Error("Run has not made the socket wait for first bytes")
 	}
 }

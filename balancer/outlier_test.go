@@ -53,7 +53,8 @@ func TestFirstAnswerToAHedgedRequestWins(t *testing.T) {
 		instance := func(name string) catalog.Endpoint {
 			return serve(t, func(w http.ResponseWriter, req *http.Request) {
 				arrived.Add(1)
-				if hold(req, answer[name]); req.Context().Err() != nil {
+				hold(req, answer[name])
+				if req.Context().Err() != nil {
 					dropped.Add(1)
 				}
 				saying(name+req.RequestURI)(w, req)

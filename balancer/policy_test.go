@@ -47,7 +47,8 @@ func TestStickyCookie(t *testing.T) {
 	for range 10 {
 		r.get("/stock/a")
 		for _, got := range []reply{r.post("/orders/b/c", "x"), replyOf(h2.Get(r.url("/orders")))} {
-			if got.is(t, 200, first.body); got.header.Get("Set-Cookie") != "" {
+			got.is(t, 200, first.body)
+			if got.header.Get("Set-Cookie") != "" {
 				t.Fatal("the cookie was set again")
 			}
 		}

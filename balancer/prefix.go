@@ -16,7 +16,8 @@ import (
 // strip returns the target that the instance gets.
 func (r *route) strip(target string) string {
 	rest := target[len(r.prefix):]
-	if r.bare = !strings.HasPrefix(rest, "/"); r.bare {
+	r.bare = !strings.HasPrefix(rest, "/")
+	if r.bare {
 		return "/" + rest
 	}
 	return rest
@@ -31,7 +32,8 @@ func (r *route) announcePrefix(header *message.Header) {
 		return
 	}
 	whole := strings.TrimSuffix((*header)[i].Value, "/") + r.prefix
-	if (*header)[i].Value = whole; whole[0] == '/' && !strings.HasPrefix(whole, "//") && !strings.ContainsAny(whole, ",; \t\\") {
+	(*header)[i].Value = whole
+	if whole[0] == '/' && !strings.HasPrefix(whole, "//") && !strings.ContainsAny(whole, ",; \t\\") {
 		r.prefix = whole
 	}
 }

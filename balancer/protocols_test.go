@@ -96,7 +96,9 @@ func TestHTTP2StreamResetIsRetriedOnlyForGET(t *testing.T) {
 
 func serveTLS(t *testing.T, h2 bool, host string) *backend {
 	b := newBackend(t, echoProto)
-	b.Protocol, b.Host, b.EnableHTTP2 = registry.HTTPS, host, h2
+	b.Protocol = registry.HTTPS
+	b.Host = host
+	b.EnableHTTP2 = h2
 	b.StartTLS()
 	return b
 }

@@ -51,7 +51,8 @@ func (c *call) identifyClient(peer netip.Addr, req *message.Request) {
 // would send a whole fleet to one instance. So the address that a proxy on this host gives in
 // X-Forwarded-For counts instead, or else the host's name counts too.
 func sourceKey(source netip.Addr, header message.Header) (key uint64) {
-	if source = source.Unmap(); source.IsLoopback() {
+	source = source.Unmap()
+	if source.IsLoopback() {
 		var last string
 		for entry := range header.Tokens(message.ForwardedFor) {
 			last = entry

@@ -84,7 +84,8 @@ type heapMeter struct {
 }
 
 func (m *heapMeter) Write(p []byte) (int, error) {
-	if m.written += len(p); m.written >= 4<<20 {
+	m.written += len(p)
+	if m.written >= 4<<20 {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)

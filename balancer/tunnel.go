@@ -85,7 +85,8 @@ func (x *exchange) switchProtocols() {
 func (c *call) openTunnel() (server *tunnelConn, err error) {
 	err = c.run(func() *failure {
 		var err error
-		if server, err = c.dialTunnel(); err != nil {
+		server, err = c.dialTunnel()
+		if err != nil {
 			return &failure{err: err}
 		}
 		return nil

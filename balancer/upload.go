@@ -47,7 +47,8 @@ type upload struct {
 func (u *upload) send(req *message.Request, to upstream.Lease) (err error) {
 	if !u.begun {
 		u.begun = true
-		if u.start, err = u.client.ReadBody(false); err != nil {
+		u.start, err = u.client.ReadBody(false)
+		if err != nil {
 			return bodyError(err)
 		}
 		removeForbiddenTrailers(&u.start)
@@ -73,13 +74,17 @@ func (u *upload) run(to message.Instance, startTaken, keep bool) {
 		return
 	}
 	for last := u.start.Last; !last; {
-		if keep = keep && u.status.Load() == 0 && !u.spent; !keep {
-			u.start, u.spent = message.Piece{}, true
+		keep = keep && u.status.Load() == 0 && !u.spent
+		if !keep {
+			u.start = message.Piece{}
+			u.spent = true
 		} else if !u.copied {
-			u.start.Data, u.copied = bytes.Clone(u.start.Data), true
+			u.start.Data = bytes.Clone(u.start.Data)
+			u.copied = true
 		}
 		var err error
-		if last, err = u.copyPiece(to); err != nil {
+		last, err = u.copyPiece(to)
+		if err != nil {
 			u.failed(err)
 			return
 		}
@@ -96,7 +101,8 @@ func (u *upload) copyPiece(to message.Instance) (last bool, err error) {
 		return false, err
 	}
 	removeForbiddenTrailers(&piece)
-	if u.spent = u.spent || len(u.start.Data)+len(piece.Data) > maxKept; !u.spent {
+	u.spent = u.spent || len(u.start.Data)+len(piece.Data) > maxKept
+	if !u.spent {
 		u.keep(piece)
 	}
 	u.watchdog.waitForInstance()

@@ -238,7 +238,8 @@ func (w *watchdog) check() {
 	if err == nil && !w.halfClosed.IsZero() {
 		w.instance.HalfClose()
 		left := halfClosedTimeout - time.Since(w.halfClosed)
-		if next = min(left, cmp.Or(next, left)); left <= 0 {
+		next = min(left, cmp.Or(next, left))
+		if left <= 0 {
 			err = errHalfClosedTimeout
 		}
 	}
@@ -254,7 +255,8 @@ func (w *watchdog) checkHead() (next time.Duration, err error) {
 	if !w.since.IsZero() {
 		waited = time.Since(w.since)
 	}
-	if next = w.ackTimeout - waited; next <= 0 {
+	next = w.ackTimeout - waited
+	if next <= 0 {
 		if w.instance.Unacked(w.ackTimeout) {
 			return 0, errUnacked
 		}

@@ -45,7 +45,8 @@ func (a *answer) respond(c *Call, result hessian.Value, failure error) (res *mes
 		status = http.StatusInternalServerError
 		a.body, err = c.explain(failure)
 	}
-	if a.begun = !errors.Is(err, message.ErrRefused); err != nil {
+	a.begun = !errors.Is(err, message.ErrRefused)
+	if err != nil {
 		return nil, err
 	}
 	length := len(a.body)
@@ -72,7 +73,8 @@ func (c *Call) explain(failure error) ([]byte, error) {
 		if reply.Status == dubbowire.StatusThreadsInUse { // Dubbo 2.7 says so also at the moment when it stops
 			return nil, c.declined(reply.Text)
 		}
-		if thrown = reply.Exception(); thrown == nil {
+		thrown = reply.Exception()
+		if thrown == nil {
 			return nil, fmt.Errorf("%w: %s", reply, c.quote(reply.Text))
 		}
 	}

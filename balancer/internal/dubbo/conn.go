@@ -126,7 +126,8 @@ func (c *Conn) read() error {
 		} else if err != nil && !errors.Is(err, dubbowire.ErrTooLarge) {
 			return err
 		}
-		switch c.heard.Store(true); {
+		c.heard.Store(true)
+		switch {
 		case frame.IsReply():
 			c.deliver(frame, err)
 		case frame.IsHeartbeat():
@@ -205,7 +206,8 @@ func (c *Conn) keepAlive() {
 			return
 		case <-ticker.C:
 		}
-		if silence += heartbeatInterval; c.heard.Swap(false) {
+		silence += heartbeatInterval
+		if c.heard.Swap(false) {
 			silence = 0
 		}
 		c.send(dubbowire.Heartbeat(0))

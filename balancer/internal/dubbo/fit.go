@@ -88,7 +88,8 @@ func fitList(v hessian.Value, name, itemType string, classes map[string]registry
 	fitted := &hessian.List{Items: make([]hessian.Value, len(list.Items))}
 	for i, item := range list.Items {
 		var wrong *misfit
-		if fitted.Items[i], wrong = fit(item, itemType, classes); wrong != nil {
+		fitted.Items[i], wrong = fit(item, itemType, classes)
+		if wrong != nil {
 			return nil, wrong.inside("[" + strconv.Itoa(i) + "]")
 		}
 	}
@@ -112,7 +113,8 @@ func fitMap(v hessian.Value, name, keyType string, classes map[string]registry.C
 			return nil, &misfit{problem: fmt.Sprintf("has the key %.100q, and %.200q has no such field", key, name)}
 		}
 		var wrong *misfit
-		if to.Key, wrong = fitKey(key, keyType, classes); wrong == nil {
+		to.Key, wrong = fitKey(key, keyType, classes)
+		if wrong == nil {
 			to.Value, wrong = fit(entry.Value, typeName, classes)
 		}
 		if wrong != nil {
@@ -136,7 +138,8 @@ func fitKey(key, typeName string, classes map[string]registry.Class) (hessian.Va
 // fieldType also takes the name that a field's getter gives it, which is the one in results:
 // "paid" for the field isPaid, and "xAxis" or "XAxis" alike.
 func fieldType(class registry.Class, key string) (typeName string, ok bool) {
-	if typeName, ok = class.Fields[key]; ok {
+	typeName, ok = class.Fields[key]
+	if ok {
 		return typeName, true
 	}
 	for field, typeName := range class.Fields {

@@ -109,7 +109,8 @@ func toBinary(v hessian.Value) hessian.Value {
 		data := make(hessian.Binary, len(v.Items))
 		for i, item := range v.Items {
 			n, ok := hessian.Integer(item)
-			if data[i] = byte(n); !ok || n < math.MinInt8 || n > math.MaxUint8 {
+			data[i] = byte(n)
+			if !ok || n < math.MinInt8 || n > math.MaxUint8 {
 				return nil
 			}
 		}

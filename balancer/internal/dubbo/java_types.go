@@ -28,7 +28,8 @@ func splitTypes(list string) (types []string) {
 		case c == '>':
 			depth--
 		case c == ',' && depth == 0:
-			types, start = append(types, strings.TrimSpace(list[start:i])), i+1
+			types = append(types, strings.TrimSpace(list[start:i]))
+			start = i + 1
 		}
 	}
 	return append(types, strings.TrimSpace(list[start:]))

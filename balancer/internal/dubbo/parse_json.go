@@ -69,12 +69,14 @@ func (p *jsonParser) next() byte {
 }
 
 func (p *jsonParser) take(n int) (taken string) {
-	taken, p.rest = p.rest[:n], p.rest[n:]
+	taken = p.rest[:n]
+	p.rest = p.rest[n:]
 	return taken
 }
 
 func (p *jsonParser) value(depth int) (hessian.Value, error) {
-	if p.values++; p.values > hessian.MaxValues {
+	p.values++
+	if p.values > hessian.MaxValues {
 		return nil, badCall("the body has more than %d values", hessian.MaxValues)
 	}
 	switch first := p.next(); {
@@ -131,7 +133,8 @@ func (p *jsonParser) object(depth int) (hessian.Value, error) {
 		if err != nil {
 			return nil, err
 		}
-		seen[key], m.Entries = true, append(m.Entries, hessian.Entry{Key: key, Value: value})
+		seen[key] = true
+		m.Entries = append(m.Entries, hessian.Entry{Key: key, Value: value})
 	}
 	p.take(1)
 	return m, nil
@@ -141,7 +144,8 @@ func (p *jsonParser) text() (hessian.String, error) {
 	end, escaped := 1, false
 	for ; p.rest[end] != '"'; end++ {
 		if p.rest[end] == '\\' {
-			end, escaped = end+1, true
+			end++
+			escaped = true
 		}
 	}
 	quoted := p.take(end + 1)

@@ -36,7 +36,8 @@ func TestResults(t *testing.T) {
 func TestSharedValuesCannotMakeAResultHuge(t *testing.T) {
 	var doubling, quoting hessian.Value = hessian.String(strings.Repeat("x", 1<<16)), hessian.String(strings.Repeat(`"`, 1<<20))
 	for range 60 {
-		doubling, quoting = &hessian.List{Items: []hessian.Value{doubling, doubling}}, mapOf(quoting, nil)
+		doubling = &hessian.List{Items: []hessian.Value{doubling, doubling}}
+		quoting = mapOf(quoting, nil)
 	}
 	for _, result := range []hessian.Value{doubling, quoting} {
 		if _, err := toJSON(result); !errors.Is(err, errResultTooLarge) {

@@ -77,7 +77,8 @@ func (r *Request) To(service string, provider *registry.Instance, definition *re
 	arguments := slices.Clone(r.arguments)
 	for i, name := range types {
 		var wrong *misfit
-		if arguments[i], wrong = fit(arguments[i], name, definition.Classes); wrong != nil {
+		arguments[i], wrong = fit(arguments[i], name, definition.Classes)
+		if wrong != nil {
 			return nil, badCall("argument %d%s %s", i+1, wrong.place(), wrong.problem)
 		}
 	}

@@ -55,14 +55,17 @@ func (s *Stream) Send(*message.Request, message.Piece) (taken bool, err error) {
 		return false, c.err
 	}
 	c.lastID++
-	s.id, frame.ID, c.waiting[c.lastID] = c.lastID, c.lastID, s
+	s.id = c.lastID
+	frame.ID = c.lastID
+	c.waiting[c.lastID] = s
 	c.enqueue(frame)
 	return true, nil
 }
 
 // Receive implements message.Instance.
 func (s *Stream) Receive() (*message.Response, error) {
-	if <-s.done; s.err != nil {
+	<-s.done
+	if s.err != nil {
 		s.answer.begun = errors.Is(s.err, dubbowire.ErrTooLarge)
 		return nil, s.err
 	}

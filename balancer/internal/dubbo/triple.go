@@ -46,7 +46,8 @@ func (s *tripleStream) Send(*message.Request, message.Piece) (taken bool, err er
 		}
 	}
 	whole := message.Piece{Data: body, Last: true}
-	if taken, err = s.Instance.Send(req, whole); err == nil && !taken {
+	taken, err = s.Instance.Send(req, whole)
+	if err == nil && !taken {
 		_ = s.WriteBody(whole) // if it fails, Receive finds the cause
 	}
 	return true, err
@@ -64,10 +65,12 @@ func (s *tripleStream) Receive() (*message.Response, error) {
 	var body []byte
 	var piece message.Piece
 	for !piece.Last {
-		if piece, err = s.Instance.ReadBody(true); err != nil {
+		piece, err = s.Instance.ReadBody(true)
+		if err != nil {
 			return nil, err
 		}
-		if body = append(body, piece.Data...); len(body) > dubbowire.MaxBody {
+		body = append(body, piece.Data...)
+		if len(body) > dubbowire.MaxBody {
 			return nil, dubbowire.ErrTooLarge
 		}
 	}

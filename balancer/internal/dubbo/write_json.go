@@ -108,7 +108,8 @@ func (w *jsonWriter) entries(entries []hessian.Entry, depth int) {
 			w.out = append(w.out, ',')
 		}
 		start := len(w.out)
-		if w.value(entry.Key, depth); w.err != nil {
+		w.value(entry.Key, depth)
+		if w.err != nil {
 			return
 		}
 		if w.out[start] != '"' { // JSON's keys are strings

@@ -48,7 +48,8 @@ func (r *reader) takeChunkLine() error {
 		return err
 	}
 	line, ok := strings.CutSuffix(view(r.lines), crlf)
-	if r.lines = r.lines[:0]; r.state == atChunkEnd {
+	r.lines = r.lines[:0]
+	if r.state == atChunkEnd {
 		r.state = atChunkSize
 		return nil
 	}
@@ -57,7 +58,9 @@ func (r *reader) takeChunkLine() error {
 	if !ok || err != nil || !message.IsText(line) {
 		return message.Invalid("a chunk's size line is malformed")
 	}
-	if r.remaining, r.state = int64(size), inChunk; size == 0 {
+	r.remaining = int64(size)
+	r.state = inChunk
+	if size == 0 {
 		r.state = inTrailer
 	}
 	return nil
@@ -80,7 +83,8 @@ func (r *reader) takeTrailer() (trailer message.Header, err error) {
 		trailer, err = parseStrictly(nil, text)
 	}
 	if err == nil {
-		r.state, r.lines = bodyEnded, nil
+		r.state = bodyEnded
+		r.lines = nil
 	}
 	return trailer, err
 }

@@ -78,7 +78,8 @@ func (c *ClientConn) wasWoken(err error) bool {
 func (c *ClientConn) CloseWhenIdle() {
 	c.detaching.Lock()
 	defer c.detaching.Unlock()
-	if c.closeWhenIdle.Store(true); !c.detached {
+	c.closeWhenIdle.Store(true)
+	if !c.detached {
 		c.wakeNow()
 	}
 }
@@ -95,12 +96,14 @@ func (c *ClientConn) ReadRequest() (*message.Request, error) {
 	} else if err == nil {
 		err = parseRequest(&c.req, view(c.head))
 	}
-	if c.watcher.begin(err == nil && c.req.Length == 0, len(c.unread) > len(crlf)); err != nil {
+	c.watcher.begin(err == nil && c.req.Length == 0, len(c.unread) > len(crlf))
+	if err != nil {
 		return nil, err
 	}
 	// What follows a CONNECT may be meant for the tunnel, even if that is refused.
 	c.keepAlive = keepsAlive(c.req.Version, c.req.Header) && c.req.Method != http.MethodConnect
-	if c.startBody(c.req.Length, c.req.Length == message.UnknownLength); c.state == bodyEnded {
+	c.startBody(c.req.Length, c.req.Length == message.UnknownLength)
+	if c.state == bodyEnded {
 		c.releaseBuffer()
 	}
 	return &c.req, nil
@@ -162,7 +165,8 @@ func (c *ClientConn) ReadBody(wait bool) (message.Piece, error) {
 
 // InterruptReads implements message.Client.
 func (c *ClientConn) InterruptReads(on bool) {
-	if c.interrupted.Store(on); on {
+	c.interrupted.Store(on)
+	if on {
 		c.wakeNow()
 	}
 }
@@ -200,14 +204,18 @@ func (c *ClientConn) write(p []byte, last bool) (err error) {
 		}
 		return err
 	}
-	if _, err = c.conn.WriteLast(p); c.req.Length != 0 {
+	_, err = c.conn.WriteLast(p)
+	if c.req.Length != 0 {
 		_ = c.conn.CloseWrite() // Close may come late, after the upload has been stopped
 	}
 	return err
 }
 
 // Break implements message.Client. Close does the rest.
-func (c *ClientConn) Break(error) { c.keepAlive, c.broken = false, true }
+func (c *ClientConn) Break(error) {
+	c.keepAlive = false
+	c.broken = true
+}
 
 // Finish ends the current request, and reports whether another may follow.
 func (c *ClientConn) Finish(now time.Time) bool {
@@ -223,8 +231,10 @@ func (c *ClientConn) Detach() (_ *socket.Conn, unread []byte) {
 	c.detaching.Lock()
 	defer c.detaching.Unlock()
 	c.wakeAt(time.Time{})
-	c.keepAlive, c.detached = false, true
-	unread, c.unread = bytes.Clone(c.unread), nil
+	c.keepAlive = false
+	c.detached = true
+	unread = bytes.Clone(c.unread)
+	c.unread = nil
 	return c.conn, unread
 }
 

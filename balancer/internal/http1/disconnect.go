@@ -80,7 +80,8 @@ func (c *ClientConn) watch(notify func(reset bool), wake <-chan struct{}, done c
 				}
 			}
 		} else if state, err := c.conn.Wait(); !c.wasWoken(err) {
-			if hasData = state == socket.HasData; !hasData {
+			hasData = state == socket.HasData
+			if !hasData {
 				notify(state != socket.Ended)
 				return
 			}

@@ -73,12 +73,14 @@ func atEmptyLine(s string) bool { return s == "" || s[0] == '\n' || strings.HasP
 // behind us or a proxy before us might read a bad line in another way, so it is refused.
 func parseStrictly(header message.Header, s string) (message.Header, error) {
 	for {
-		if header, s = parseFields(header, s); atEmptyLine(s) {
+		header, s = parseFields(header, s)
+		if atEmptyLine(s) {
 			return header, nil
 		}
 		line, rest := unfold(s)
 		name, ok := line[:message.TokenLength(line)], false
-		if header, ok = parseLine(header, line); !ok || decidesFraming(message.KindOf(name)) {
+		header, ok = parseLine(header, line)
+		if !ok || decidesFraming(message.KindOf(name)) {
 			// The value is left out, because it may be a secret.
 			return header, message.Invalid("the header line that begins with %.40q is malformed", name)
 		}
@@ -90,13 +92,16 @@ func parseStrictly(header message.Header, s string) (message.Header, error) {
 // browsers do, unless the line might say where the body ends.
 func parseLeniently(header message.Header, s string) (_ message.Header, repaired bool, _ error) {
 	for {
-		if header, s = parseFields(header, s); atEmptyLine(s) {
+		header, s = parseFields(header, s)
+		if atEmptyLine(s) {
 			return header, repaired, nil
 		}
 		line, rest := unfold(s)
 		ok := false
-		if header, ok = parseLine(header, line); !ok {
-			repaired, line = true, message.TrimSpace(line)
+		header, ok = parseLine(header, line)
+		if !ok {
+			repaired = true
+			line = message.TrimSpace(line)
 			name := line[:message.TokenLength(line)]
 			header, ok = parseLine(header, name+message.TrimSpace(withoutControls(line[len(name):])))
 			if !ok && decidesFraming(message.KindOf(name)) {

@@ -49,10 +49,12 @@ func NewInstanceConn(stream socket.Stream) *InstanceConn {
 func (c *InstanceConn) Send(req *message.Request, first message.Piece) (taken bool, err error) {
 	c.req, c.first = req, message.Piece{}
 	c.sent, c.answering, c.answered = false, false, false
-	if taken = len(first.Data) <= socket.BufferSize; taken {
+	taken = len(first.Data) <= socket.BufferSize
+	if taken {
 		c.first = first
 	}
-	if c.unsent = c.first.Last; c.unsent {
+	c.unsent = c.first.Last
+	if c.unsent {
 		return taken, nil
 	}
 	return taken, c.writeRequest()
@@ -65,7 +67,8 @@ func (c *InstanceConn) writeRequest() error {
 	c.body = out.addRequest(c.req, c.defaultHost)
 	out.addPiece(c.first, c.body)
 	n, err := c.stream.WriteIfQuiet(out.bytes)
-	if c.sent = n > 0; errors.Is(err, socket.ErrNotQuiet) {
+	c.sent = n > 0
+	if errors.Is(err, socket.ErrNotQuiet) {
 		return message.ErrStale
 	}
 	if err == nil && c.first.Last {
@@ -165,7 +168,10 @@ func (c *InstanceConn) Abort() {
 // If not, it is closed.
 func (c *InstanceConn) Finish() (reusable bool) {
 	reusable = c.flags.CompareAndSwap(wholeRequest, 0) && c.answered && c.state == bodyEnded && !c.res.Close && len(c.unread) == 0
-	c.req, c.first, c.unread, c.answered = nil, message.Piece{}, nil, false
+	c.req = nil
+	c.first = message.Piece{}
+	c.unread = nil
+	c.answered = false
 	c.releaseBuffer()
 	c.forgetHead(&c.res.Header)
 	if !reusable {

@@ -70,13 +70,15 @@ func (r *reader) releaseBuffer() {
 // takeLine moves unread bytes to text, up to the end of a line if that has come.
 func (r *reader) takeLine(text *[]byte, limit int) (ended bool, err error) {
 	n := bytes.IndexByte(r.unread, '\n') + 1
-	if ended = n > 0; !ended {
+	ended = n > 0
+	if !ended {
 		n = len(r.unread)
 	}
 	if len(*text)+n > limit {
 		return false, errTooLong
 	}
-	*text, r.unread = append(*text, r.unread[:n]...), r.unread[n:]
+	*text = append(*text, r.unread[:n]...)
+	r.unread = r.unread[n:]
 	return ended, nil
 }
 
@@ -98,7 +100,8 @@ func endsWithEmptyLine(text []byte) bool {
 // lines before a head, which some programs send after a body.
 func (r *reader) takeHead(limit int) (whole bool, err error) {
 	for {
-		if whole, err = r.takeBlock(&r.head, limit); !whole || !isEmptyLine(r.head) {
+		whole, err = r.takeBlock(&r.head, limit)
+		if !whole || !isEmptyLine(r.head) {
 			return whole, err
 		}
 		r.head = r.head[:0]
@@ -109,13 +112,16 @@ func isEmptyLine(text []byte) bool { return string(text) == "\r\n" || string(tex
 
 // forgetHead makes room for the next head, and lets a large one be freed.
 func (r *reader) forgetHead(header *message.Header) {
-	if r.head = r.head[:0]; cap(r.head) > maxKeptHead {
+	r.head = r.head[:0]
+	if cap(r.head) > maxKeptHead {
 		r.head, *header = nil, nil
 	}
 }
 
 func (r *reader) startBody(length int64, chunked bool) {
-	r.remaining, r.lines, r.failed = length, r.shortLines[:0], nil
+	r.remaining = length
+	r.lines = r.shortLines[:0]
+	r.failed = nil
 	switch {
 	case chunked:
 		r.state = atChunkSize
@@ -133,7 +139,8 @@ func (r *reader) ReadBody(wait bool) (message.Piece, error) {
 	for r.failed == nil {
 		var piece message.Piece
 		piece, r.failed = r.takeBody()
-		if piece.Last = r.state == bodyEnded; piece.Last || len(piece.Data) > 0 || !wait {
+		piece.Last = r.state == bodyEnded
+		if piece.Last || len(piece.Data) > 0 || !wait {
 			return piece, r.failed
 		}
 		if r.failed != nil {
@@ -173,7 +180,8 @@ func (r *reader) takeData(next bodyState) []byte {
 	n := min(r.remaining, int64(len(r.unread)))
 	data := r.unread[:n]
 	r.unread = r.unread[n:]
-	if r.remaining -= n; r.remaining == 0 {
+	r.remaining -= n
+	if r.remaining == 0 {
 		r.state = next
 	}
 	return data

@@ -15,7 +15,9 @@ func TestBlockEndsAtTheFirstEmptyLineWhereverTheInputIsCut(t *testing.T) {
 		}
 		wantEnded := false
 		for line := range strings.Lines(input) {
-			if want, wantEnded = want+line, isEmptyLine([]byte(line)); wantEnded {
+			want += line
+			wantEnded = isEmptyLine([]byte(line))
+			if wantEnded {
 				break
 			}
 		}

@@ -14,7 +14,8 @@ func parseRequest(req *message.Request, head string) error {
 	if err != nil {
 		return err
 	}
-	if req.Header, err = parseStrictly(req.Header, fields); err != nil {
+	req.Header, err = parseStrictly(req.Header, fields)
+	if err != nil {
 		return err
 	}
 	if err := findHost(req); err != nil {
@@ -47,7 +48,8 @@ func parseRequestLine(req *message.Request, line string) error {
 	if major != 1 {
 		return &message.InvalidError{Status: http.StatusHTTPVersionNotSupported, Cause: version + " is not supported in this form"}
 	}
-	if req.Method = method; minor == 0 {
+	req.Method = method
+	if minor == 0 {
 		req.Version = message.HTTP10
 	}
 	if method == http.MethodConnect {
@@ -89,7 +91,8 @@ func cutOrigin(req *message.Request, target string) string {
 		end = len(target)
 	}
 	user := strings.LastIndexByte(target[:end], '@')
-	if req.Host, target = target[user+1:end], target[end:]; target == "" || target[0] == '?' {
+	req.Host, target = target[user+1:end], target[end:]
+	if target == "" || target[0] == '?' {
 		return "/" + target
 	}
 	return target

@@ -34,7 +34,8 @@ func relay(text string, step int, lenient bool, head func(*reader, *output) (fra
 	source, out := strings.NewReader(text), new(output)
 	r := &reader{stream: trickle{text: source, step: step}, lenient: lenient}
 	for whole := false; !whole; {
-		if whole, err = r.takeHead(message.MaxRequestHead); !whole && err == nil {
+		whole, err = r.takeHead(message.MaxRequestHead)
+		if !whole && err == nil {
 			err = r.fill(nil)
 		}
 		if err != nil {

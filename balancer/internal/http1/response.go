@@ -17,7 +17,8 @@ func parseResponse(res *message.Response, head, method string) (chunked bool, er
 	if err := parseStatusLine(res, line); err != nil {
 		return false, err
 	}
-	if res.Header, res.Close, err = parseLeniently(res.Header, fields); err != nil {
+	res.Header, res.Close, err = parseLeniently(res.Header, fields)
+	if err != nil {
 		return false, err
 	}
 	res.Close = res.Close || !keepsAlive(res.Version, res.Header)
@@ -36,7 +37,8 @@ func parseStatusLine(res *message.Response, line string) error {
 	if !ok || major != 1 || err != nil || len(code) != 3 || status < http.StatusContinue {
 		return message.Invalid("its first line is %.40q, which is not HTTP/1", line)
 	}
-	if res.Status, res.Reason = status, withoutControls(reason); minor == 0 {
+	res.Status, res.Reason = status, withoutControls(reason)
+	if minor == 0 {
 		res.Version = message.HTTP10
 	}
 	return nil
@@ -57,7 +59,8 @@ func findResponseLength(res *message.Response) (chunked bool, err error) {
 	for coding := range res.Header.Tokens(message.TransferEncoding) {
 		// An application that copies another server's headers makes its own server say
 		// "chunked" twice, while the body is in chunks once.
-		if codings++; message.EqualFold(coding, "chunked") {
+		codings++
+		if message.EqualFold(coding, "chunked") {
 			chunked = true
 		} else if !message.EqualFold(coding, "identity") {
 			return false, message.Invalid("its Transfer-Encoding is %.40q, and only chunked is supported", coding)

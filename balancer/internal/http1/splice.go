@@ -25,8 +25,10 @@ func Splice(dst, src message.Body, arrived func()) (n int, ok bool, err error) {
 	}
 	from.releaseBuffer()
 	n, err = socket.Move(to, plain, int(min(from.remaining, math.MaxInt32)), func(n int) {
-		if from.remaining -= int64(n); from.remaining == 0 {
-			if from.state = bodyEnded; client != nil {
+		from.remaining -= int64(n)
+		if from.remaining == 0 {
+			from.state = bodyEnded
+			if client != nil {
 				client.requestEnded()
 			}
 		}

@@ -42,7 +42,8 @@ var outputs = sync.Pool{New: func() any { return &output{make([]byte, 0, outputS
 func newOutput() *output { return outputs.Get().(*output) }
 
 func (o *output) release() {
-	if o.bytes = o.bytes[:0]; cap(o.bytes) == outputSize {
+	o.bytes = o.bytes[:0]
+	if cap(o.bytes) == outputSize {
 		outputs.Put(o)
 	}
 }
@@ -80,7 +81,8 @@ func (o *output) addFields(header message.Header, from message.Version, body fra
 			if body != byChunks || framed {
 				continue
 			}
-			value, framed = "chunked", true
+			value = "chunked"
+			framed = true
 		case message.ContentLength:
 			if body != byLength && body != noBody {
 				continue
@@ -91,7 +93,8 @@ func (o *output) addFields(header message.Header, from message.Version, body fra
 		}
 		b = appendField(b, f.Name, value, from)
 	}
-	switch o.bytes = b; {
+	o.bytes = b
+	switch {
 	case framed:
 	case body == byChunks:
 		o.add("Transfer-Encoding: chunked\r\n")
@@ -129,7 +132,9 @@ func (o *output) addRequest(req *message.Request, defaultHost string) framing {
 func (o *output) addResponse(res *message.Response, req *message.Request, keepAlive bool) (framing, bool) {
 	version, body := "HTTP/1.1 ", framingOf(res.Version, res.Header, res.Length)
 	if req.Version == message.HTTP10 {
-		if version, body = "HTTP/1.0 ", byLength; res.Length == message.UnknownLength {
+		version = "HTTP/1.0 "
+		body = byLength
+		if res.Length == message.UnknownLength {
 			body = byClosing
 		}
 	}
@@ -141,7 +146,8 @@ func (o *output) addResponse(res *message.Response, req *message.Request, keepAl
 	o.add(res.Reason)
 	o.add(crlf)
 	o.addFields(res.Header, res.Version, body, res.Length, "")
-	switch keepAlive = keepAlive && body != byClosing; {
+	keepAlive = keepAlive && body != byClosing
+	switch {
 	case res.Status < http.StatusOK:
 	case keepAlive && req.Version == message.HTTP10:
 		o.add("Connection: keep-alive\r\n")
@@ -182,7 +188,8 @@ func (o *output) send(piece message.Piece, body framing, write func(p []byte, la
 		if err := write(o.bytes, false); err != nil {
 			return err
 		}
-		o.bytes, piece.Data = o.bytes[:0], piece.Data[socket.BufferSize:]
+		o.bytes = o.bytes[:0]
+		piece.Data = piece.Data[socket.BufferSize:]
 	}
 	o.addPiece(piece, body)
 	return write(o.bytes, piece.Last)

@@ -57,7 +57,8 @@ func (c *ClientConn) Serve() {
 		return
 	}
 	c.mu.Lock()
-	c.idleSince, c.idleTimer = time.Now(), time.AfterFunc(message.IdleTimeout, c.checkIdle)
+	c.idleSince = time.Now()
+	c.idleTimer = time.AfterFunc(message.IdleTimeout, c.checkIdle)
 	c.mu.Unlock()
 	c.run()
 	c.idleTimer.Stop()
@@ -120,7 +121,8 @@ func (c *ClientConn) goAway() {
 func (c *ClientConn) onGoAway(*h2.GoAwayFrame) {} // it concerns only streams that we would open
 
 func (c *ClientConn) onLastStream() {
-	if c.idleSince = time.Now(); c.goingAway {
+	c.idleSince = time.Now()
+	if c.goingAway {
 		c.closeAfterOutput()
 	}
 }
@@ -163,7 +165,8 @@ func (c *ClientConn) serveStream(s *ClientStream) {
 	c.handle(s)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.running--; s.sentEnd {
+	c.running--
+	if s.sentEnd {
 		s.reset(h2.ErrCodeNo) // the client may stop sending (RFC 9113, section 8.1)
 	} else {
 		s.reset(h2.ErrCodeInternal)
@@ -188,18 +191,21 @@ func (s *ClientStream) parse(f *h2.MetaHeadersFrame) (length int64, ok bool) {
 		s.invalid = message.ErrLargeHead
 		return message.UnknownLength, true
 	}
-	if req.Header, ok = regularFields(f); !ok {
+	req.Header, ok = regularFields(f)
+	if !ok {
 		return 0, false
 	}
 	req.Host = cmp.Or(f.PseudoValue("authority"), req.Header.Get(message.Host))
 	req.Header.Delete(message.Host)
 	req.Header.Merge(message.Cookie, "; ") // as HTTP/1 needs them (RFC 9113, section 8.2.3)
 	length, err := req.Header.TakeLength()
-	if req.Length = length; f.StreamEnded() {
+	req.Length = length
+	if f.StreamEnded() {
 		req.Length = 0
 	}
 	ok = err == nil && message.IsToken(req.Method) && message.IsHost(req.Host) && f.PseudoValue("protocol") == ""
-	if req.Proxied = req.Method == http.MethodConnect; req.Proxied {
+	req.Proxied = req.Method == http.MethodConnect
+	if req.Proxied {
 		return length, ok
 	}
 	return length, ok && f.PseudoValue("scheme") != "" && message.IsTarget(req.Method, req.Target)
@@ -210,7 +216,8 @@ func (s *ClientStream) parse(f *h2.MetaHeadersFrame) (length int64, ok bool) {
 func (s *ClientStream) OnGiveUp(notify func(reset bool)) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
-	if s.onGiveUp = notify; notify != nil && s.err != nil {
+	s.onGiveUp = notify
+	if notify != nil && s.err != nil {
 		notify(true)
 	}
 }

@@ -21,7 +21,8 @@ func echo(s *ClientStream) {
 		return
 	}
 	for !piece.Last && err == nil {
-		if piece, err = s.ReadBody(true); err == nil {
+		piece, err = s.ReadBody(true)
+		if err == nil {
 			err = s.WriteBody(piece)
 		}
 	}

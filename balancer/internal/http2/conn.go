@@ -114,8 +114,10 @@ func (b *frameBuffer) size() int {
 // their errors are ignored throughout this package.
 func (c *conn) init(transport socket.Stream, input io.Reader, side side, limits limits, settings ...h2.Setting) {
 	c.socket, c.side, c.limits = transport, side, limits
-	c.started, c.streams = make(chan struct{}), map[uint32]*stream{}
-	c.writable.L, c.encoder = &c.mu, hpack.NewEncoder(&c.block)
+	c.started = make(chan struct{})
+	c.streams = map[uint32]*stream{}
+	c.writable.L = &c.mu
+	c.encoder = hpack.NewEncoder(&c.block)
 	c.sendWindow, c.peerStreamWindow, c.peerMaxStreams = defaultWindow, defaultWindow, math.MaxInt32
 	c.peerMaxFields = math.MaxInt64
 	c.receive = receiveWindow{available: limits.connWindow}
@@ -124,7 +126,8 @@ func (c *conn) init(transport socket.Stream, input io.Reader, side side, limits 
 	c.framer = h2.NewFramer(&c.output, bufio.NewReaderSize(input, socket.BufferSize))
 	c.framer.SetReuseFrames()
 	c.framer.SetMaxReadFrameSize(defaultFrameSize)
-	c.framer.ReadMetaHeaders, c.framer.MaxHeaderListSize = hpack.NewDecoder(defaultTableSize, nil), limits.headerBytes
+	c.framer.ReadMetaHeaders = hpack.NewDecoder(defaultTableSize, nil)
+	c.framer.MaxHeaderListSize = limits.headerBytes
 	_ = c.framer.WriteSettings(append(settings,
 		h2.Setting{ID: h2.SettingInitialWindowSize, Val: uint32(limits.streamWindow)},
 		h2.Setting{ID: h2.SettingMaxHeaderListSize, Val: limits.headerBytes})...)
@@ -169,7 +172,8 @@ func (c *conn) fail(err error) {
 	if c.err != nil {
 		return
 	}
-	if c.err = err; errors.Is(err, io.EOF) {
+	c.err = err
+	if errors.Is(err, io.EOF) {
 		c.err = errClosed
 	}
 	for _, s := range c.streams {
@@ -196,7 +200,8 @@ func (c *conn) writeOutput() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for frames := c.output.frames; frames != nil; frames = c.output.frames {
-		c.output.frames, c.queuedReplies = nil, 0
+		c.output.frames = nil
+		c.queuedReplies = 0
 		c.writable.Broadcast()
 		c.mu.Unlock()
 		_, err := c.socket.Write(frames.Bytes())

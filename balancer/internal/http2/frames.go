@@ -55,7 +55,8 @@ func (c *conn) takeFrame(frame h2.Frame, err error) error {
 
 // replied follows a frame that the peer's own frame made us write.
 func (c *conn) replied() error {
-	if c.queuedReplies++; c.queuedReplies > maxQueuedReplies {
+	c.queuedReplies++
+	if c.queuedReplies > maxQueuedReplies {
 		return h2.ConnectionError(h2.ErrCodeEnhanceYourCalm)
 	}
 	c.flush()
@@ -130,11 +131,13 @@ func (c *conn) onData(s *stream, f *h2.DataFrame) error {
 func (c *conn) onWindowUpdate(s *stream, f *h2.WindowUpdateFrame) error {
 	switch {
 	case f.StreamID == 0:
-		if c.sendWindow += int64(f.Increment); c.sendWindow > math.MaxInt32 {
+		c.sendWindow += int64(f.Increment)
+		if c.sendWindow > math.MaxInt32 {
 			return h2.ConnectionError(h2.ErrCodeFlowControl)
 		}
 	case s != nil:
-		if s.sendWindow += int64(f.Increment); s.sendWindow > math.MaxInt32 {
+		s.sendWindow += int64(f.Increment)
+		if s.sendWindow > math.MaxInt32 {
 			return streamError(s.id, h2.ErrCodeFlowControl)
 		}
 	}
@@ -164,7 +167,8 @@ func (c *conn) onSettings(f *h2.SettingsFrame) error {
 		return err
 	}
 	for _, s := range c.streams {
-		if s.sendWindow += streamWindow - c.peerStreamWindow; s.sendWindow > math.MaxInt32 {
+		s.sendWindow += streamWindow - c.peerStreamWindow
+		if s.sendWindow > math.MaxInt32 {
 			return h2.ConnectionError(h2.ErrCodeFlowControl)
 		}
 	}

@@ -162,7 +162,8 @@ func (s *InstanceStream) Send(req *message.Request, first message.Piece) (taken 
 		return false, message.ErrTooLargeForPeer
 	}
 	s.open((c.lastID + 1) | 1)
-	c.waiting[s.id], s.headOnly = s, req.Method == http.MethodHead
+	c.waiting[s.id] = s
+	s.headOnly = req.Method == http.MethodHead
 
 	c.encodeField(":method", req.Method, req.Version, false)
 	c.encodeField(":scheme", c.scheme, message.HTTP2, false)

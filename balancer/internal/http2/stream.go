@@ -43,19 +43,25 @@ type stream struct {
 }
 
 // init must come before any other goroutine has the stream.
-func (s *stream) init(c *conn) { s.conn, s.readable.L = c, &c.mu }
+func (s *stream) init(c *conn) {
+	s.conn = c
+	s.readable.L = &c.mu
+}
 
 func (s *stream) open(id uint32) {
 	c := s.conn
 	s.id = id
-	s.sendWindow, s.receive = c.peerStreamWindow, receiveWindow{available: c.limits.streamWindow}
-	c.streams[id], c.lastID = s, id
+	s.sendWindow = c.peerStreamWindow
+	s.receive = receiveWindow{available: c.limits.streamWindow}
+	c.streams[id] = s
+	c.lastID = id
 }
 
 // forget removes a stream on which no more frames are due.
 func (s *stream) forget() {
 	if c := s.conn; c.streams[s.id] != nil {
-		if delete(c.streams, s.id); len(c.streams) == 0 {
+		delete(c.streams, s.id)
+		if len(c.streams) == 0 {
 			c.side.onLastStream()
 		}
 	}
@@ -84,7 +90,8 @@ func (s *stream) reset(code h2.ErrCode) {
 	s.onGiveUp = nil
 	if len(s.arrived) > 0 {
 		s.conn.refund(int64(len(s.arrived)))
-		s.arrived, s.gotEnd = nil, false
+		s.arrived = nil
+		s.gotEnd = false
 	}
 	if s.err == nil && s.gotEnd && s.sentEnd {
 		s.err = errAborted // nobody can be waiting
@@ -94,7 +101,8 @@ func (s *stream) reset(code h2.ErrCode) {
 
 // onHead takes note of a final head, whose body has the given length.
 func (s *stream) onHead(length int64, last bool) error {
-	if s.missing = length; last {
+	s.missing = length
+	if last {
 		if err := s.onEnd(); err != nil {
 			return err
 		}
@@ -141,7 +149,8 @@ func (s *stream) onEnd() error {
 	if s.missing > 0 {
 		return streamError(s.id, h2.ErrCodeProtocol)
 	}
-	if s.gotEnd = true; s.sentEnd {
+	s.gotEnd = true
+	if s.sentEnd {
 		s.forget()
 	}
 	s.readable.Signal()
@@ -189,7 +198,8 @@ func (s *stream) writePiece(piece message.Piece) error {
 			c.writable.Wait()
 			continue
 		}
-		s.sendWindow, c.sendWindow = s.sendWindow-int64(n), c.sendWindow-int64(n)
+		s.sendWindow -= int64(n)
+		c.sendWindow -= int64(n)
 		last := piece.Last && n == len(data) && len(piece.Trailer) == 0
 		_ = c.framer.WriteData(s.id, last, data[:n])
 		data = data[n:]
@@ -217,7 +227,8 @@ func (s *stream) writePiece(piece message.Piece) error {
 // wrote follows each frame of the stream.
 func (s *stream) wrote(last bool) {
 	s.conn.flush()
-	if s.sentEnd = last; last && s.gotEnd {
+	s.sentEnd = last
+	if last && s.gotEnd {
 		s.forget()
 	}
 }

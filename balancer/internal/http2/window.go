@@ -20,9 +20,11 @@ func (w *receiveWindow) take(n int64) (fits bool) {
 
 // consume returns the increment for a WINDOW_UPDATE, or 0 if it is too early for one.
 func (w *receiveWindow) consume(n int64) (increment uint32) {
-	if w.consumed += n; w.consumed >= refundStep {
+	w.consumed += n
+	if w.consumed >= refundStep {
 		increment = uint32(w.consumed)
-		w.available, w.consumed = w.available+w.consumed, 0
+		w.available += w.consumed
+		w.consumed = 0
 	}
 	return increment
 }

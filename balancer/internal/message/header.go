@@ -166,7 +166,8 @@ func (h Header) Tokens(kind Kind) iter.Seq[string] {
 			for list := h[i].Value; list != ""; {
 				var token string
 				token, list, _ = strings.Cut(list, ",")
-				if token = TrimSpace(token); token != "" && !yield(token) {
+				token = TrimSpace(token)
+				if token != "" && !yield(token) {
 					return
 				}
 			}
@@ -199,7 +200,8 @@ func (h *Header) TakeLength() (int64, error) {
 		if err != nil || length != UnknownLength && int64(n) != length {
 			return 0, Invalid("Content-Length is %.40q, which is not one number", field.Value)
 		}
-		length, plain = int64(n), cmp.Or(strings.TrimLeft(number, "0"), "0")
+		length = int64(n)
+		plain = cmp.Or(strings.TrimLeft(number, "0"), "0")
 	}
 	field.Value = plain
 	return length, nil

@@ -60,7 +60,10 @@ func (r *Request) Reset() { *r = Request{Version: HTTP11, Header: r.Header[:0]} 
 // Clone returns a copy that shares no memory with r.
 func (r *Request) Clone() *Request {
 	c := *r
-	c.Method, c.Host, c.Target, c.Header = strings.Clone(r.Method), strings.Clone(r.Host), strings.Clone(r.Target), slices.Clone(r.Header)
+	c.Method = strings.Clone(r.Method)
+	c.Host = strings.Clone(r.Host)
+	c.Target = strings.Clone(r.Target)
+	c.Header = slices.Clone(r.Header)
 	for i, f := range c.Header {
 		c.Header[i].Name, c.Header[i].Value = strings.Clone(f.Name), strings.Clone(f.Value)
 	}

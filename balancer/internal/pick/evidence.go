@@ -33,10 +33,16 @@ type evidence struct {
 	lastBad    time.Time // when the latest try that counted in full ended
 }
 
-func (e *evidence) addGood() { e.sum, e.good = e.sum+goodTry, e.good+1 }
+func (e *evidence) addGood() {
+	e.sum += goodTry
+	e.good++
+}
 
 // takeBackGood is for a try that has failed after all.
-func (e *evidence) takeBackGood() { e.sum, e.good = e.sum-goodTry, max(0, e.good-1) }
+func (e *evidence) takeBackGood() {
+	e.sum -= goodTry
+	e.good = max(0, e.good-1)
+}
 
 // addBad reports whether there is now enough. peerRate says how often the peers' tries have
 // been as bad, from an event on.
@@ -49,9 +55,11 @@ func (e *evidence) addBad(t Try, now time.Time, peerRate func(firstEvent uint64)
 	}
 	weight := overlapWeight
 	if !t.began.Before(e.lastBad) {
-		weight, e.lastBad = 1, now
+		weight = 1
+		e.lastBad = now
 	}
-	e.sum, e.bad = min(e.sum+weight*badTry(peerRate(0)), strongEvidence), e.bad+weight
+	e.sum = min(e.sum+weight*badTry(peerRate(0)), strongEvidence)
+	e.bad += weight
 	// The peers must also have done better during the run itself. Otherwise trouble that they
 	// share would be blamed on the instance that meets it first.
 	// While the history holds all of the run, that comparison is enough by itself, and it is

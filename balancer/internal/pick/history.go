@@ -60,7 +60,8 @@ func (h *history) add(e event, now time.Time) {
 		h.usuallySlow += (oneIf(e.took > h.slowAfter()) - h.usuallySlow) / 1024
 	}
 	if e.result == Answered {
-		if h.answers++; h.answers <= 32 || h.answers%32 == 0 && now.Sub(h.measured) >= measureInterval {
+		h.answers++
+		if h.answers <= 32 || h.answers%32 == 0 && now.Sub(h.measured) >= measureInterval {
 			h.measured = now
 			h.measureTypical()
 		}
@@ -80,7 +81,8 @@ func (h *history) latest(i uint64) *event { return &h.events[(h.count-1-i)%histo
 // markFailed turns an instance's latest answer into a failure.
 func (h *history) markFailed(in *Instance) {
 	if in.outlier.cause == None {
-		h.failingNow, h.usuallyFailing = min(1, h.failingNow+1.0/16), min(1, h.usuallyFailing+1.0/1024)
+		h.failingNow = min(1, h.failingNow+1.0/16)
+		h.usuallyFailing = min(1, h.usuallyFailing+1.0/1024)
 	}
 	for i := range min(h.count, historyLength) {
 		if e := h.latest(i); e.instance == in && !e.began && e.result == Answered {
@@ -95,7 +97,8 @@ func (h *history) measureTypical() {
 	times := room[:0]
 	for i := range min(h.count, historyLength) {
 		if e := h.latest(i); !e.began && e.result == Answered {
-			if times = append(times, e.took); len(times) == len(room) {
+			times = append(times, e.took)
+			if len(times) == len(room) {
 				break
 			}
 		}

@@ -78,14 +78,19 @@ func (s *Service) isProbeDue(o *outlier, now time.Time) bool {
 
 func (set *Set) noteBegin(in *Instance, now time.Time) (probe bool) {
 	s, o := set.service, &in.outlier
-	if probe = o.cause != None && s.isProbeDue(o, now); probe {
+	probe = o.cause != None && s.isProbeDue(o, now)
+	if probe {
 		o.openProbes++
 		s.awaitNextProbe(o, now)
 	}
 	if o.open == 0 || o.unanswered == 0 {
-		o.unanswered, o.firstUnanswered, o.firstEvent = 0, now, s.history.count
+		o.unanswered = 0
+		o.firstUnanswered = now
+		o.firstEvent = s.history.count
 	}
-	o.open, o.unanswered, o.lastBegan = o.open+1, o.unanswered+1, now
+	o.open++
+	o.unanswered++
+	o.lastBegan = now
 	return probe
 }
 
@@ -95,7 +100,8 @@ func (set *Set) noteEnd(t Try, now time.Time, result Result) {
 	if t.probe {
 		o.openProbes--
 	}
-	if o.open--; result == NotSent {
+	o.open--
+	if result == NotSent {
 		return
 	}
 	if result == Abandoned {
@@ -104,7 +110,8 @@ func (set *Set) noteEnd(t Try, now time.Time, result Result) {
 	slow, failed := took > limit, result == ServerError || result == NoAnswer
 	if result <= ServerError {
 		o.working += (oneIf(result == Answered) - o.working) / 3
-		if o.answered = now; !slow {
+		o.answered = now
+		if !slow {
 			o.unanswered = 0
 		}
 		if !slow && result == Answered {
@@ -121,7 +128,9 @@ func (set *Set) noteEnd(t Try, now time.Time, result Result) {
 	case result <= ClientError && (!slow || o.cause == Failing):
 		o.release()
 	case o.cause == Hung && result <= ServerError:
-		if o.cause, o.slowTime = Slow, took; failed {
+		o.cause = Slow
+		o.slowTime = took
+		if failed {
 			o.cause = Failing
 		}
 	}
@@ -135,14 +144,16 @@ func (set *Set) weigh(t Try, now time.Time, result Result, limit time.Duration) 
 		set.weighFailure(t, now)
 	case took > limit && !in.warming:
 		if o.slowness.addBad(t, now, func(first uint64) float64 { return set.peersSince(first, in, limit).late }) {
-			if o.slowTime = took; result == Abandoned {
+			o.slowTime = took
+			if result == Abandoned {
 				o.slowTime = max(took, 2*set.service.history.slowAfter()) // it would have taken longer
 			}
 			set.markOutlier(in, now, Slow)
 		}
 	case result <= ClientError:
 		o.failures.addGood()
-		if o.slowness.addGood(); o.failures.sum <= 0 && o.slowness.sum <= 0 && o.level > 0 {
+		o.slowness.addGood()
+		if o.failures.sum <= 0 && o.slowness.sum <= 0 && o.level > 0 {
 			o.level = 0
 			set.service.notify(Change{Addr: in.Addr})
 		}
@@ -171,7 +182,8 @@ func (set *Set) markOutlier(in *Instance, now time.Time, cause Cause) bool {
 	if o.level == 0 {
 		s.notify(Change{in.Addr, cause})
 	}
-	if o.cause, o.marked = cause, now; cause == Hung {
+	o.cause, o.marked = cause, now
+	if cause == Hung {
 		o.level = len(probeAfter)
 	}
 	s.awaitNextProbe(o, now)
@@ -179,7 +191,10 @@ func (set *Set) markOutlier(in *Instance, now time.Time, cause Cause) bool {
 }
 
 func (s *Service) awaitNextProbe(o *outlier, now time.Time) {
-	o.level, o.since, o.sinceRequest, o.probeNow = min(o.level+1, len(probeAfter)), now, s.requests, false
+	o.level = min(o.level+1, len(probeAfter))
+	o.since = now
+	o.sinceRequest = s.requests
+	o.probeNow = false
 }
 
 // release gives an instance its share back. It keeps most of the evidence, so that one more
@@ -193,7 +208,8 @@ func (o *outlier) release() {
 func (set *Set) countOutliers() (outliers, drawable int) {
 	for _, m := range set.members {
 		if m.Weight > 0 {
-			if drawable++; m.outlier.cause != None {
+			drawable++
+			if m.outlier.cause != None {
 				outliers++
 			}
 		}

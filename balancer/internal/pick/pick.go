@@ -118,7 +118,8 @@ func (s *Service) NewSet(members []Member, wholeService bool, rules Rules) *Set 
 			m.Weight = 1
 		}
 		total += m.Weight
-		set.cumulative[i], m.warming = total, m.Warming
+		set.cumulative[i] = total
+		m.warming = m.Warming
 		if set.subset != nil {
 			set.subset[m.Instance] = true
 		}
@@ -134,7 +135,8 @@ func (s *Service) NewSet(members []Member, wholeService bool, rules Rules) *Set 
 		}
 	}
 	for i := range members {
-		if members[i].share = float64(members[i].Weight) / float64(total); rules.Route != nil {
+		members[i].share = float64(members[i].Weight) / float64(total)
+		if rules.Route != nil {
 			members[i].share = max(members[i].share, rules.Route.Share(i))
 		}
 	}
@@ -205,7 +207,8 @@ func (set *Set) drawAmong(eligible func(Member) bool) (drawn int) {
 	var total int64
 	for i, m := range set.members {
 		if m.Weight > 0 && eligible(m) {
-			if total += m.Weight; set.service.rand.Int64N(total) < m.Weight {
+			total += m.Weight
+			if set.service.rand.Int64N(total) < m.Weight {
 				drawn = i
 			}
 		}

@@ -38,7 +38,8 @@ func TestOneRequestTriesAnInstanceAfterItsEjection(t *testing.T) {
 	if e.admits(back.Add(time.Second/2)) || !e.admits(back.Add(time.Second)) {
 		t.Error("the trial does not keep others away for exactly its length")
 	}
-	if e.succeeded(back); !e.admits(back) {
+	e.succeeded(back)
+	if !e.admits(back) {
 		t.Error("a good trial did not let the others in")
 	}
 }

@@ -62,9 +62,11 @@ func (set *Set) divide(req Request, now time.Time, preferZone bool, sound func(M
 		func(i int) bool { return !req.Excluded[set.members[i].Instance] },
 	} {
 		for i, m := range set.members {
-			set.usable[i], set.shares[i] = m.Weight > 0 && eligible(i), 0
+			set.usable[i] = m.Weight > 0 && eligible(i)
+			set.shares[i] = 0
 			if set.usable[i] {
-				ok, set.shares[i] = true, float64(m.Weight)
+				ok = true
+				set.shares[i] = float64(m.Weight)
 			}
 		}
 		if ok {

@@ -22,7 +22,8 @@ func TestOutlierBoundHoldsWithAZoneOrACanary(t *testing.T) {
 					t.Errorf("%s in %s, seed %d: its share is %.2f after it has healed", name, instances, seed, back)
 				}
 			}
-			if t.Logf("%s in %s: at worst %.1f%% suffer", name, instances, 100*worst); worst >= sickness.bound {
+			t.Logf("%s in %s: at worst %.1f%% suffer", name, instances, 100*worst)
+			if worst >= sickness.bound {
 				t.Error("that is too many")
 			}
 		}
@@ -37,7 +38,8 @@ func TestSoundFleetsKeepTheirSplitAndZone(t *testing.T) {
 		if name == "a dependency that comes and goes" {
 			mayCross = 0.1 // each of its failures may be one of this zone alone
 		}
-		if t.Logf("%s: %.1f%% to the canary, %.1f%% to the other zone", name, 100*canary, 100*crossed); math.Abs(canary-0.05) > 0.01 || crossed > mayCross {
+		t.Logf("%s: %.1f%% to the canary, %.1f%% to the other zone", name, 100*canary, 100*crossed)
+		if math.Abs(canary-0.05) > 0.01 || crossed > mayCross {
 			t.Error("that is too far off")
 		}
 	}

@@ -44,7 +44,8 @@ func (set *Set) Begin(in *Instance, now time.Time, req Request, first bool, conn
 	in.ejection.drawn(now, connectTimeout)
 	probe := false
 	if !req.Tunnel {
-		s.requests, s.open = s.requests+1, s.open+1
+		s.requests++
+		s.open++
 		s.history.add(event{instance: in, began: true}, now)
 		probe = set.noteBegin(in, now)
 	}

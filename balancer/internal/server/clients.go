@@ -46,7 +46,8 @@ func (cs *clients) remove(c client) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	cs.total.Add(-1)
-	if delete(cs.open, c); len(cs.open) == 0 && cs.none != nil {
+	delete(cs.open, c)
+	if len(cs.open) == 0 && cs.none != nil {
 		close(cs.none)
 		cs.none = nil
 	}

@@ -88,7 +88,8 @@ func (s *Server) setListeners(next []*listener, grace time.Duration) {
 		if !s.started {
 			break // another process may be serving these sockets, with other settings
 		}
-		if l.socket.AwaitFirstBytes(!l.spec.TCP); l.accepting == nil {
+		l.socket.AwaitFirstBytes(!l.spec.TCP)
+		if l.accepting == nil {
 			l.accepting = make(chan struct{})
 			s.tasks.Go(func() { s.serve(l) })
 		}
@@ -97,7 +98,8 @@ func (s *Server) setListeners(next []*listener, grace time.Duration) {
 		if slices.Contains(next, l) {
 			continue
 		}
-		if l.socket.Close(); l.accepting != nil {
+		l.socket.Close()
+		if l.accepting != nil {
 			<-l.accepting // a connection may just have been accepted
 		}
 		s.replacePort(l, nil, grace)

@@ -164,7 +164,8 @@ func (c *Conn) mustWait(errno syscall.Errno) bool {
 		c.streak = 0
 		return true
 	}
-	if c.streak++; c.streak%floodReads == 0 {
+	c.streak++
+	if c.streak%floodReads == 0 {
 		wakeMonitor()
 	}
 	return false
@@ -219,7 +220,8 @@ func (c *Conn) writeRest(p []byte, sent int, flags uintptr) (int, error) {
 			if errno == syscall.EAGAIN {
 				return false
 			}
-			sent, failed = sent+max(n, 0), c.writeError(errno)
+			sent += max(n, 0)
+			failed = c.writeError(errno)
 		}
 		return true
 	})
@@ -264,7 +266,8 @@ func (c *Conn) Linger() {
 	for began := time.Now(); err == nil && time.Since(began) < lingerLimit; {
 		_ = c.SetReadDeadline(time.Now().Add(lingerSilence)) // if it is closed, the read says so
 		var buf *Buffer
-		if buf, _, err = c.Await(nil); err == nil {
+		buf, _, err = c.Await(nil)
+		if err == nil {
 			buf.Release()
 		}
 	}

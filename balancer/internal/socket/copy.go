@@ -64,7 +64,8 @@ func copyAll(dst, src Stream) (copied int64, err error) {
 			continue
 		}
 		var buf *Buffer
-		if buf, step, err = src.Await(nil); err == nil {
+		buf, step, err = src.Await(nil)
+		if err == nil {
 			step, err = writeAndRelease(dst, buf, step)
 		}
 	}

@@ -73,10 +73,12 @@ func Move(dst, src *Conn, limit int, arrived func(n int)) (int, error) {
 		errno  syscall.Errno
 	)
 	err := src.whenReadable(func(fd uintptr) bool {
-		if p, noPipe = takePipe(); noPipe != nil {
+		p, noPipe = takePipe()
+		if noPipe != nil {
 			return true
 		}
-		if held, errno = splice(int(fd), p.w, limit); errno != 0 || held == 0 {
+		held, errno = splice(int(fd), p.w, limit)
+		if errno != 0 || held == 0 {
 			p.spare()
 		}
 		if errno == syscall.EAGAIN || errno == 0 && held == 0 {
@@ -84,7 +86,8 @@ func Move(dst, src *Conn, limit int, arrived func(n int)) (int, error) {
 			var one [1]byte
 			var n int
 			n, errno = recv(fd, one[:], syscall.MSG_PEEK)
-			held, stuck = 0, n > 0
+			held = 0
+			stuck = n > 0
 		}
 		return !src.mustWait(errno)
 	})
@@ -113,14 +116,16 @@ func (p pipe) drain(dst *Conn, held int) (moved int, err error) {
 			if errno == syscall.EAGAIN {
 				return false
 			}
-			if failed = dst.writeError(errno); failed != nil {
+			failed = dst.writeError(errno)
+			if failed != nil {
 				break
 			}
 			moved += n
 		}
 		return true
 	})
-	if err = cmp.Or(err, failed); err != nil {
+	err = cmp.Or(err, failed)
+	if err != nil {
 		p.close()
 		return moved, errors.Join(ErrWrite, err)
 	}

@@ -56,7 +56,8 @@ func (c *TLSConn) WriteIfQuiet(p []byte) (int, error) {
 	c.tcp.neverWait = true
 	var one [1]byte
 	n, err := c.Read(one[:])
-	if c.tcp.neverWait = false; n > 0 || !IsDeadline(err) {
+	c.tcp.neverWait = false
+	if n > 0 || !IsDeadline(err) {
 		return 0, ErrNotQuiet
 	}
 	return c.Write(p)

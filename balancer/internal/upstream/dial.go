@@ -99,7 +99,8 @@ func (d *Dialer) dialHTTP(ctx context.Context, to Target, demand Demand, offerH2
 			tcp.Close()
 			return nil, nil, cmp.Or(context.Cause(ctx), err)
 		}
-		if stream = secure; secure.ConnectionState().NegotiatedProtocol != "h2" {
+		stream = secure
+		if secure.ConnectionState().NegotiatedProtocol != "h2" {
 			return http1.NewInstanceConn(secure), nil, nil
 		}
 	}

@@ -71,7 +71,8 @@ func (p *sharedPool) take(now time.Time, maxSilence time.Duration, dial func() (
 			p.endDialing()
 			return lease, pending.err
 		}
-		if <-pending.done; pending.err != nil {
+		<-pending.done
+		if pending.err != nil {
 			return Lease{}, pending.err
 		}
 	}
@@ -89,11 +90,13 @@ func (p *sharedPool) reserve(now time.Time, maxSilence time.Duration) (_ Lease, 
 		if !usable || limit == 0 {
 			continue
 		}
-		if lowest = min(lowest, limit); c.users < lowest && c.isAcked(now, maxSilence) {
+		lowest = min(lowest, limit)
+		if c.users < lowest && c.isAcked(now, maxSilence) {
 			return c.lease(true), nil, false
 		}
 	}
-	if mustDial = p.dialing == nil; mustDial {
+	mustDial = p.dialing == nil
+	if mustDial {
 		p.dialing = &pendingDial{done: make(chan struct{})}
 	}
 	return Lease{}, p.dialing, mustDial
@@ -118,7 +121,9 @@ func (p *sharedPool) add(conn multiplexer, newStream func() message.Instance) Le
 func (p *sharedPool) release(c *sharedConn, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c.users, c.idleSince = c.users-1, now; c.users > 0 {
+	c.users--
+	c.idleSince = now
+	if c.users > 0 {
 		return
 	}
 	if _, usable := c.Limit(); p.closed || !usable {
