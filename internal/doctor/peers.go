@@ -68,6 +68,7 @@ func (e *diagnosis) asked(ctx context.Context, zk *zkConn) *api.Service {
 		return nil
 	}
 	e.skippedNodes(listing)
+	e.sickInstances(listing)
 	var addrs []string
 	for _, i := range rand.Perm(len(service.Instances))[:min(len(service.Instances), maxDials)] {
 		addrs = append(addrs, service.Instances[i].AddrPort().String())
@@ -138,7 +139,6 @@ func (e *diagnosis) skippedNodes(f api.Followed) {
 	if f.Problem != "" {
 		e.add(Problem, "zookeeper", fmt.Sprintf("Part of %s cannot be read: %s.", f.Name, f.Problem), aclFix)
 	}
-	e.sickInstances(f)
 	e.overrides(f)
 	e.policy(f)
 	e.zones(f)

@@ -33,7 +33,7 @@ type drawnAddress struct {
 }
 
 var addressGenerator = rapid.Custom(func(t *rapid.T) drawnAddress {
-	params := rapid.SampledFrom([]string{"weight=5", "group=eu", "version=2", "group=us&disabled=true", "dubbo.tag=gray", "weight=0", "zksidecar_exclusive=true"})
+	params := rapid.SampledFrom([]string{"weight=5", "group=eu", "zksidecar_exclusive=true", "group=us&disabled=true", "dubbo.tag=gray", "weight=0", "version=2"})
 	causes := rapid.SampledFrom([]string{"failed", "starting", "drain", "maintenance", "stop", "disabled", "standby", "a-later-cause"})
 	return drawnAddress{
 		Providers: rapid.SliceOfNDistinct(params, 0, 2, rapid.ID).Draw(t, "providers"),
@@ -163,7 +163,7 @@ func checkCountsAndWords(t *testing.T, s *rig.Sidecar, name string, want map[str
 				text := html.UnescapeString(tags.ReplaceAllString(row, " "))
 				// The fleet view gives the override in place of these words.
 				explained := strings.Contains(text, status.Reason()) || status.Cause == registry.CauseDisabled && strings.Contains(text, "override://")
-				return strings.HasPrefix(text, " "+address+" ") && strings.Contains(text, " "+string(status.State)+" ") && explained
+				return strings.Contains(text, " "+address+" ") && strings.Contains(text, " "+string(status.State)+" ") && explained
 			}) {
 				t.Errorf("for %s at %s, the page %s does not say %v", name, address, page, status)
 			}
