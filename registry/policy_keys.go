@@ -32,19 +32,29 @@ var ErrUnknownPolicyKey = errors.New("not a key of a policy")
 
 // policyKey is one key of a policy. An error from parse says what a right value is.
 type policyKey struct {
-	name  string
-	parse func(p *Policy, value string) error
+	name string
+	// example is a value, and help says what that does.
+	example, help string
+	parse         func(p *Policy, value string) error
 }
 
 var policyKeys = []policyKey{
-	{"split", func(p *Policy, value string) (err error) { p.Split, err = parseSplit(value); return err }},
-	{"sticky", func(p *Policy, value string) (err error) { p.Sticky, err = parseSticky(value); return err }},
-	{"response-timeout", parseResponseTimeout},
-	{"max-requests", parseMaxRequests},
-	{"outliers", func(p *Policy, value string) (err error) { p.NoOutliers, err = parseOff(value); return err }},
-	{"last-resort", func(p *Policy, value string) (err error) { p.NoLastResort, err = parseOff(value); return err }},
-	{"close-on-leave", parseCloseOnLeave},
-	{"tls-name", parseTLSName},
+	{"split", "canary:5", "that selector gets 5% of the traffic; commas separate several",
+		func(p *Policy, value string) (err error) { p.Split, err = parseSplit(value); return err }},
+	{"sticky", "cookie", "a client stays with one instance; also header:NAME or source",
+		func(p *Policy, value string) (err error) { p.Sticky, err = parseSticky(value); return err }},
+	{"response-timeout", "2s", "in place of each caller's --response-timeout, or off",
+		parseResponseTimeout},
+	{"max-requests", "N", "open requests from one sidecar",
+		parseMaxRequests},
+	{"outliers", "off", "do not pass over an instance that is worse than its peers",
+		func(p *Policy, value string) (err error) { p.NoOutliers, err = parseOff(value); return err }},
+	{"last-resort", "off", "send nothing to instances that have left the registry",
+		func(p *Policy, value string) (err error) { p.NoLastResort, err = parseOff(value); return err }},
+	{"close-on-leave", "30s", "cut tunnels and streams to an instance that has left",
+		parseCloseOnLeave},
+	{"tls-name", "NAME", "the name in the certificates of its HTTPS instances",
+		parseTLSName},
 }
 
 // PolicyKeys lists the keys that this release knows.
@@ -54,6 +64,15 @@ func PolicyKeys() []string {
 		names[i] = key.name
 	}
 	return names
+}
+
+// PolicyHelp describes each key on a line.
+func PolicyHelp() string {
+	var lines []string
+	for _, key := range policyKeys {
+		lines = append(lines, fmt.Sprintf("%-21s %s", key.name+"="+key.example, key.help))
+	}
+	return strings.Join(lines, "\n")
 }
 
 func findPolicyKey(name string) *policyKey {

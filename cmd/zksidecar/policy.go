@@ -20,15 +20,6 @@ import (
 	"github.com/zksidecar/zksidecar/registry"
 )
 
-const policyKeysHelp = `split=canary:5        that selector gets 5% of the traffic; commas separate several
-sticky=cookie         a client stays with one instance; also header:NAME or source
-response-timeout=2s   in place of each caller's --response-timeout, or off
-max-requests=N        open requests from one sidecar
-outliers=off          do not pass over an instance that is worse than its peers
-last-resort=off       send nothing to instances that have left the registry
-close-on-leave=30s    cut tunnels and streams to an instance that has left
-tls-name=NAME         the name in the certificates of its HTTPS instances`
-
 var dottedVersion = regexp.MustCompile(`(^|\.)v?\d+\.\d`)
 
 func policyCommand() *cli.Command {
@@ -37,7 +28,7 @@ func policyCommand() *cli.Command {
 		Name:        "policy",
 		Category:    toZooKeeper,
 		Usage:       "show or change how every sidecar calls a service",
-		Description: policyKeysHelp,
+		Description: registry.PolicyHelp(),
 		Subcommands: []*cli.Command{{
 			Name:      "get",
 			Usage:     "print a service's policy",
@@ -47,7 +38,7 @@ func policyCommand() *cli.Command {
 		}, {
 			Name:        "set",
 			Usage:       "set keys, and leave the others as they are",
-			Description: policyKeysHelp,
+			Description: registry.PolicyHelp(),
 			ArgsUsage:   "NAME KEY=VALUE...",
 			Flags: zooKeeperFlags(jsonFlag(), byFlag,
 				&cli.BoolFlag{Name: "force", Usage: "take the service's name and the selectors as they are written", DisableDefaultText: true}),

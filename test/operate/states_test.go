@@ -3,6 +3,7 @@
 package operate
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"html"
@@ -137,7 +138,10 @@ func statesShown(t *testing.T, s *rig.Sidecar, name string) map[string]map[strin
 	return map[string]map[string]members.Status{"the status": followed.AllStates(), "the traffic": called, "Prometheus": targets}
 }
 
-var tags = regexp.MustCompile(`(<[^>]*>|\s)+`)
+var (
+	tags      = regexp.MustCompile(`(<[^>]*>|\s)+`)
+	stateWord = regexp.MustCompile(` (healthy|sick|disabled|standby|fenced|gone) `)
+)
 
 func checkCountsAndWords(t *testing.T, s *rig.Sidecar, name string, want map[string]members.Status) {
 	counts, metrics := map[members.Status]int{}, adminText(t, s, "/metrics")
@@ -163,7 +167,9 @@ func checkCountsAndWords(t *testing.T, s *rig.Sidecar, name string, want map[str
 				text := html.UnescapeString(tags.ReplaceAllString(row, " "))
 				// The fleet view gives the override in place of these words.
 				explained := strings.Contains(text, status.Reason()) || status.Cause == registry.CauseDisabled && strings.Contains(text, "override://")
-				return strings.Contains(text, " "+address+" ") && strings.Contains(text, " "+string(status.State)+" ") && explained
+				// The sidecar's own view names no state for an instance that is simply healthy.
+				state := cmp.Or(stateWord.FindString(text), " healthy ")
+				return strings.Contains(text, " "+address+" ") && state == " "+string(status.State)+" " && explained
 			}) {
 				t.Errorf("for %s at %s, the page %s does not say %v", name, address, page, status)
 			}
