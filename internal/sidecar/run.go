@@ -97,6 +97,7 @@ func (s *Sidecar) start() (stopAll func()) {
 	var background sync.WaitGroup
 	background.Go(func() { s.client.Run(sessionLifetime) })
 	background.Go(func() { process.ReapOrphans(sessionLifetime) })
+	background.Go(func() { trimWhenIdle(sessionLifetime) })
 
 	return func() {
 		s.life.end()
