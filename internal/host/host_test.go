@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -19,7 +20,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.steps", "100")); err != nil {
 		panic(err)
 	}
 	goleak.VerifyTestMain(m)
@@ -115,6 +116,16 @@ func TestADrainOfAllLastsWhileOneServiceOfANameIsDrained(t *testing.T) {
 	must(t, err)
 	h.all()[0].Resume() // as its restart would
 	wantPhases(t, upgrade(t, h, at("a", 80), at("a", 81), at("b", 80)), api.Starting, api.Drained, api.Drained)
+}
+
+func TestADrainOfAllIsOverWhenEachServiceHasRestarted(t *testing.T) {
+	h := apply(newHost(t, "", "prod"), at("a", 80))
+	_, err := h.Drain("")
+	must(t, err)
+	h.all()[0].Resume() // as its restart would
+	_, err = h.Drain("a")
+	must(t, err)
+	wantPhases(t, apply(h, at("a", 80), at("b", 80)), api.Drained, api.Starting)
 }
 
 func TestAnUpgradeFromTheReleaseGivesEachFlagItsEnvironment(t *testing.T) {
