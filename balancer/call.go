@@ -29,6 +29,7 @@ type call struct {
 	b     *Balancer
 	opts  *Options // as they were when it began
 	began time.Time
+	now   time.Time // when the latest wait ended
 	need  need
 	// suits, unless nil, says which of the candidates can take the call.
 	suits func(*catalog.Endpoint) bool
@@ -39,7 +40,6 @@ type call struct {
 	candidates                     *candidates // nil until the name is found
 	instance                       *instance   // of the latest try; if set before the first, that goes there
 	try                            pick.Try    // the latest
-	tryBegan                       time.Time
 	tries, retries, refusedStreams int
 	draw                           pick.Request
 	// answer is set by a try that gets a response.
@@ -74,8 +74,10 @@ func (f *failure) result() pick.Result {
 func (c *call) lookup(name string) error {
 	c.name = name
 	listed, err := c.b.catalog.Peek(name)
+	c.now = c.began
 	if errors.Is(err, catalog.ErrPending) {
 		listed, err = c.b.catalog.Lookup(c.b.running, name)
+		c.now = time.Now()
 	}
 	chosen := c.orLastResort(listed)
 	if chosen == nil {
@@ -118,7 +120,7 @@ func (c *call) admit(descriptors int64) error {
 
 // run calls try, with c.instance set, until an instance answers or the rules allow no more.
 func (c *call) run(try func() *failure) error {
-	now, next := time.Now(), c.instance
+	now, next := c.now, c.instance
 	c.draw.Tunnel = c.need == needTCP
 	if c.tries == 0 && c.candidates.isLastResort {
 		c.cluster().lastResort.Add(1)
@@ -128,12 +130,12 @@ func (c *call) run(try func() *failure) error {
 	}
 	for {
 		c.instance = next
-		c.tryBegan = now
 		c.try = c.candidates.set.Begin(&next.state, now, c.draw, c.tries == 0, c.opts.ConnectTimeout)
 		c.tries++
 		next.requests.Add(1)
 		failed := try()
 		now = time.Now()
+		c.now = now
 		if failed == nil {
 			c.answered(now)
 			return nil

@@ -171,7 +171,7 @@ func (x *exchange) try() *failure {
 // connect sets the lease. A dial goes on if the client leaves, so that a dead host is ejected
 // even when every client gives up before the connect timeout.
 func (x *exchange) connect() (err error) {
-	c, now := &x.call, x.call.tryBegan
+	c, now := &x.call, x.call.now
 	x.pool = x.choosePool()
 	x.lease, err = x.pool.Get(c.b.running, upstream.Demand{
 		Now: now, Replayable: c.replayable, FromHTTP2: x.req.Version == message.HTTP2, ResponseTimeout: c.responseTimeout(), TLSName: c.policy().TLSName,
@@ -251,7 +251,7 @@ func (x *exchange) release() {
 	x.upload.stop(x.lease.Instance)
 	x.untrack()
 	x.watchdog.unwatch()
-	x.pool.Put(x.lease, time.Now())
+	x.pool.Put(x.lease, x.call.now)
 	x.lease = upstream.Lease{}
 }
 
@@ -280,6 +280,7 @@ func (x *exchange) relay() {
 			readErr = err
 		}
 		x.outcome.bytes += int64(n)
+		x.call.now = time.Now()
 	}
 	x.outcome.grpcStatus = grpc.StatusOf(x.res.Header, piece.Trailer)
 	if readErr != nil || writeErr != nil {

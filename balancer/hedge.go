@@ -112,6 +112,7 @@ func (h *hedge) begin() *exchange {
 	defer h.mu.Unlock()
 	c := h.call
 	now := time.Now()
+	c.now = now
 	snap := c.b.catalog.Snapshot(c.cluster().name)
 	if h.ended || h.first.watchdog.isHalfClosed() || snap == nil || !snap.FailsChecks(c.instance.addr) {
 		return nil

@@ -11,13 +11,15 @@ import (
 // rewriteRequest makes the request what the instance is to get.
 func (x *exchange) rewriteRequest() {
 	req, header := x.req, &x.req.Header
-	// Java's client offers h2c on every new connection. If an instance took it up,
-	// all later requests would go to that instance, whatever service they named.
-	upgrade := req.Version == message.HTTP11 && header.HasToken(message.Connection, "upgrade") && !header.HasToken(message.Upgrade, "h2c")
-	takesTrailers := header.HasToken(message.TE, "trailers")
-	removeHopByHop(header, upgrade)
-	if takesTrailers {
-		header.Add("TE", "trailers")
+	if slices.ContainsFunc(*header, func(f message.Field) bool { return isHopByHop(f.Kind) }) {
+		// Java's client offers h2c on every new connection. If an instance took it up,
+		// all later requests would go to that instance, whatever service they named.
+		upgrade := req.Version == message.HTTP11 && header.HasToken(message.Connection, "upgrade") && !header.HasToken(message.Upgrade, "h2c")
+		takesTrailers := header.HasToken(message.TE, "trailers")
+		removeHopByHop(header, upgrade)
+		if takesTrailers {
+			header.Add("TE", "trailers")
+		}
 	}
 	addToList(header, "X-Forwarded-For", x.peerIP)
 	addToList(header, "Via", x.port.b.via[req.Version])

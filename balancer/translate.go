@@ -60,7 +60,7 @@ func (x *exchange) runTranslated(translated translate.Call, named *catalog.Selec
 	c.suits = translated.Suits
 	c.candidates = c.b.clusters.candidates[c.need].For(named)
 	// The draw is from the newest snapshot, because the body may have taken long.
-	c.instance = c.redraw(time.Now())
+	c.instance = c.redraw(c.now)
 	if c.instance == nil {
 		return translated.NoInstanceError(c.candidates.endpoints)
 	}
@@ -73,7 +73,7 @@ func (x *exchange) runTranslated(translated translate.Call, named *catalog.Selec
 			}
 			x.encoded = encoded
 			encodedFor = c.instance
-			c.tryBegan = time.Now() // a wait for ZooKeeper is no part of the response timeout
+			c.now = time.Now() // a wait for ZooKeeper is no part of the response timeout
 		}
 		failed := x.try()
 		if failed == nil {
@@ -92,6 +92,7 @@ func (x *exchange) readBodyUntil(enough func(start []byte) bool) ([]byte, error)
 	u.begun, u.copied = true, true
 	for !enough(u.start.Data) && !u.start.Last {
 		piece, err := x.client.ReadBody(true)
+		x.call.now = time.Now()
 		if err != nil {
 			return nil, bodyError(err)
 		}

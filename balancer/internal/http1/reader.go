@@ -7,6 +7,7 @@ package http1
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 
@@ -69,31 +70,34 @@ func (r *reader) releaseBuffer() {
 
 // takeLine moves unread bytes to text, up to the end of a line if that has come.
 func (r *reader) takeLine(text *[]byte, limit int) (ended bool, err error) {
-	n := bytes.IndexByte(r.unread, '\n') + 1
-	ended = n > 0
-	if !ended {
-		n = len(r.unread)
+	return r.takeUntil(bytes.IndexByte(r.unread, '\n')+1, text, limit)
+}
+
+// takeBlock moves unread bytes to text, up to the first empty line if that has come.
+func (r *reader) takeBlock(text *[]byte, limit int) (ended bool, err error) {
+	// begun is the start of the current line, if that came earlier. Two bytes show whether it is empty.
+	begun := (*text)[max(0, len(*text)-2):]
+	begun = begun[bytes.LastIndexByte(begun, '\n')+1:]
+	end := 0
+	for line := range bytes.Lines(r.unread) {
+		end += len(line)
+		if len(begun) == 0 && isEmptyLine(line) || string(begun) == "\r" && string(line) == "\n" {
+			return r.takeUntil(end, text, limit)
+		}
+		begun = nil
 	}
+	return r.takeUntil(0, text, limit)
+}
+
+// takeUntil moves the unread bytes before end to text, or all of them if end is 0.
+func (r *reader) takeUntil(end int, text *[]byte, limit int) (ended bool, err error) {
+	n := cmp.Or(end, len(r.unread))
 	if len(*text)+n > limit {
 		return false, errTooLong
 	}
 	*text = append(*text, r.unread[:n]...)
 	r.unread = r.unread[n:]
-	return ended, nil
-}
-
-// takeBlock moves unread bytes to text, up to the first empty line if that has come.
-func (r *reader) takeBlock(text *[]byte, limit int) (ended bool, err error) {
-	for {
-		ended, err = r.takeLine(text, limit)
-		if !ended || endsWithEmptyLine(*text) {
-			return ended, err
-		}
-	}
-}
-
-func endsWithEmptyLine(text []byte) bool {
-	return isEmptyLine(text) || bytes.HasSuffix(text, []byte("\n\r\n")) || bytes.HasSuffix(text, []byte("\n\n"))
+	return end > 0, nil
 }
 
 // takeHead adds unread bytes to head, and reports whether it is whole. It skips empty

@@ -17,12 +17,12 @@ const (
 	sendMore = sendNow | unix.MSG_MORE
 )
 
-func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
+func recv(fd uintptr, p []byte, flags uintptr) (_ int, errno syscall.Errno) {
 	n, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
 	return int(n), errno
 }
 
-func send(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
+func send(fd uintptr, p []byte, flags uintptr) (_ int, errno syscall.Errno) {
 	n, _, errno := syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
 	return int(n), errno
 }
