@@ -1,5 +1,6 @@
 // Package process runs child processes, each in a group of its own, so that
-// stopping one leaves nothing behind.
+// stopping one leaves nothing behind. A Child is a short command, such as a check. A Job is
+// a user's command, which may start further groups.
 package process
 
 import (
@@ -91,22 +92,33 @@ func (c *Child) Done() <-chan struct{} { return c.done }
 // 128 plus the signal's number if a signal ended it.
 func (c *Child) Wait() int {
 	<-c.done
-	if c.status.Signaled() {
-		return 128 + int(c.status.Signal())
+	return shellStatus(c.status)
+}
+
+func shellStatus(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
 	}
-	return c.status.ExitStatus()
+	return status.ExitStatus()
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 // Signal sends sig to the command alone, if it is still running.
 func (c *Child) Signal(sig syscall.Signal) {
-	select {
-	case <-c.done:
-	default:
+	if !closed(c.done) {
 		_ = syscall.Kill(c.pid, sig) // fails only if it has just exited
 	}
 }
 
-// SignalGroup sends sig to the command and all that it started.
+// SignalGroup sends sig to the command's process group.
 func (c *Child) SignalGroup(sig syscall.Signal) {
 	_ = syscall.Kill(-c.pid, sig) // fails only if the group is empty
 }

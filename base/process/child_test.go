@@ -15,6 +15,25 @@ import (
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
+func TestMain(m *testing.M) {
+	if len(os.Args) > 2 && os.Args[1] == process.WatchdogCommand {
+		if process.RunWatchdog(os.Args[3:]) != nil {
+			os.Exit(1)
+		}
+		return
+	}
+	m.Run()
+}
+
+func shellJob(t *testing.T, script string) *process.Job {
+	t.Helper()
+	job, err := process.StartJob(exec.Command("sh", "-c", script))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return job
+}
+
 func shell(t *testing.T, script string) *process.Child {
 	t.Helper()
 	child, err := process.Start(exec.Command("sh", "-c", script))
@@ -45,7 +64,7 @@ func TestReapingLosesNoStatus(t *testing.T) {
 func TestStopKillsAGroupThatIgnoresTheSignal(t *testing.T) {
 	reap(t)
 	ready := filepath.Join(t.TempDir(), "ready")
-	child := shell(t, "(trap '' TERM; touch "+ready+"; sleep 60) & wait")
+	child := shellJob(t, "(trap '' TERM; touch "+ready+"; sleep 60) & wait")
 	zktest.Eventually(t, "the trap is set", func() bool { _, err := os.Stat(ready); return err == nil })
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 	defer cancel()
@@ -59,20 +78,20 @@ func TestStopKillsAGroupThatIgnoresTheSignal(t *testing.T) {
 func TestStopSignalsTheCommandOnceAndThenTheRestOfItsGroup(t *testing.T) {
 	reap(t)
 	for _, c := range []struct {
-		onSignal   string
-		groupDelay time.Duration
-		want       string
+		onSignal  string
+		restDelay time.Duration
+		want      string
 	}{
 		{"sleep 0.3; echo command >>log; exit", time.Hour, "command\nworker\n"},
 		{"echo command >>log", time.Second, "command\nworker\n"},
 	} {
 		dir := t.TempDir()
-		child := shell(t, "cd "+dir+"; trap '"+c.onSignal+`' TERM
+		child := shellJob(t, "cd "+dir+"; trap '"+c.onSignal+`' TERM
 			(trap 'echo worker >>log; exit' TERM; touch ready; while :; do sleep 0.05; done) &
 			while kill -0 $! 2>/dev/null; do wait; done`)
 		zktest.Eventually(t, "the traps are set", func() bool { _, err := os.Stat(filepath.Join(dir, "ready")); return err == nil })
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		child.Stop(ctx, syscall.SIGTERM, c.groupDelay)
+		child.Stop(ctx, syscall.SIGTERM, c.restDelay)
 		cancel()
 		if log, _ := os.ReadFile(filepath.Join(dir, "log")); string(log) != c.want {
 			t.Errorf("with the trap %q the signals went to %q", c.onSignal, log)
@@ -84,6 +103,9 @@ func TestMissingCommandHasAShellsStatus(t *testing.T) {
 	for command, want := range map[string]int{"no-such-command": 127, "/no/such/command": 127, t.TempDir(): 126} {
 		if _, err := process.Start(exec.Command(command)); process.StartFailureStatus(err) != want {
 			t.Errorf("%s: %v, want status %d", command, err, want)
+		}
+		if _, err := process.StartJob(exec.Command(command)); process.StartFailureStatus(err) != want {
+			t.Errorf("%s as a job: %v, want status %d", command, err, want)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package process
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -11,7 +10,7 @@ import (
 	"time"
 )
 
-// lingerTime is how long what a command leaves in its group may keep running,
+// lingerTime is how long what a command leaves behind may keep running,
 // which a shell's process substitution needs, and then how long it has to stop.
 const lingerTime = 2 * time.Second
 
@@ -48,24 +47,27 @@ func (e StartError) Status() int { return StartFailureStatus(e.error) }
 // command: it forwards signals and shares the terminal. It takes over the signals
 // of the whole process permanently.
 type Supervisor struct {
-	signals  chan os.Signal
-	watchdog []string
+	signals chan os.Signal
 	// StopRequested is set once SIGINT, SIGTERM or SIGQUIT has been passed on.
 	StopRequested bool
 	// GotCtrlC is set once SIGINT has been caught.
 	GotCtrlC bool
 }
 
-// NewSupervisor returns a Supervisor. watchdog holds the arguments with which this
-// program runs RunWatchdog.
-func NewSupervisor(watchdog ...string) *Supervisor {
-	s := &Supervisor{signals: make(chan os.Signal, 16), watchdog: watchdog}
+// NewSupervisor returns a Supervisor.
+func NewSupervisor() *Supervisor {
+	s := &Supervisor{signals: make(chan os.Signal, 16)}
+	catch(s.signals)
+	return s
+}
+
+// catch takes the signals that are meant for a command.
+func catch(signals chan<- os.Signal) {
 	for _, sig := range slices.Concat(endingSignals, otherSignals) {
 		if !signal.Ignored(sig) { // as under nohup, whose choice the command inherits
-			signal.Notify(s.signals, sig)
+			signal.Notify(signals, sig)
 		}
 	}
-	return s
 }
 
 // Await runs wait, and cancels it with Interrupted on a signal that would end a
@@ -97,75 +99,68 @@ func (s *Supervisor) Await(ctx context.Context, wait func(context.Context) error
 	}
 }
 
-// Run runs cmd until its whole process group has ended, and returns its exit
-// status. If permit is not nil the group does not outlive it, even if this
+// Run runs cmd as a Job until all its processes have ended, and returns its exit
+// status. If permit is not nil the Job does not outlive it, even if this
 // process is paused or killed.
 func (s *Supervisor) Run(cmd *exec.Cmd, permit Permit) (int, error) {
-	var (
-		killer           *watchdog
-		renewed, revoked <-chan struct{}
-	)
+	var renewed, revoked <-chan struct{}
 	if permit != nil {
-		var err error
-		killer, err = startWatchdog(s.watchdog)
-		if err != nil {
-			return 0, fmt.Errorf("start the process that kills the command if the lock is lost: %w", err)
-		}
-		defer killer.stop()
 		renewed, revoked = permit.Renewed(), permit.Done()
 	}
 	tty := openTerminal()
 	defer tty.close()
-	child, err := Start(cmd)
+	job, err := startJob(cmd, killDeadline(permit))
 	if err != nil {
 		return 0, StartError{err}
 	}
-	if permit != nil {
-		killer.arm(child, permit)
-	}
 
-	for exited, lingered, poll := child.Done(), (<-chan time.Time)(nil), tty.poll(); ; {
+	var lingered, overdue <-chan time.Time
+	for exited, poll := job.Done(), tty.poll(); ; {
 		select {
 		case sig := <-s.signals:
-			s.forward(child, sig.(syscall.Signal))
+			s.forward(job, sig.(syscall.Signal))
 		case <-renewed:
-			killer.arm(child, permit)
-		case <-exited:
-			exited, lingered, poll = nil, time.After(lingerTime), time.Tick(groupPoll)
+			job.killAt(killDeadline(permit))
 		case <-poll:
-			tty.foregroundIfStopped(child)
-		case <-revoked:
-			_, kill := permit.Deadlines()
-			return stopBy(child, kill), nil
+			tty.foregroundIfStopped(job)
+		case <-exited:
+			exited, lingered = nil, time.After(lingerTime)
 		case <-lingered:
-			kill := time.Now().Add(lingerTime)
-			if permit != nil {
-				if _, limit := permit.Deadlines(); limit.Before(kill) {
-					kill = limit
-				}
+			job.signalAll(syscall.SIGTERM, 0)
+			overdue = time.After(lingerTime)
+		case <-revoked:
+			job.signalAll(syscall.SIGTERM, 0)
+			_, kill := permit.Deadlines()
+			renewed, revoked, exited, lingered = nil, nil, nil, nil
+			if overdue == nil {
+				overdue = time.After(time.Until(kill))
 			}
-			return stopBy(child, kill), nil
-		}
-		if exited == nil && syscall.Kill(-child.pid, 0) != nil {
-			return child.Wait(), nil
+		case <-overdue:
+			renewed = nil
+			job.kill()
+		case <-job.gone:
+			return job.Wait(), nil
 		}
 	}
 }
 
-func (s *Supervisor) forward(child *Child, sig syscall.Signal) {
-	child.SignalGroup(sig)
+func killDeadline(permit Permit) time.Duration {
+	if permit == nil {
+		return noDeadline
+	}
+	_, kill := permit.Deadlines()
+	return monotonic() + time.Until(kill)
+}
+
+func (s *Supervisor) forward(job *Job, sig syscall.Signal) {
 	// To a daemon, SIGHUP means "reload".
-	if sig != syscall.SIGHUP && slices.Contains(endingSignals, os.Signal(sig)) {
-		s.StopRequested = true
-		s.GotCtrlC = s.GotCtrlC || sig == syscall.SIGINT
-		child.SignalGroup(syscall.SIGCONT)
+	if sig == syscall.SIGHUP || !slices.Contains(endingSignals, os.Signal(sig)) {
+		job.SignalGroup(sig)
+		return
 	}
-}
-
-func stopBy(child *Child, kill time.Time) int {
-	ctx, cancel := context.WithDeadline(context.Background(), kill)
-	defer cancel()
-	return child.StopGroup(ctx, syscall.SIGTERM)
+	s.StopRequested = true
+	s.GotCtrlC = s.GotCtrlC || sig == syscall.SIGINT
+	job.signalAll(sig, 0)
 }
 
 // DieOfInterrupt ends this process by SIGINT. It returns if that cannot be.

@@ -1,22 +1,29 @@
 package process
 
 import (
+	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
+const canAdopt = false
+
 func dieWithParent(*syscall.SysProcAttr) {}
 
 func adoptOrphans() {}
 
-// processIDs lists the system's processes. It is empty if they cannot be listed.
-func processIDs() (pids []int) {
+func setOwnName(string) {}
+
+func ownProgram() (string, error) { return os.Executable() }
+
+// readTable gives only ids and groups, which is all that is used where orphans go to init.
+func readTable() (all table) {
 	processes, _ := unix.SysctlKinfoProcSlice("kern.proc.all")
 	for _, p := range processes {
 		if p.Proc.P_pid > 0 {
-			pids = append(pids, int(p.Proc.P_pid))
+			all = append(all, entry{pid: int(p.Proc.P_pid), group: int(p.Eproc.Pgid)})
 		}
 	}
-	return pids
+	return all
 }

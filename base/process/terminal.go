@@ -42,13 +42,13 @@ func (t *terminal) poll() <-chan time.Time {
 	return time.Tick(terminalPoll)
 }
 
-func (t *terminal) foregroundIfStopped(child *Child) {
-	if t.file == nil || !stopped(child.pid) {
+func (t *terminal) foregroundIfStopped(job *Job) {
+	if t.file == nil || !job.suspended.Load() {
 		return
 	}
 	if owner, err := unix.IoctlGetInt(int(t.file.Fd()), unix.TIOCGPGRP); err == nil && int32(owner) == int32(syscall.Getpgrp()) {
-		t.inForeground = t.giveTo(child.pid) == nil
-		child.SignalGroup(syscall.SIGCONT)
+		t.inForeground = t.giveTo(job.command) == nil
+		job.SignalGroup(syscall.SIGCONT)
 	}
 }
 

@@ -17,7 +17,7 @@ func electCommand() *cli.Command {
 		Usage:     "run a command while leading an election, or print the leader",
 		ArgsUsage: "PATH [-- COMMAND...]",
 		Description: "The election is Curator's LeaderLatch. The command gets a fencing token in ZKSIDECAR_FENCE.\n" +
-			"If the lead is in doubt, the command's process group is stopped and this candidate rejoins the election.\n" +
+			"If the lead is in doubt, the command and its descendants are stopped, and this candidate rejoins the election.\n" +
 			"When the command exits by itself, the lead passes on and so does its exit status.",
 		Flags: zooKeeperFlags(idFlag(), jsonFlag()),
 		Action: func(c *cli.Context) error {

@@ -22,7 +22,7 @@ func lockCommand() *cli.Command {
 		Usage:     "run a command while holding a lock",
 		ArgsUsage: "PATH -- COMMAND...",
 		Description: "The lock is Curator's InterProcessMutex. The command gets a fencing token in ZKSIDECAR_FENCE.\n" +
-			"If the lock is in doubt, the command's process group is stopped and the exit status is 125.",
+			"If the lock is in doubt, the command and its descendants are stopped, and the exit status is 125.",
 		Flags: zooKeeperFlags(timeoutFlag("for the lock (0: try once)"), idFlag(),
 			durationFlag("min-hold", "keep the lock at least this long, so that a short cron job runs on one host only", "0s", 0)),
 		Action: wrapperAction(lock),

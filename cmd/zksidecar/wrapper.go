@@ -15,13 +15,11 @@ import (
 	"github.com/zksidecar/zksidecar/coordination"
 )
 
-const watchdogName = "deadman"
-
-// watchdogCommand is the helper process that lock and elect start beside their command.
+// watchdogCommand is the parent process of a user's command.
 func watchdogCommand() *cli.Command {
-	return &cli.Command{Name: watchdogName, Hidden: true, Action: func(*cli.Context) error {
-		process.RunWatchdog(os.Stdin)
-		return nil
+	return &cli.Command{Name: process.WatchdogCommand, Hidden: true, Action: func(c *cli.Context) error {
+		_, args := splitArgs(c)
+		return process.RunWatchdog(args)
 	}}
 }
 
@@ -73,7 +71,7 @@ func wrapperAction(act func(*cli.Context, *wrapper) error) cli.ActionFunc {
 		if err := errors.Join(checkRecipePath(args[0]), findCommand(command[0])); err != nil {
 			return err
 		}
-		w := &wrapper{Supervisor: process.NewSupervisor(watchdogName), path: args[0], command: command, deadline: timeoutFromNow(c)}
+		w := &wrapper{Supervisor: process.NewSupervisor(), path: args[0], command: command, deadline: timeoutFromNow(c)}
 		defer func() {
 			switch status, message := exitStatus(err); {
 			case message != "":

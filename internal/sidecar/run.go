@@ -47,7 +47,7 @@ func (s *Sidecar) Run() (status int, err error) {
 		return 1, fmt.Errorf("cannot take over: %w", err)
 	}
 	s.life.running.Go(s.announce)
-	var child *process.Child
+	var child *process.Job
 	var exited <-chan struct{}
 	if len(s.opts.Command) > 0 {
 		child, err = s.startCommand()
@@ -129,14 +129,14 @@ func (s *Sidecar) logListeners() {
 	s.log.Info("zksidecar is listening", "version", s.opts.Version, "dns", orOff(l.DNS), "proxy", orOff(l.Proxy), "admin", orOff(l.Admin))
 }
 
-func (s *Sidecar) startCommand() (*process.Child, error) {
+func (s *Sidecar) startCommand() (*process.Job, error) {
 	cmd := exec.Command(s.opts.Command[0], s.opts.Command[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	// From a group of its own, reading the terminal would suspend the service.
 	if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
 		cmd.Stdin = os.Stdin
 	}
-	child, err := process.Start(cmd)
+	child, err := process.StartJob(cmd)
 	if err == nil {
 		s.log.Info("started the command", "command", s.opts.Command[0], "pid", child.PID())
 	}

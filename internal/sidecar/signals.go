@@ -29,7 +29,7 @@ func catchSignals(signals chan<- os.Signal, opts Options) {
 }
 
 // handleSignals reports the first request to stop, and calls skipWaits at the next.
-func (s *Sidecar) handleSignals(signals <-chan os.Signal, child *process.Child, asked chan<- syscall.Signal, skipWaits func()) {
+func (s *Sidecar) handleSignals(signals <-chan os.Signal, child *process.Job, asked chan<- syscall.Signal, skipWaits func()) {
 	var askedAt time.Time
 	for {
 		var sig syscall.Signal

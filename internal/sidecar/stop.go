@@ -16,7 +16,7 @@ const killed = 128 + int(syscall.SIGKILL)
 // notice, stop the command, finish open requests. The ports close last: the command
 // may need them to finish its own work, and a restart cannot open them any sooner. The
 // end of graceful skips every wait.
-func (s *Sidecar) stop(graceful context.Context, child *process.Child, sig syscall.Signal) (status int) {
+func (s *Sidecar) stop(graceful context.Context, child *process.Job, sig syscall.Signal) (status int) {
 	// A command that has exited takes no more requests, so no delay can help them.
 	delaying, over := context.WithCancel(graceful)
 	defer over()

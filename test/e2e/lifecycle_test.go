@@ -129,11 +129,11 @@ func TestAsPID1(t *testing.T) {
 	}
 	// A status that the reaper lost would show as a failed probe, and one is enough to deregister.
 	s := rig.NewSidecar(t, zk, "--service=orders", "--port=80", "--check=exec:(true &); true", "--check-interval=10ms", "--check-timeout=1m", "--fall=1",
-		"--", "sh", "-c", `echo parent $PPID; for i in $(seq 50); do (sleep 0.01 &); sleep 0.02; done
+		"--", "sh", "-c", `grep PPid /proc/$PPID/status; for i in $(seq 50); do (sleep 0.01 &); sleep 0.02; done
 			for i in $(seq 100); do grep -qs '^State:.Z' /proc/[0-9]*/status || exit 42; sleep 0.05; done`)
 	s.Args = append(unshare, s.Args...)
 	s.Process.Start()
-	if status := s.Wait(); status != 42 || !strings.Contains(s.Output(), "parent 1\n") || strings.Contains(s.Output(), "check fails") {
+	if status := s.Wait(); status != 42 || !strings.Contains(s.Output(), "PPid:\t1\n") || strings.Contains(s.Output(), "check fails") {
 		t.Errorf("status %d", status)
 	}
 }
