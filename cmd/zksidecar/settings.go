@@ -38,7 +38,7 @@ func settingFlags(groups ...config.Group) []cli.Flag {
 // sources gathers where the settings of the given groups, or of all, come from.
 // A command may use the name of another group's setting for a flag of its own.
 func sources(c *cli.Context, groups ...config.Group) config.Sources {
-	src := config.Sources{Getenv: os.Getenv, File: cmp.Or(c.String("config"), os.Getenv("ZKSIDECAR_CONFIG"))}
+	src := config.Sources{LookupEnv: os.LookupEnv, File: cmp.Or(c.String("config"), os.Getenv("ZKSIDECAR_CONFIG"))}
 	for _, s := range config.Settings {
 		if !c.IsSet(s.Name) || (len(groups) > 0 && !slices.Contains(groups, s.Group)) {
 			continue

@@ -14,7 +14,10 @@ import (
 // from makes Sources of "name=value" flags, "NAME=value" variables and a file's text.
 func from(t testing.TB, file string, settings ...string) Sources {
 	env := map[string]string{}
-	src := Sources{Getenv: func(name string) string { return env[name] }}
+	src := Sources{LookupEnv: func(name string) (string, bool) {
+		value, set := env[name]
+		return value, set
+	}}
 	for _, setting := range settings {
 		if name, value, _ := strings.Cut(setting, "="); name == strings.ToUpper(name) {
 			env[name] = value

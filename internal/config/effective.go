@@ -47,7 +47,7 @@ func (l layer) mapping(wanted func(Group) bool) *yaml.Node {
 		}
 		value := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
 		for _, text := range values {
-			value.Content = append(value.Content, scalar(mask(s.Name, text)))
+			value.Content = append(value.Content, scalar(escape(&s, mask(s.Name, text))))
 		}
 		if s.Form == Single || s.Form == Switch {
 			value = value.Content[len(values)-1]

@@ -12,7 +12,7 @@ func loadYAML(t *testing.T, text string) (*Config, error) {
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Load(Sources{File: file, Getenv: func(string) string { return "" }})
+	return Load(Sources{File: file, LookupEnv: func(string) (string, bool) { return "", false }})
 }
 
 func TestExternalAndExclusiveBelongToOneEntry(t *testing.T) {

@@ -25,29 +25,33 @@ type entry struct {
 
 // yamlFile reads settings from the nodes of the file at that path. Every scalar
 // is taken as the text that was written, so 1.10 stays 1.10 and "80" is 80.
-type yamlFile string
+type yamlFile struct {
+	path      string
+	lookupEnv func(string) (string, bool)
+}
 
-func readFile(path string) (top layer, entries []entry, err error) {
-	if path == "" {
+func (f yamlFile) read() (top layer, entries []entry, err error) {
+	if f.path == "" {
 		return nil, nil, nil
 	}
-	text, err := ReadText(path)
+	text, err := ReadText(f.path)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--config: %w", err)
 	}
 	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(hideBraces(text))); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, nil, yamlFile(path).wrap(err)
+			return nil, nil, f.wrap(err)
 		}
+		restoreBraces(&document)
 		if root := document.Content[0]; !isNull(root) {
 			roots = append(roots, root)
 		}
 	}
-	switch f := yamlFile(path); len(roots) {
+	switch len(roots) {
 	case 0:
 		return nil, nil, nil
 	case 1:
@@ -120,10 +124,18 @@ func (f yamlFile) readValue(l layer, s *Setting, origin string, value *yaml.Node
 		l[s.Name] = given{origin: origin} // an empty list still overrides
 	}
 	var texts []string
+	var unfilled error
+	fill := func(text string, place *yaml.Node) string {
+		text, err := expand(s, text, f.lookupEnv)
+		if err != nil && unfilled == nil {
+			unfilled = fmt.Errorf("%s: %s: %w", f.at(place), s.Name, err)
+		}
+		return text
+	}
 	for _, item := range items(value) {
 		switch {
 		case item.Kind == yaml.ScalarNode:
-			texts = append(texts, item.Value)
+			texts = append(texts, fill(item.Value, item))
 		case item.Kind == yaml.MappingNode && strings.ContainsAny(s.Arg, "=:"):
 			var pairs map[string]string
 			if item.Decode(&pairs) != nil {
@@ -131,7 +143,10 @@ func (f yamlFile) readValue(l layer, s *Setting, origin string, value *yaml.Node
 			}
 			separator := string(s.Arg[strings.IndexAny(s.Arg, "=:")])
 			for _, key := range slices.Sorted(maps.Keys(pairs)) {
-				texts = append(texts, key+separator+pairs[key])
+				if strings.Contains(key, "${") {
+					return errors.New("a key cannot have a variable; only a value can")
+				}
+				texts = append(texts, key+separator+fill(pairs[key], keyNode(item, key, item)))
 			}
 		default:
 			return errors.New("text belongs here; put quotes around a value that starts with { or holds a colon and a space")
@@ -146,6 +161,9 @@ func (f yamlFile) readValue(l layer, s *Setting, origin string, value *yaml.Node
 	for _, text := range texts {
 		l.add(s, origin, f.resolvePath(s, strings.TrimSpace(text)))
 	}
+	if unfilled != nil {
+		l[s.Name] = given{values: texts, origin: origin, unfilled: unfilled}
+	}
 	if single && value.Kind == yaml.SequenceNode && l[s.Name].values == nil {
 		return errors.New("the list is empty; give a value, or remove the key")
 	}
@@ -157,17 +175,17 @@ func (f yamlFile) resolvePath(s *Setting, text string) string {
 	if (s.Arg != "FILE" && s.Arg != "DIR") || text == "" || text == "system" || isOff(text) || filepath.IsAbs(text) || text[0] == '~' {
 		return text
 	}
-	return filepath.Join(filepath.Dir(string(f)), text)
+	return filepath.Join(filepath.Dir(f.path), text)
 }
 
-func (f yamlFile) at(node *yaml.Node) string { return fmt.Sprintf("%s:%d", f, node.Line) }
+func (f yamlFile) at(node *yaml.Node) string { return fmt.Sprintf("%s:%d", f.path, node.Line) }
 
 func (f yamlFile) wrap(err error) error {
 	cause := strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " ")
 	if strings.HasSuffix(cause, "expected alphabetic or numeric character") {
 		cause += `; YAML gives a bare * or & a meaning of its own, so write "*" in quotes`
 	}
-	return fmt.Errorf("%s: %s", f, cause)
+	return fmt.Errorf("%s: %s", f.path, cause)
 }
 
 // items takes one value for a list of one.

@@ -13,6 +13,9 @@ type layer map[string]given
 type given struct {
 	values []string
 	origin string // such as "--port", "ZKSIDECAR_PORT" or "sidecar.yaml:3: port"
+	// unfilled is why a variable could not be filled in. It is an error only for a command
+	// that uses the setting, since an operator's shell lacks the sidecar's variables.
+	unfilled error
 }
 
 // add appends text to a setting, split as its form asks. Blank text is ignored.
@@ -24,7 +27,7 @@ func (l layer) add(s *Setting, origin, text string) {
 	for _, part := range parts {
 		part = strings.TrimSpace(part)
 		if part != "" {
-			l[s.Name] = given{append(l[s.Name].values, part), origin}
+			l[s.Name] = given{values: append(l[s.Name].values, part), origin: origin}
 		}
 	}
 }
@@ -77,7 +80,7 @@ func (src Sources) overrides() layer {
 	env, flags := layer{}, layer{}
 	for i := range Settings {
 		s := &Settings[i]
-		texts := []string{src.Getenv(s.Env())}
+		texts := []string{src.getenv(s.Env())}
 		if s.Form == Lines {
 			texts = strings.Split(texts[0], "\n")
 		}

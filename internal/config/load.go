@@ -18,10 +18,15 @@ type Flag struct{ Name, Value string }
 // Sources is where settings come from. A flag overrides the environment, which overrides
 // the file.
 type Sources struct {
-	Flags  []Flag
-	Getenv func(string) string
+	Flags     []Flag
+	LookupEnv func(string) (string, bool)
 	// File is the path of the YAML file, or empty.
 	File string
+}
+
+func (src Sources) getenv(name string) string {
+	value, _ := src.LookupEnv(name)
+	return value
 }
 
 // identity names the settings that make a service this one and no other. The
@@ -56,11 +61,11 @@ func LoadGroups(src Sources, groups ...Group) (*Config, error) {
 }
 
 func load(src Sources, wanted func(Group) bool) (*Config, []entry, error) {
-	file, entries, err := readFile(src.File)
+	file, entries, err := yamlFile{src.File, src.LookupEnv}.read()
 	if err != nil {
 		return nil, nil, err
 	}
-	below, above := merge(defaultLayer(src.Getenv), file), src.overrides()
+	below, above := merge(defaultLayer(src.getenv), file), src.overrides()
 	for i, e := range entries {
 		entries[i].layer = merge(below.without(identity...), e.layer, above.without(identity...))
 	}
@@ -75,7 +80,7 @@ func load(src Sources, wanted func(Group) bool) (*Config, []entry, error) {
 		return nil, nil, errors.New("--dubbo-root and --curator-root are the same; give two paths, or turn just one off")
 	}
 	if wanted(ZooKeeper) {
-		if err := c.finishAuth(src.Getenv); err != nil {
+		if err := c.finishAuth(src.getenv); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -90,6 +95,9 @@ func (c *Config) apply(l layer, service *Service, wanted func(Group) bool) error
 	for _, s := range Settings {
 		if !wanted(s.Group) {
 			continue
+		}
+		if err := l[s.Name].unfilled; err != nil {
+			return err
 		}
 		for _, text := range l[s.Name].values {
 			if err := s.apply(c, service, text); err != nil {

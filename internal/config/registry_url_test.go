@@ -19,7 +19,7 @@ func TestRootsInADubboURL(t *testing.T) {
 		{"group=a//b", "", "--zk: group=: the path"},
 	} {
 		flags := []config.Flag{{Name: "zk", Value: url + c.query}, {Name: "dubbo-root", Value: c.dubboRoot}}
-		cfg, err := config.LoadGroups(config.Sources{Flags: flags, Getenv: func(string) string { return "" }}, config.ZooKeeper, config.Registry)
+		cfg, err := config.LoadGroups(config.Sources{Flags: flags, LookupEnv: func(string) (string, bool) { return "", false }}, config.ZooKeeper, config.Registry)
 		var got string
 		if err != nil {
 			got = err.Error()
