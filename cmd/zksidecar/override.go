@@ -60,7 +60,7 @@ func weightCommand() *cli.Command {
 func noteFlags(own ...cli.Flag) []cli.Flag {
 	return append(own,
 		&cli.StringFlag{Name: "reason", Usage: "`TEXT` that status and instances --all show"},
-		&cli.StringFlag{Name: "by", Usage: "`WHO` is recorded", DefaultText: "USER@HOST"},
+		byFlag(),
 		&cli.BoolFlag{Name: "force", Usage: "even if no instance is left to take traffic", DisableDefaultText: true})
 }
 
@@ -96,10 +96,8 @@ func override(c *cli.Context, args []string, change fleet.Change) error {
 	if err != nil {
 		return err
 	}
-	for _, flag := range []string{"reason", "by"} {
-		if size := len(c.String(flag)); size > maxNoteText {
-			return usageErrorf("--%s has %d bytes, and the limit is %d", flag, size, maxNoteText)
-		}
+	if size := len(c.String("reason")); size > maxNoteText {
+		return usageErrorf("--reason has %d bytes, and the limit is %d", size, maxNoteText)
 	}
 	change.Force = c.Bool("force")
 	change.Note = registry.NewNote(cmp.Or(c.String("by"), whoAmI()), c.String("reason"), time.Now())

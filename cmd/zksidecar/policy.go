@@ -23,7 +23,6 @@ import (
 var dottedVersion = regexp.MustCompile(`(^|\.)v?\d+\.\d`)
 
 func policyCommand() *cli.Command {
-	byFlag := &cli.StringFlag{Name: "by", Usage: "`WHO` is recorded", DefaultText: "USER@HOST"}
 	return &cli.Command{
 		Name:        "policy",
 		Category:    toZooKeeper,
@@ -40,14 +39,14 @@ func policyCommand() *cli.Command {
 			Usage:       "set keys, and leave the others as they are",
 			Description: registry.PolicyHelp(),
 			ArgsUsage:   "NAME KEY=VALUE...",
-			Flags: zooKeeperFlags(jsonFlag(), byFlag,
+			Flags: zooKeeperFlags(jsonFlag(), byFlag(),
 				&cli.BoolFlag{Name: "force", Usage: "take the service's name and the selectors as they are written", DisableDefaultText: true}),
 			Action: setPolicy,
 		}, {
 			Name:      "unset",
 			Usage:     "return keys to their defaults",
 			ArgsUsage: "NAME KEY...",
-			Flags:     zooKeeperFlags(jsonFlag(), byFlag),
+			Flags:     zooKeeperFlags(jsonFlag(), byFlag()),
 			Action:    unsetPolicy,
 		}},
 	}
@@ -91,9 +90,6 @@ func unsetPolicy(c *cli.Context) error {
 
 func editPolicy(c *cli.Context, name string, edit registry.PolicyEdit) error {
 	edit.By = cmp.Or(c.String("by"), whoAmI())
-	if len(edit.By) > maxNoteText {
-		return usageErrorf("--by has %d bytes, and the limit is %d", len(edit.By), maxNoteText)
-	}
 	return withPolicyOf(c, name, func(ctx context.Context, r fleet.Reader, service string) (registry.Policy, error) {
 		if err := checkSplit(ctx, c, r, service, edit.Set.Split); err != nil {
 			return registry.Policy{}, err
