@@ -53,6 +53,10 @@ func (z *zone) find(q *query, name string, from caller, lookup lookupFunc) (node
 		if found, err := findSRVForm(front, back, q.spare, lookup); !isMissing(err) {
 			return found, err
 		}
+	} else if front, selector, ok := cutSelectorLabel(name); ok {
+		if found, err := findSelectorForm(front, selector, q.spare, lookup); !isMissing(err) {
+			return found, err
+		}
 	}
 
 	instances, err := lookup(name)
@@ -63,7 +67,7 @@ func (z *zone) find(q *query, name string, from caller, lookup lookupFunc) (node
 		return node{addr: z.proxied.addrFor(from), instances: instances}, nil
 	case err == nil && z.proxied.every && name == instances.Snapshot.DNSName && instances.Snapshot.ServesHTTP:
 		return node{addr: z.proxied.addrFor(from), instances: instances}, nil
-	case isMissing(err) && (name == addrLabel || name == tcpLabel || z.proxied.covers(name)):
+	case isMissing(err) && (name == addrLabel || isUnderscoreLabel(name) || z.proxied.covers(name)):
 		return node{}, nil
 	default:
 		return node{instances: instances}, err
@@ -109,18 +113,47 @@ func findSRVForm(front, back string, spare []byte, lookup lookupFunc) (node, err
 			return node{}, nil
 		}
 	}
-	if rest, ok := strings.CutPrefix(front, "_"); ok {
-		spare = append(spare, rest...)
-	} else if selectors, rest, ok := strings.Cut(front, "._"); ok {
-		spare = append(append(append(spare, selectors...), '.'), rest...)
-	} else {
-		spare = append(spare, front...)
-	}
+	spare = appendPlain(spare, front)
 	if back != "" {
 		spare = append(append(spare, ".all."...), back...)
 	}
 	instances, err := lookup(view(spare))
 	return node{instances: instances, srvOnly: true}, err
+}
+
+// isUnderscoreLabel reports whether name is one label such as "_tcp" or "_blue". Each may have
+// names below it, so none is NXDOMAIN.
+func isUnderscoreLabel(name string) bool {
+	return strings.HasPrefix(name, "_") && !strings.Contains(name, ".")
+}
+
+// cutSelectorLabel splits "_orders._blue" into "_orders" and "blue".
+func cutSelectorLabel(name string) (front, selector string, ok bool) {
+	dot := strings.LastIndexByte(name, '.')
+	if dot < 0 || !isUnderscoreLabel(name[dot+1:]) {
+		return "", "", false
+	}
+	return name[:dot], name[dot+2:], true
+}
+
+// findSelectorForm reads "_orders._blue", which is how Consul asks for a tag, as "blue.all.orders".
+func findSelectorForm(front, selector string, spare []byte, lookup lookupFunc) (node, error) {
+	service, err := lookup(view(appendPlain(spare, front)))
+	if err != nil || len(service.Snapshot.Endpoints) == 0 {
+		return node{}, err
+	}
+	instances, err := lookup(view(appendPlain(append(append(spare, selector...), ".all."...), front)))
+	return node{instances: instances, srvOnly: true}, err
+}
+
+// appendPlain appends name without the "_" of its first label, and of the first later label that has one.
+func appendPlain(buf []byte, name string) []byte {
+	before, after, found := strings.Cut(strings.TrimPrefix(name, "_"), "._")
+	buf = append(buf, before...)
+	if found {
+		buf = append(append(buf, '.'), after...)
+	}
+	return buf
 }
 
 // proxiedNames are the services that resolve to the balancer.
