@@ -39,7 +39,7 @@ faults: zookeeper
 	$(SUITE) -parallel 3 $(ARGS)
 
 fleet: zookeeper
-	@scripts/need $(NAMESPACES) git curl dig=dnsutils php=php-cli redis-server nginx prometheus
+	@scripts/need $(NAMESPACES) git curl dig=dnsutils php=php-cli redis-server nginx haproxy prometheus
 	$(SUITE) -parallel 4 $(ARGS)
 
 clients: zookeeper

@@ -74,6 +74,7 @@ func nodeCommand() *cli.Command {
 			Flags: zooKeeperFlags(
 				switchFlag("children", "follow the names of the children, one to a line"),
 				&cli.StringFlag{Name: "file", Usage: "`FILE` to replace atomically with each value, before COMMAND runs", TakesFile: true},
+				commandTimeoutFlag(),
 				jsonFlag()),
 			Action: watchNode,
 		}, {

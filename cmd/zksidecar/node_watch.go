@@ -21,12 +21,12 @@ type nodeWatch struct {
 }
 
 func watchNode(c *cli.Context) error {
-	args, command := splitArgs(c)
+	args, _ := splitArgs(c)
 	if len(args) != 1 {
 		return wrongArguments(c)
 	}
 	// A new file is for its owner alone, since configuration may be secret.
-	output := watchOutput{file: c.String("file"), newFileMode: 0o600, command: command}
+	output := watchOutput{file: c.String("file"), newFileMode: 0o600, command: newChangeCommand(c)}
 	w := nodeWatch{watchOutput: output, c: c, path: args[0], children: c.Bool("children")}
 	if err := w.check(); err != nil {
 		return err
@@ -36,7 +36,7 @@ func watchNode(c *cli.Context) error {
 		follow = coordination.FollowChildren
 	}
 	return withSession(c, func(ctx context.Context, conn *connection) error {
-		err := follow(ctx, conn.client, w.path, func(seen coordination.Observation) error { return w.changed(ctx, seen) })
+		err := w.command.runBeside(ctx, func() error { return follow(ctx, conn.client, w.path, w.changed) })
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -52,7 +52,7 @@ func (w nodeWatch) check() error {
 	return w.watchOutput.check()
 }
 
-func (w nodeWatch) changed(ctx context.Context, seen coordination.Observation) error {
+func (w nodeWatch) changed(seen coordination.Observation) error {
 	if seen.Denied != nil {
 		notice("%v; keeping the last value until it can be read", seen.Denied)
 		return nil
@@ -71,9 +71,7 @@ func (w nodeWatch) changed(ctx context.Context, seen coordination.Observation) e
 	if err := w.write(value); err != nil {
 		return err
 	}
-	if err := w.runCommand(ctx, value, fmt.Sprint("ZKSIDECAR_NODE_VERSION=", seen.Version)); err != nil {
-		notice("%v", err) // the next value may be the one that fixes it
-	}
+	w.command.submit(change{value, []string{fmt.Sprint("ZKSIDECAR_NODE_VERSION=", seen.Version)}})
 	return nil
 }
 
@@ -100,7 +98,7 @@ func (w nodeWatch) print(seen coordination.Observation, value []byte) error {
 	case !seen.Exists:
 		notice("%s does not exist; waiting for it", w.path)
 		return nil
-	case w.file != "" || len(w.command) > 0:
+	case w.file != "" || len(w.command.args) > 0:
 		return nil
 	case w.children || !bytes.HasSuffix(value, []byte("\n")):
 		// An empty line ends a listing, and a line break a value.

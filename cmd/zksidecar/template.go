@@ -2,6 +2,8 @@ package main
 
 import (
 	"bytes"
+	"fmt"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -27,6 +29,23 @@ type templateInstance struct {
 	Tags     []string
 	Zone     string
 	Meta     registry.Meta
+
+	relativeWeight float64 // from 0 to 1, which is the heaviest instance's
+}
+
+// splitWeight is the heaviest instance's Weight under a split. It is the most that HAProxy accepts.
+const splitWeight = 256
+
+// ScaledWeight is the weight on a scale where the heaviest instance has the maximum. It is at least 1.
+func (in templateInstance) ScaledWeight(maximum int) (int, error) {
+	if maximum < 1 || maximum > math.MaxInt32 {
+		return 0, fmt.Errorf("the maximum must be from 1 to %d", math.MaxInt32)
+	}
+	return in.scale(maximum), nil
+}
+
+func (in templateInstance) scale(maximum int) int {
+	return max(1, int(math.Round(in.relativeWeight*float64(maximum))))
 }
 
 // AddrPort joins the address and the port, with brackets for IPv6.
@@ -56,11 +75,19 @@ func fillTemplate(t *template.Template, data templateData) ([]byte, error) {
 func newTemplateData(chosen *catalog.Selection) templateData {
 	var data templateData
 	chosen = chosen.Reweigh(steppedWeight)
+	heaviest := 1
+	for i := range chosen.Endpoints {
+		heaviest = max(heaviest, chosen.DrawWeight(i))
+	}
 	for i, e := range chosen.Endpoints {
 		if !chosen.Drawable(i) {
 			continue
 		}
 		in := templateInstance{Address: e.Addr.Addr().WithZone(""), Port: e.Port, Protocol: printable(e.Protocol), Weight: max(1, chosen.DrawWeight(i))}
+		in.relativeWeight = float64(in.Weight) / float64(heaviest)
+		if chosen.Route != nil {
+			in.Weight = in.scale(splitWeight)
+		}
 		in.Zone, in.Meta = printable(e.Zone), registry.Meta{}
 		for key, value := range e.Meta {
 			in.Meta[printable(key)] = printable(value)

@@ -27,13 +27,14 @@ func watchCommand() *cli.Command {
 		Flags: zooKeeperFlags(jsonFlag(),
 			&cli.StringFlag{Name: "template", Usage: "`FILE` in Go's text/template language, filled in from .Instances", TakesFile: true},
 			&cli.StringFlag{Name: "file", Usage: "`FILE` to replace atomically with the template's result, before COMMAND runs", TakesFile: true},
+			commandTimeoutFlag(),
 			&cli.BoolFlag{Name: "once", Usage: "fill in the template once, and exit", DisableDefaultText: true},
 		),
 		Action: func(c *cli.Context) error {
 			switch args, command := splitArgs(c); {
 			case c.IsSet("template"):
 				return watchTemplate(c)
-			case c.IsSet("file") || c.Bool("once") || len(args) > 0 && len(command) > 0:
+			case c.IsSet("file") || c.IsSet("command-timeout") || c.Bool("once") || len(args) > 0 && len(command) > 0:
 				return usageErrorf("--file, --once and a command need --template")
 			default:
 				return registryAction(1, watchService)(c)

@@ -1,29 +1,20 @@
 package main
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
-	"time"
-
-	"github.com/zksidecar/zksidecar/base/process"
 )
-
-// hookStopTime is how long a watch's command has to stop when the watch is interrupted.
-const hookStopTime = 5 * time.Second
 
 // watchOutput is where a watch sends each new value: to a file, then to a command.
 // Either may be empty.
 type watchOutput struct {
 	file        string
 	newFileMode fs.FileMode
-	command     []string
+	command     changeCommand
 }
 
 // check finds now what would otherwise fail only at the first value.
@@ -36,8 +27,8 @@ func (o watchOutput) check() error {
 			return usageErrorf("--file %s: there is no directory %s", o.file, filepath.Dir(o.file))
 		}
 	}
-	if len(o.command) > 0 {
-		return findCommand(o.command[0])
+	if len(o.command.args) > 0 {
+		return findCommand(o.command.args[0])
 	}
 	return nil
 }
@@ -46,32 +37,23 @@ func (o watchOutput) write(value []byte) error {
 	if o.file == "" {
 		return nil
 	}
+	if isBindMounted(o.file) {
+		return overwriteFile(o.file, value)
+	}
 	return replaceFile(o.file, value, o.newFileMode)
 }
 
-// runCommand gives the command the value as its input, and waits for it.
-func (o watchOutput) runCommand(ctx context.Context, value []byte, env ...string) error {
-	if len(o.command) == 0 {
-		return nil
-	}
-	cmd := exec.Command(o.command[0], o.command[1:]...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(value), os.Stdout, os.Stderr
-	cmd.Env = append(os.Environ(), env...)
-	child, err := process.Start(cmd)
+// overwriteFile writes in place. It truncates last, so that a reader never finds the file empty.
+func overwriteFile(name string, data []byte) error {
+	file, err := os.OpenFile(name, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	select {
-	case <-child.Done():
-		if status := child.Wait(); status != 0 {
-			return fmt.Errorf("%s exited with status %d", o.command[0], status)
-		}
-	case <-ctx.Done():
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), hookStopTime)
-		defer cancel()
-		child.StopGroup(grace, syscall.SIGTERM)
+	_, err = file.Write(data)
+	if err == nil {
+		err = file.Truncate(int64(len(data)))
 	}
-	return nil
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
 // replaceFile lets a reader see the old content or the new, never a part. A file

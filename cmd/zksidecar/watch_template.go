@@ -35,15 +35,11 @@ type templateWatch struct {
 
 	rendered bool   // the template has been filled in at least once
 	result   []byte // the latest result
-	problem  string // the latest problem that was reported
 	warning  string // the latest that was given about the list
-	// commandDue says that the command has not yet succeeded for that result. It starts as true,
-	// since an earlier run may have written the file and then failed or been stopped.
-	commandDue bool
 }
 
 func watchTemplate(c *cli.Context) error {
-	args, command := splitArgs(c)
+	args, _ := splitArgs(c)
 	switch {
 	case len(args) != 1:
 		return wrongArguments(c)
@@ -51,8 +47,8 @@ func watchTemplate(c *cli.Context) error {
 		return usageErrorf("give --json or --template, not both")
 	}
 	w := &templateWatch{
-		watchOutput: watchOutput{file: c.String("file"), newFileMode: 0o644, command: command},
-		name:        catalog.PlainName(args[0], usualDomains), stdout: c.App.Writer, commandDue: true,
+		watchOutput: watchOutput{file: c.String("file"), newFileMode: 0o644, command: newChangeCommand(c)},
+		name:        catalog.PlainName(args[0], usualDomains), stdout: c.App.Writer,
 	}
 	var err error
 	w.template, err = parseTemplate(c.String("template"))
@@ -68,7 +64,10 @@ func watchTemplate(c *cli.Context) error {
 	if c.Bool("once") {
 		return withRegistry(c, 0, w.once)
 	}
-	return withRegistry(c, templateHold, w.follow)
+	w.command.retry = true
+	return withRegistry(c, templateHold, func(ctx context.Context, view registryView) error {
+		return w.command.runBeside(ctx, func() error { return w.follow(ctx, view) })
+	})
 }
 
 func sameFile(a, b string) bool {
@@ -82,17 +81,21 @@ func (w *templateWatch) once(ctx context.Context, view registryView) error {
 	if err != nil {
 		return err
 	}
-	return w.render(ctx, data)
+	if err := w.render(data); err != nil {
+		return err
+	}
+	return w.command.run(ctx, change{value: w.result})
 }
 
 // follow stops only for a failure at the first result, which is most likely a mistake
 // in the template. Any later one leaves the old file, and is tried again.
 func (w *templateWatch) follow(ctx context.Context, view registryView) error {
+	var failures retryReporter
 	for {
 		changed := view.catalog.Changed()
 		data, err := w.read(ctx, view)
 		if err == nil {
-			err = w.render(ctx, data)
+			err = w.render(data)
 			if err != nil && !w.rendered {
 				return err
 			}
@@ -100,26 +103,12 @@ func (w *templateWatch) follow(ctx context.Context, view registryView) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		var retry <-chan time.Time
-		w.report(err)
-		if err != nil {
-			retry = time.After(5 * time.Second)
-		}
 		select {
 		case <-changed:
 			debounce(view.catalog)
-		case <-retry:
+		case <-failures.report(err):
 		case <-ctx.Done():
 		}
-	}
-}
-
-func (w *templateWatch) report(err error) {
-	if err == nil {
-		w.problem = ""
-	} else if err.Error() != w.problem {
-		w.problem = err.Error()
-		notice("%v; trying again", err)
 	}
 }
 
@@ -159,29 +148,28 @@ func (w *templateWatch) warn(warning string) {
 	w.warning = warning
 }
 
-// render passes on the result if it has changed, or if its command has yet to succeed.
-func (w *templateWatch) render(ctx context.Context, data templateData) error {
+// render passes on the result if it has changed. The command also gets a first result that
+// is already in the file, since an earlier run may have written it and then failed.
+func (w *templateWatch) render(data templateData) error {
 	result, err := fillTemplate(w.template, data)
 	if err != nil {
 		return err
 	}
-	if !w.holds(result) {
-		if err := w.write(result); err != nil {
+	changed := !w.holds(result)
+	if changed {
+		err = w.write(result)
+		if w.file == "" && len(w.command.args) == 0 {
+			_, err = w.stdout.Write(result)
+		}
+		if err != nil {
 			return err
 		}
-		if w.file == "" && len(w.command) == 0 {
-			if _, err := w.stdout.Write(result); err != nil {
-				return err
-			}
-		}
-		w.commandDue = true
+	}
+	if changed || !w.rendered {
+		w.command.submit(change{value: result})
 	}
 	w.rendered, w.result = true, result
-	if w.commandDue {
-		err = w.runCommand(ctx, result)
-		w.commandDue = err != nil
-	}
-	return err
+	return nil
 }
 
 // holds reports whether result is already in place, also from an earlier run.

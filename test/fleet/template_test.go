@@ -136,7 +136,7 @@ func TestTemplateFollowsTheSplit(t *testing.T) {
 	r.list("127.0.0.12:80", "tags=canary")
 	r.start("orders", "{{range .Instances}}{{.Weight}};{{end}}")
 	r.await("100;100;")
-	for _, c := range [][2]string{{"canary:25", "750000;250000;"}, {"canary:0", "1000000;"}} {
+	for _, c := range [][2]string{{"canary:25", "256;85;"}, {"canary:0", "256;"}} {
 		rig.Run(t, "policy", "set", "orders", "split="+c[0], "--zk", r.zk)
 		r.await(c[1])
 	}
