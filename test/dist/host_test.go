@@ -98,7 +98,7 @@ func stopsInOrder(t *testing.T, zk *zktest.Observer, sidecar *rig.Process) {
 // stopTime is the longest that a sidecar with the default timers takes to stop.
 func stopTime(t *testing.T, formats ...registry.Format) time.Duration {
 	t.Helper()
-	cfg, err := config.LoadGroups(config.Sources{Getenv: func(string) string { return "" }}, config.Stopping)
+	cfg, err := config.LoadGroups(config.Sources{LookupEnv: func(string) (string, bool) { return "", false }}, config.Stopping)
 	if err != nil {
 		t.Fatal(err)
 	}
