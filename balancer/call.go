@@ -86,7 +86,9 @@ func (c *call) lookup(name string) error {
 	c.candidates = c.b.clusters.candidates[c.need].For(chosen)
 	switch protocols := c.candidates.protocols; {
 	case len(chosen.Endpoints) == 0:
-		return proxyerr.New(proxyerr.NoInstances, "%q has no instances", name)
+		return proxyerr.New(proxyerr.NoInstances, "%q has no instances%s", name, chosen.Snapshot.WhyEmpty())
+	case !chosen.Snapshot.PrimaryLease.Valid():
+		return proxyerr.New(proxyerr.NoInstances, "the primary of %q is not known, because this sidecar has lost ZooKeeper", name)
 	case len(protocols) == 0 && c.need == needHTTPS:
 		return proxyerr.New(proxyerr.BadRequest, "the URL begins with https, but no instance of %q has TLS", name)
 	case len(protocols) == 0 && !c.candidates.hasTranslator:

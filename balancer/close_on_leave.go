@@ -19,7 +19,8 @@ var errInstanceLeft = errors.New("it has left the registry")
 type aborter interface{ abort(cause error) }
 
 // openStreams holds a service's tunnels and streams by instance, and closes those to an instance
-// that has left: after the policy's close-on-leave, or at once if the service is exclusive.
+// that has left: after the policy's close-on-leave, or at once if the service is exclusive. The
+// exception is a primary that only fails its checks, while nobody takes over.
 // It sees each snapshot before any call uses that, so nothing is open to the old primary
 // when the first connection to the new one is made.
 type openStreams struct {
@@ -103,7 +104,7 @@ func (o *openStreams) closeDue() {
 			group.left = now
 		}
 		switch {
-		case group.exclusive, o.latest.HasPrimary(), delay != nil && now.Sub(group.left) >= *delay:
+		case group.exclusive && addr != o.latest.FailingPrimary, o.latest.HasPrimary(), delay != nil && now.Sub(group.left) >= *delay:
 			for stream := range group.streams {
 				stream.abort(errInstanceLeft)
 			}

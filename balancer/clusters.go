@@ -227,7 +227,7 @@ func (c *cluster) prune(snap *catalog.Snapshot) {
 	for h := range c.hedges {
 		c.startIfDue(h, snap)
 	}
-	for _, endpoints := range [][]catalog.Endpoint{snap.Endpoints, snap.FellOut} {
+	for _, endpoints := range [][]catalog.Endpoint{snap.Endpoints, snap.LastResorts} {
 		for i := range endpoints {
 			if in := c.instances[identityOf(&endpoints[i])]; in != nil {
 				in.listed = max(in.listed, snap.Index)

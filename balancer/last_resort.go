@@ -5,14 +5,14 @@ import (
 )
 
 // orLastResort returns listed, which may be nil, unless it has nothing for the call
-// and some instances fell out of the registry. A tunnel has no last resort: it would outlast
+// and some instances have left the registry. A tunnel has no last resort: it would outlast
 // the fault, and may lead to a database that must not be used.
 func (c *call) orLastResort(listed *catalog.Selection) *catalog.Selection {
 	if c.need == needTCP || listed != nil && listed.SpeaksHTTP() || c.need == needTranslator && c.canTranslateTo(listed) {
 		return listed
 	}
-	if fellOut := c.b.catalog.LastResort(c.name); fellOut != nil {
-		return fellOut
+	if lastResorts := c.b.catalog.LastResort(c.name); lastResorts != nil {
+		return lastResorts
 	}
 	return listed
 }

@@ -50,7 +50,7 @@ var (
 	tunnelsDesc      = describe("tunnels_total", "CONNECT and raw TCP tunnels that have ended.", "service")
 	retriesDesc      = describe("retries_total", "Tries after the first.", "service")
 	overBudgetDesc   = describe("retries_denied_total", "Retries that the budget did not allow.", "service")
-	lastResortDesc   = describe("last_resort_requests_total", "Requests for a name without listed instances that went to those that fell out.", "service")
+	lastResortDesc   = describe("last_resort_requests_total", "Requests for a name without listed instances that went to those that have left the registry.", "service")
 	ejectionsDesc    = describe("ejections_total", "Ejections of an instance.", "service")
 	ejectedDesc      = describe("ejected_instances", "Instances that are ejected now.", "service")
 	hedgedDesc       = describe("hedged_total", "Requests that were also sent to another instance, because theirs failed its checks.", "service")

@@ -10,6 +10,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
 // ServeTCP joins a client of a tcp:// upstream to an instance.
@@ -38,7 +39,7 @@ func (p *port) ServeTCP(client *socket.Conn) {
 	defer server.release()
 	p.lastTCPError.Store(nil)
 	result.status = http.StatusOK
-	result.bytes = p.b.join(client, server.conn)
+	result.bytes = c.join(client, server.conn)
 }
 
 // logTCPError logs a change of reason, because raw TCP has no way to tell the client.
@@ -63,7 +64,7 @@ func (x *exchange) serveConnect() {
 	_, _ = client.Write([]byte("HTTP/1.1 200 OK\r\n\r\n"))
 	_, _ = server.conn.Write(early)
 	x.outcome.status = http.StatusOK
-	x.outcome.bytes = x.port.b.join(client, server.conn)
+	x.outcome.bytes = x.call.join(client, server.conn)
 }
 
 // switchProtocols joins the two connections after a 101, which only HTTP/1 has.
@@ -78,7 +79,7 @@ func (x *exchange) switchProtocols() {
 	_, _ = client.Write(fromServer)
 	_, _ = server.Write(fromClient)
 	x.outcome.status = x.res.Status
-	x.outcome.bytes = int64(len(fromServer)) + x.port.b.join(client, server)
+	x.outcome.bytes = int64(len(fromServer)) + x.call.join(client, server)
 }
 
 // openTunnel returns a new connection to whichever instance takes one.
@@ -94,10 +95,28 @@ func (c *call) openTunnel() (server *tunnelConn, err error) {
 	return server, err
 }
 
-func (b *Balancer) join(client, server socket.Stream) int64 {
-	defer context.AfterFunc(b.running, func() {
+func (c *call) join(client, server socket.Stream) int64 {
+	defer context.AfterFunc(c.b.running, func() {
 		client.TCP().Reset()
 		server.TCP().Reset()
 	})()
+	if lease := c.candidates.snapshot.PrimaryLease; lease != nil {
+		server = leasedStream{server, lease}
+	}
 	return socket.Join(client, server)
+}
+
+// leasedStream writes to a primary only while the caller's lease lasts. The next snapshot closes
+// the tunnel too, but a process that wakes from a pause could write before there is one.
+type leasedStream struct {
+	socket.Stream
+	lease *catalog.Lease
+}
+
+func (s leasedStream) Write(p []byte) (int, error) {
+	if !s.lease.Valid() {
+		s.TCP().Reset()
+		return 0, errInstanceLeft
+	}
+	return s.Stream.Write(p)
 }

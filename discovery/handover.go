@@ -18,11 +18,11 @@ type Knowledge struct {
 
 // KnownService is one followed service.
 type KnownService struct {
-	Name    string `json:"name"`
-	Stale   bool   `json:"stale"`
-	Listed  []Peer `json:"listed"`
-	Held    []Peer `json:"held"`
-	FellOut []Peer `json:"fell_out"`
+	Name        string `json:"name"`
+	Stale       bool   `json:"stale"`
+	Listed      []Peer `json:"listed"`
+	Held        []Peer `json:"held"`
+	LastResorts []Peer `json:"fell_out"`
 	// Tokens are secret, so a Knowledge must never be logged or saved.
 	Tokens map[string]string `json:"tokens,omitempty"`
 
@@ -47,8 +47,8 @@ func (t *Tracker) Knowledge() (k Knowledge) {
 				known.Listed = append(known.Listed, peerOf(e))
 			}
 		}
-		for _, e := range snap.FellOut {
-			known.FellOut = append(known.FellOut, peerOf(e))
+		for _, e := range snap.LastResorts {
+			known.LastResorts = append(known.LastResorts, peerOf(e))
 		}
 		known.packTokens()
 		k.Services = append(k.Services, known)
@@ -82,10 +82,10 @@ func (t *Tracker) startInherited(ctx context.Context) (watchers []*serviceWatche
 		// A restored peer is held if the first read lacks it, which would keep one that has
 		// just been drained. So a live listing is read anew if that can be done.
 		if service.Stale || !connected {
-			f.remember(service.Listed, service.Held, service.FellOut)
+			f.remember(service.Listed, service.Held, service.LastResorts)
 			f.publishStale(ctx, service.StaleSince)
 		} else {
-			f.remember(nil, service.Held, service.FellOut)
+			f.remember(nil, service.Held, service.LastResorts)
 			f.restoreHosts(service.Listed)
 		}
 		_, _ = t.catalog.Peek(service.Name) // so it stays known if it has left the roots

@@ -13,7 +13,7 @@ func tokenKey(p *Peer) string { return p.HostPort() + "/" + p.Group + "/" + p.Ve
 
 func (s *KnownService) packTokens() {
 	s.Tokens = map[string]string{}
-	for _, peer := range slices.Concat(s.FellOut, s.Held, s.Listed) {
+	for _, peer := range slices.Concat(s.LastResorts, s.Held, s.Listed) {
 		if token := peer.Token.Reveal(); token != "" {
 			s.Tokens[tokenKey(&peer)] = token
 		}
@@ -21,7 +21,7 @@ func (s *KnownService) packTokens() {
 }
 
 func (s *KnownService) unpackTokens() {
-	for _, peers := range [][]Peer{s.FellOut, s.Held, s.Listed} {
+	for _, peers := range [][]Peer{s.LastResorts, s.Held, s.Listed} {
 		for i := range peers {
 			peers[i].Token = registry.NewToken(s.Tokens[tokenKey(&peers[i])])
 		}

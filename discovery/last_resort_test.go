@@ -46,24 +46,24 @@ func (x *tracked) swap(create string, remove ...string) {
 	}
 }
 
-func fellOut(snap *catalog.Snapshot) string {
-	return numbers(&catalog.Selection{Endpoints: snap.FellOut})
+func lastResorts(snap *catalog.Snapshot) string {
+	return numbers(&catalog.Selection{Endpoints: snap.LastResorts})
 }
 
-// wantFellOut checks the first snapshot that lists the given instances.
-func (x *tracked) wantFellOut(listed, want string) {
+// wantLastResorts checks the first snapshot that lists the given instances.
+func (x *tracked) wantLastResorts(listed, want string) {
 	x.t.Helper()
-	if got := fellOut(x.await("orders", listed).Snapshot); got != want {
+	if got := lastResorts(x.await("orders", listed).Snapshot); got != want {
 		x.t.Errorf("with %q listed, %q fell out, want %q", listed, got, want)
 	}
 }
 
-func (x *tracked) awaitFellOut(want string) {
+func (x *tracked) awaitLastResorts(want string) {
 	x.t.Helper()
-	zktest.Eventually(x.t, want+" fell out", func() bool { return fellOut(x.catalog.Snapshot("orders")) == want })
+	zktest.Eventually(x.t, want+" fell out", func() bool { return lastResorts(x.catalog.Snapshot("orders")) == want })
 }
 
-func TestOnlyThoseThatFellOutAreKept(t *testing.T) {
+func TestOnlyThoseThatNobodyTookOutAreLastResorts(t *testing.T) {
 	x := prepare(t)
 	nodes := x.marked(5)
 	// A Java provider, and a sidecar that writes its marks in another chroot.
@@ -73,24 +73,24 @@ func TestOnlyThoseThatFellOutAreKept(t *testing.T) {
 	x.await("orders", "1 2 3 4 5 6 7")
 	x.Remove(provider("127.0.0.6", ""))
 	x.Remove(provider("127.0.0.7", "zksidecar_marks=1-0"))
-	x.wantFellOut("1 2 3 4 5", "")
+	x.wantLastResorts("1 2 3 4 5", "")
 	x.Remove(nodes[5])
-	x.wantFellOut("1 2 3 4", "5")
+	x.wantLastResorts("1 2 3 4", "5")
 	x.swap(markOf(4, "a-later-cause"), nodes[4])
-	x.wantFellOut("1 2 3", "5")
+	x.wantLastResorts("1 2 3", "5")
 	x.Remove(markOf(4, "a-later-cause"))
 	x.swap(markOf(3, registry.CauseFailed), nodes[3])
-	x.wantFellOut("1 2", "5")
+	x.wantLastResorts("1 2", "5")
 	if snap := x.catalog.Snapshot("orders"); !snap.FailsChecks(netip.MustParseAddrPort("127.0.0.3:80")) || len(snap.Failing) != 1 {
 		t.Errorf("%v fail their checks", snap.Failing)
 	}
 	x.swap(markOf(2, registry.CauseFailed), nodes[2])
-	x.wantFellOut("1", "2 3 5")
+	x.wantLastResorts("1", "2 3 5")
 
 	x.Put(override("127.0.0.5", "disabled=true"), "")
-	x.awaitFellOut("2 3")
+	x.awaitLastResorts("2 3")
 	x.swap(markOf(2, registry.CauseDrain), markOf(2, registry.CauseFailed))
-	x.awaitFellOut("")
+	x.awaitLastResorts("")
 }
 
 func TestMarkThatNobodyCouldReadIsNotTakenForNone(t *testing.T) {
@@ -99,7 +99,7 @@ func TestMarkThatNobodyCouldReadIsNotTakenForNone(t *testing.T) {
 	x.start()
 	x.await("orders", "1 2")
 	x.swap(markOf(2, registry.CauseStop), nodes[2], markOf(2, registry.CauseStop))
-	x.wantFellOut("1", "")
+	x.wantLastResorts("1", "")
 }
 
 func TestStopBetweenTheReadsOfNodesAndMarksIsNotTakenForNone(t *testing.T) {
@@ -133,7 +133,7 @@ func TestChangedACLMakesTheLackOfAMarkMeanNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	x.Remove(nodes[1])
-	x.wantFellOut("", "")
+	x.wantLastResorts("", "")
 }
 
 func TestEndedSessionIsALastResortForTheHoldOnly(t *testing.T) {
@@ -145,7 +145,7 @@ func TestEndedSessionIsALastResortForTheHoldOnly(t *testing.T) {
 	removed := time.Now()
 	x.Remove(nodes[1])
 	x.await("orders", "")
-	x.awaitFellOut("")
+	x.awaitLastResorts("")
 	if time.Since(removed) < x.opts.Hold {
 		t.Error("it was forgotten before the end of the hold")
 	}
@@ -171,7 +171,7 @@ func TestMarksBringInAddressesOnlyWhereAnyoneMayRegister(t *testing.T) {
 				x.Put(markOf(n+1, registry.CauseFailed), `{"listed":["`+tc.listedIn+`/orders/providers"],"instance":{"protocol":"http"}}`)
 			}
 			x.start()
-			x.wantFellOut("", tc.want)
+			x.wantLastResorts("", tc.want)
 		})
 	}
 }

@@ -76,7 +76,7 @@ func TestPolicyTurnsTheLastResortOff(t *testing.T) {
 	x.start()
 	x.await("orders", "1")
 	x.Remove(nodes[1])
-	x.awaitFellOut("1")
+	x.awaitLastResorts("1")
 	x.Put(ordersPolicy, policyData("last-resort", "off"))
-	x.awaitFellOut("")
+	x.awaitLastResorts("")
 }

@@ -23,13 +23,14 @@ type serviceWatcher struct {
 	name string
 	log  *slog.Logger
 
-	nodes  *nodes
-	marks  marks
-	policy policyNodes
-	memory members.Memory
-	hosts  *hosts
-	prober staleProber
-	retry  session.Backoff
+	nodes   *nodes
+	marks   marks
+	policy  policyNodes
+	primary primaryWatch
+	memory  members.Memory
+	hosts   *hosts
+	prober  staleProber
+	retry   session.Backoff
 
 	// source is the session of the last complete read.
 	source     *session.Session
@@ -53,6 +54,7 @@ func newServiceWatcher(t *Tracker, name string) *serviceWatcher {
 		nodes:   newNodes(t.opts.Layout, name, &t.revisions),
 		marks:   newMarks(t.opts.Layout.Marks(name)),
 		policy:  newPolicyNodes(t.opts.Layout, name),
+		primary: primaryWatch{record: session.NodeCache[registry.PrimaryRecord]{Path: t.opts.Layout.Primary(name), Parse: registry.ParsePrimaryRecord}},
 		hosts:   newHosts(t.opts.Resolver),
 		prober:  newStaleProber(),
 		retry:   session.Backoff{Limit: retryRefusal},
@@ -125,6 +127,8 @@ func (f *serviceWatcher) run(ctx context.Context) {
 			events = w.C
 		case <-recheck:
 			read, periodic = true, true
+		case <-f.renewal():
+			f.refresh(session.WithoutWaiting(ctx), w, false) // the periodic comparison keeps its time
 		case <-resolved:
 			resolved, debounceResolved = nil, time.After(f.debounceInterval())
 		case <-debounceResolved:
@@ -146,10 +150,15 @@ func (f *serviceWatcher) debounceInterval() time.Duration {
 // refresh reads what has changed. It returns when to look again without an event.
 func (f *serviceWatcher) refresh(ctx context.Context, w *session.Watcher, periodic bool) <-chan time.Time {
 	w.Take()
+	f.primary.asked = time.Now()
 	s := f.client.Current()
 	if s == nil {
 		f.markStale()
 		return nil
+	}
+	if err := f.catchUp(ctx, s); err != nil {
+		f.markStale()
+		return time.After(f.retry.Next())
 	}
 	round := session.Round{Session: s, Watcher: w, Periodic: periodic}
 	err := session.FirstError(f.nodes.refresh(ctx, round), f.readPolicy(ctx, round))
@@ -163,12 +172,16 @@ func (f *serviceWatcher) refresh(ctx context.Context, w *session.Watcher, period
 	instances, rules, unreadable := f.nodes.content()
 	reading := members.Reading{Nodes: instances, Rules: rules}
 	marksErr := f.readMarks(ctx, round, &reading)
-	if session.Transient(marksErr) || ctx.Err() != nil {
+	recordErr := f.readRecord(ctx, round, &reading)
+	if session.Transient(marksErr) || recordErr != nil || ctx.Err() != nil {
 		f.markStale()
 		return time.After(f.retry.Next())
 	}
 	f.update(reading, s, now)
 	f.noteProblems(err, unreadable)
+	if !session.Inconclusive(err) && !f.nodes.outdated() {
+		f.primary.confirmed = f.primary.asked
+	}
 	if err == nil && session.Inconclusive(marksErr) {
 		err = marksErr
 	}
@@ -184,7 +197,7 @@ func (f *serviceWatcher) update(reading members.Reading, s *session.Session, now
 	reading.OldSessions = now.Before(f.oldSessionsUntil)
 	reading.AfterBreak = f.nodes.takeRolledBack() || s != f.source
 	f.memory.Update(reading, hold, now)
-	if held := f.memory.Held(); held > 0 && reading.AfterBreak {
+	if held := f.memory.Held(); held > 0 && reading.AfterBreak && !f.memory.HasPrimary() {
 		f.log.Warn("holding missing peers while they register again", "peers", held, "for", hold)
 	}
 	f.source = s

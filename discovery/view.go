@@ -78,6 +78,12 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 	v.Unavailable = f.refused && size == 0
 	v.Endpoints, v.peers = make([]catalog.Endpoint, 0, size), make([]Peer, 0, size)
 
+	leased := f.leasePrimary(&v, now)
+	if in := f.memory.FailingPrimary(); in != nil && leased {
+		ip, _ := f.hosts.address(ctx, in.Host, now)
+		v.FailingPrimary = netip.AddrPortFrom(ip, in.Port)
+	}
+
 	var unusual []members.Member
 	for _, m := range members.List(facts) {
 		for _, in := range m.Nodes {
@@ -86,6 +92,8 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 			}
 		}
 		switch {
+		case !leased:
+			m.Status = m.With(members.Seen{NoZooKeeper: true})
 		case len(m.Serving) > 0:
 			f.addEndpoints(ctx, &v, &m, now)
 		case m.LastResort && !v.Policy.NoLastResort:
@@ -103,7 +111,7 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 		}
 	}
 	slices.SortFunc(v.Endpoints, byAddress)
-	slices.SortFunc(v.FellOut, byAddress)
+	slices.SortFunc(v.LastResorts, byAddress)
 	f.prober.keepOnly(v.unconfirmed)
 	v.expires = members.Earlier(v.expires, f.hosts.prune(now))
 	return v
@@ -126,7 +134,7 @@ func (f *serviceWatcher) addEndpoints(ctx context.Context, v *view, m *members.M
 		return
 	}
 	if !m.IsUsual() || v.Stale() {
-		m.Instance = &registry.Instance{Host: ip.String(), Port: m.Port}
+		m.Instance = &registry.Instance{Host: ip.String(), Port: m.Port, Exclusive: m.Exclusive}
 	}
 	for _, in := range m.Serving {
 		// Another instance may be the primary by the time that saved peers are used.
@@ -135,9 +143,9 @@ func (f *serviceWatcher) addEndpoints(ctx context.Context, v *view, m *members.M
 		}
 	}
 	addr, held := netip.AddrPortFrom(ip, m.Port), m.Cause == members.CauseHeld
-	if !held && !v.Stale() {
-		v.anyListed = true
-	} else if !f.keepProbing(v, addr) {
+	// With a primary there are no others to show that our own network works. ZooKeeper shows it.
+	v.anyListed = v.anyListed || !v.Stale() && (!held || m.Exclusive)
+	if (held || v.Stale()) && !f.keepProbing(v, addr) {
 		v.Unreachable += len(m.Serving)
 		m.Status = m.With(members.Seen{Unreachable: true})
 		return
@@ -157,7 +165,7 @@ func (f *serviceWatcher) addLastResort(v *view, m members.Member) {
 	ip, _ := netip.ParseAddr(m.Host) // a last resort has no host name
 	addr := netip.AddrPortFrom(ip, m.Port)
 	if m.Marked && !v.Stale() || f.keepProbing(v, addr) {
-		v.FellOut = append(v.FellOut, catalog.Endpoint{Instance: *m.Instance, Addr: addr})
+		v.LastResorts = append(v.LastResorts, catalog.Endpoint{Instance: *m.Instance, Addr: addr})
 	}
 }
 

@@ -35,6 +35,8 @@ type Result struct {
 	At     time.Time `json:"at,omitzero"`
 	// Failures counts the probes that have failed.
 	Failures uint64 `json:"failures"`
+
+	sign Sign
 }
 
 // Monitor runs a service's checks.
@@ -85,6 +87,9 @@ func (m *Monitor) Run(ctx context.Context, target Target, changed func(Health)) 
 			return
 		case <-healthChanged:
 		}
+		if target.OnSign != nil {
+			target.OnSign(m.Sign())
+		}
 		if health := m.Health(); health != reported && health != Unknown {
 			reported = health
 			changed(health)
@@ -124,15 +129,21 @@ func (m *Monitor) watch(ctx context.Context, i int, target Target, healthChanged
 	if check.kind == heartbeat {
 		v.rise, v.fall = 1, 1
 	}
+	var seen signs
 	began := time.Now()
 	ticker := time.NewTicker(m.opts.Interval)
 	defer ticker.Stop()
 	for {
 		output, err := m.probe(ctx, check, target)
+		before, signBefore := v.health, seen.sign
+		if err != nil && target.OnSign != nil {
+			seen.observe(m.signOf(ctx, check, target, err))
+		} else {
+			seen.observe(NoSign)
+		}
 		if ctx.Err() != nil {
 			return
 		}
-		before := v.health
 		// A restarted sidecar has missed the last heartbeat, which proves nothing yet.
 		if !isOwnShortage(err) && (!errors.Is(err, errNoHeartbeat) || time.Since(began) > check.ttl) {
 			v.observe(err == nil)
@@ -140,8 +151,8 @@ func (m *Monitor) watch(ctx context.Context, i int, target Target, healthChanged
 		if err != nil {
 			output = err.Error()
 		}
-		m.record(i, Result{Health: v.health, Passed: err == nil, Output: output, At: time.Now()})
-		if v.health != before {
+		m.record(i, Result{Health: v.health, Passed: err == nil, Output: output, At: time.Now(), sign: seen.sign})
+		if v.health != before || seen.sign != signBefore {
 			select {
 			case healthChanged <- struct{}{}:
 			default:
@@ -201,9 +212,9 @@ func (m *Monitor) probe(ctx context.Context, check Check, target Target) (output
 	// Compare with the clock, since a socket's deadline can fire just before the context's.
 	if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) {
 		if check.kind == command || check.kind == heartbeat {
-			return "", fmt.Errorf("no answer within %v", m.opts.Timeout)
+			return "", fmt.Errorf("%w within %v", errNoAnswer, m.opts.Timeout)
 		}
-		return "", fmt.Errorf("no answer within %v from %s", m.opts.Timeout, target.completeURL(check).Host)
+		return "", fmt.Errorf("%w within %v from %s", errNoAnswer, m.opts.Timeout, target.completeURL(check).Host)
 	}
 	return output, err
 }

@@ -26,6 +26,8 @@ type Target struct {
 	Resolver *net.Resolver
 	// ExtraCAs gives the authorities to trust beside the host's. It may be nil, or give nil.
 	ExtraCAs func() *x509.CertPool
+	// OnSign, unless it is nil, is told when the Sign may have changed. Each failed probe then also tries the port.
+	OnSign func(Sign)
 }
 
 func (t Target) host() string { return cmp.Or(t.Name, t.Addr.Addr().String()) }

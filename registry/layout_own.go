@@ -34,28 +34,18 @@ func (l Layout) suffix() string {
 	return "@" + url.QueryEscape(l.Environment())
 }
 
-// own takes the suffix off a child's name, and reports whether the child is this environment's.
-func (l Layout) own(child string) (string, bool) {
-	name, found := strings.CutSuffix(child, l.suffix())
-	return name, found && !strings.Contains(name, "@")
-}
-
 // Marks is the directory of a service's marks.
 func (l Layout) Marks(service string) string {
 	return MarksRoot + "/" + JavaEscape(service) + l.suffix()
-}
-
-// MarkedService turns a child of MarksRoot into a service's name, if it is this environment's.
-func (l Layout) MarkedService(child string) (string, bool) {
-	escaped, ours := l.own(child)
-	name, err := url.QueryUnescape(escaped)
-	return name, ours && err == nil
 }
 
 // Claim is the node whose version counts the claims on a service's listing.
 func (l Layout) Claim(service string) string {
 	return ClaimsRoot + "/" + JavaEscape(service) + l.suffix()
 }
+
+// Primary is the node of an exclusive service's PrimaryRecord.
+func (l Layout) Primary(service string) string { return l.Claim(service) + "/primary" }
 
 // Policy is the node of a service's policy.
 func (l Layout) Policy(service string) string {
@@ -81,6 +71,6 @@ func (l Layout) Sidecar(session int64) string {
 
 // HasSidecar reports whether a child of SidecarsRoot is this environment's.
 func (l Layout) HasSidecar(child string) bool {
-	_, ours := l.own(child)
-	return ours
+	id, found := strings.CutSuffix(child, l.suffix())
+	return found && !strings.Contains(id, "@")
 }

@@ -30,6 +30,10 @@ const (
 	CauseDisabled Cause = "disabled"
 	// CauseStandby: it is exclusive and healthy, and another instance is the primary.
 	CauseStandby Cause = "standby"
+	// CauseReplica: it is exclusive, and runs but refuses its checks while another is the primary.
+	CauseReplica Cause = "replica"
+	// CauseFenced: it passes its checks, and is an earlier primary that may lack later writes.
+	CauseFenced Cause = "fenced"
 	// CauseVouching: it is external, and passes the checks of the mark's sidecar. This is
 	// the one mark that stands beside a provider node, and that does not say "no traffic".
 	CauseVouching Cause = "vouching"

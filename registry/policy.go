@@ -34,6 +34,10 @@ type Policy struct {
 	// CloseOnLeave, if not nil, is how long tunnels and streams to an instance that has
 	// left stay open. Zero cuts them at once.
 	CloseOnLeave *time.Duration
+	// Failback lets an earlier primary take over again.
+	Failback bool
+	// KeepPrimaryInOutage has a caller that has lost ZooKeeper go on using its last primary.
+	KeepPrimaryInOutage bool
 	// TLSName is the name in the certificates of the service's HTTPS instances.
 	TLSName string
 

@@ -48,11 +48,27 @@ var policyKeys = []policyKey{
 	{"max-requests", "N", "open requests from one sidecar",
 		parseMaxRequests},
 	{"outliers", "off", "do not pass over an instance that is worse than its peers",
-		func(p *Policy, value string) (err error) { p.NoOutliers, err = parseOff(value); return err }},
+		func(p *Policy, value string) (err error) {
+			p.NoOutliers, err = parseChoice(value, "off", "on")
+			return err
+		}},
 	{"last-resort", "off", "send nothing to instances that have left the registry",
-		func(p *Policy, value string) (err error) { p.NoLastResort, err = parseOff(value); return err }},
+		func(p *Policy, value string) (err error) {
+			p.NoLastResort, err = parseChoice(value, "off", "on")
+			return err
+		}},
 	{"close-on-leave", "30s", "cut tunnels and streams to an instance that has left",
 		parseCloseOnLeave},
+	{"failback", "on", "an earlier primary may take over again; for services without data",
+		func(p *Policy, value string) (err error) {
+			p.Failback, err = parseChoice(value, "on", "off")
+			return err
+		}},
+	{"primary-in-outage", "keep", "a caller that has lost ZooKeeper keeps its last primary",
+		func(p *Policy, value string) (err error) {
+			p.KeepPrimaryInOutage, err = parseChoice(value, "keep", "drop")
+			return err
+		}},
 	{"tls-name", "NAME", "the name in the certificates of its HTTPS instances",
 		parseTLSName},
 }
@@ -70,7 +86,7 @@ func PolicyKeys() []string {
 func PolicyHelp() string {
 	var lines []string
 	for _, key := range policyKeys {
-		lines = append(lines, fmt.Sprintf("%-21s %s", key.name+"="+key.example, key.help))
+		lines = append(lines, fmt.Sprintf("%-23s %s", key.name+"="+key.example, key.help))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -143,11 +159,12 @@ func notOneOf(value string, words ...string) error {
 	return errors.New(choice)
 }
 
-func parseOff(value string) (off bool, err error) {
-	if value != "on" && value != "off" {
-		return false, notOneOf(value, "off", "on")
+// parseChoice reports whether the value is the first of two words.
+func parseChoice(value, first, second string) (bool, error) {
+	if value != first && value != second {
+		return false, notOneOf(value, first, second)
 	}
-	return value == "off", nil
+	return value == first, nil
 }
 
 func parseResponseTimeout(p *Policy, value string) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,10 +28,17 @@ func listServicesLong(c *cli.Context) error {
 			return readErr
 		}
 		header := []string{"SERVICE", "HEALTHY", "SICK", "DISABLED", "STANDBY", "OVERRIDES", "POLICY"}
+		anyFenced := slices.ContainsFunc(services, func(s fleet.Service) bool { return s.Fenced > 0 })
+		if anyFenced {
+			header = slices.Insert(header, 5, "FENCED")
+		}
 		err := printList(c, services, header, func(s fleet.Service) []string {
 			row := []string{s.Name}
 			for _, count := range []int{s.Healthy, s.Sick, s.Disabled, s.Standby, len(s.Overrides)} {
 				row = append(row, strconv.Itoa(count))
+			}
+			if anyFenced {
+				row = slices.Insert(row, 5, strconv.Itoa(s.Fenced))
 			}
 			return append(row, cmp.Or(s.Policy.String(), "-"))
 		})

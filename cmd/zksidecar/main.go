@@ -41,6 +41,7 @@ func commands() []*cli.Command {
 		disableCommand(),
 		enableCommand(),
 		weightCommand(),
+		promoteCommand(),
 		policyCommand(),
 
 		lockCommand(),

@@ -56,7 +56,7 @@ func (c *Catalog) Releasable(watch []string, before time.Time) (names []string, 
 		case watched[svc] && !index.replaced[name]:
 		case since.After(before) && !index.replaced[name], snap == nil, snap.Stale(), len(snap.Endpoints) > 0:
 			more = true
-		case len(snap.FellOut) > 0 && !index.replaced[name]:
+		case len(snap.LastResorts) > 0 && !index.replaced[name]:
 			more = true
 		default:
 			names = append(names, name)

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// LastResort answers a name from the instances that fell out of the registry, or gives
+// LastResort answers a name from the instances that have left the registry, or gives
 // nil. It is for HTTP requests to a name that had no listed instance for them. If one has
 // been listed since, it gives the listed ones.
 func (c *Catalog) LastResort(name string) *Selection {
@@ -27,7 +27,7 @@ func (c *Catalog) LastResort(name string) *Selection {
 	return snap.lastResortFor(selectors)
 }
 
-// IsLastResort reports whether the endpoints are instances that fell out.
+// IsLastResort reports whether the endpoints are instances that have left the registry.
 func (s *Selection) IsLastResort() bool { return s.Snapshot.isLastResort }
 
 // LastResort is what HTTP requests for the plain name go to now because no listed
@@ -40,11 +40,11 @@ func (s *Snapshot) LastResort() *Selection {
 }
 
 func (s *Snapshot) lastResortFor(selectors string) *Selection {
-	// Callers know of different instances that fell out, and would not agree on a leader.
-	if s.fellOut == nil || slices.Contains(strings.Split(selectors, "."), "leader") {
+	// Callers know of different instances that have left the registry, and would not agree on a leader.
+	if s.lastResorts == nil || slices.Contains(strings.Split(selectors, "."), "leader") {
 		return nil
 	}
-	if chosen := s.fellOut.selection(selectors); chosen != nil && len(chosen.Endpoints) > 0 {
+	if chosen := s.lastResorts.selection(selectors); chosen != nil && len(chosen.Endpoints) > 0 {
 		return chosen
 	}
 	return nil

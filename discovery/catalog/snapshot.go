@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -21,13 +22,17 @@ const maxSelections = 256
 type Listing struct {
 	// Endpoints has an entry for each node, so an address may repeat.
 	Endpoints []Endpoint
-	// FellOut holds, in order of address, the instances that are not listed and may serve as
+	// LastResorts holds, in order of address, the instances that are not listed and may serve as
 	// a last resort.
-	FellOut []Endpoint
+	LastResorts []Endpoint
 	// States holds, in order of address, each instance that is not simply healthy.
 	States []InstanceState
 	// Failing holds, in order, the addresses whose marks say that they fail their checks.
 	Failing []netip.AddrPort
+	// PrimaryLease is nil unless the service is exclusive. Nothing may be sent once it has ended.
+	PrimaryLease *Lease
+	// FailingPrimary fails its checks and has no successor. What is open to it may stay so.
+	FailingPrimary netip.AddrPort
 	// Policy is the one in force. PolicyProblem says why a later one could not be read.
 	Policy        registry.Policy
 	PolicyProblem string
@@ -58,6 +63,22 @@ type InstanceState struct {
 	members.Status
 }
 
+// WhyEmpty gives, for a message about a service without instances, the reason of the first few that
+// it has, after a colon. It is empty if there are none.
+func (l *Listing) WhyEmpty() string {
+	const few = 3
+	var reasons []string
+	for _, s := range l.States {
+		if s.State != members.Healthy && s.Cause != "" && len(reasons) < few {
+			reasons = append(reasons, fmt.Sprintf("%s is %v", s.Address, s.Status))
+		}
+	}
+	if len(reasons) == 0 {
+		return ""
+	}
+	return ": " + strings.Join(reasons, ", ")
+}
+
 // Stale reports whether the listing may be out of date.
 func (l *Listing) Stale() bool { return !l.StaleSince.IsZero() }
 
@@ -76,8 +97,8 @@ type Snapshot struct {
 
 	hadInstances bool // in this snapshot or an earlier one, sound or not
 	callerZone   string
-	isLastResort bool      // this is the fellOut of a published snapshot
-	fellOut      *Snapshot // has FellOut for its endpoints; nil if there are none
+	isLastResort bool      // this is the lastResorts of a published snapshot
+	lastResorts  *Snapshot // has LastResorts for its endpoints; nil if there are none
 	plain        *Selection
 	selections   sync.Map // selectors joined by dots -> *Selection
 	remembered   atomic.Int32
@@ -95,10 +116,10 @@ func newSnapshot(svc *service, index uint64, listing Listing, callerZone string)
 		s.ServesHTTP = before.ServesHTTP
 	}
 	s.hadInstances = before != nil && before.hadInstances ||
-		len(s.Endpoints)+len(s.FellOut)+len(s.Failing)+s.Unreadable+s.Unresolved+s.Disabled+s.Unreachable > 0
-	if len(listing.FellOut) > 0 {
-		s.fellOut = newSnapshot(svc, index, Listing{Endpoints: listing.FellOut, Failing: listing.Failing, Policy: listing.Policy, StaleSince: listing.StaleSince}, callerZone)
-		s.fellOut.isLastResort = true
+		len(s.Endpoints)+len(s.LastResorts)+len(s.Failing)+s.Unreadable+s.Unresolved+s.Disabled+s.Unreachable > 0
+	if len(listing.LastResorts) > 0 {
+		s.lastResorts = newSnapshot(svc, index, Listing{Endpoints: listing.LastResorts, Failing: listing.Failing, Policy: listing.Policy, StaleSince: listing.StaleSince}, callerZone)
+		s.lastResorts.isLastResort = true
 	}
 	return s
 }

@@ -15,6 +15,7 @@ type Memory struct {
 	latest     Reading
 	hold       hold
 	departures departures
+	primary    primary
 }
 
 // Reading is what ZooKeeper said of a service at one time.
@@ -35,6 +36,9 @@ type Reading struct {
 	// Failed holds marks with their data, of instances that failed before they were seen registered.
 	Failed []Mark
 
+	// Primary must be read after the nodes too. It is needed only while Memory.HasPrimary.
+	Primary registry.PrimaryRecord
+
 	// AfterBreak says that ZooKeeper's history is not that of the last reading: the session is a
 	// new one, or the ensemble was restored. Whoever is missing may only be late in registering.
 	AfterBreak bool
@@ -46,7 +50,12 @@ type Reading struct {
 // Restore starts from what was saved, or what another process knew.
 func (m *Memory) Restore(nodes, held, lastResorts []registry.Instance, now time.Time) {
 	m.latest.Nodes = nodes
-	m.hold.instances = held
+	m.primary.update(m.latest, nil)
+	if countPrimaries(held) > 0 {
+		m.primary = primary{nodes: held, held: true}
+	} else {
+		m.hold.instances = held
+	}
 	m.departures = departures{}
 	for _, in := range lastResorts {
 		m.departures[addressOf(&in)] = &departure{instance: in, left: now}
@@ -59,6 +68,8 @@ func (m *Memory) Update(r Reading, holdTime time.Duration, now time.Time) {
 	present := addressesOf(r.Nodes)
 	departed := m.noteDepartures(before, present, marks, r, now)
 	m.departures.update(marks, r, holdTime, now)
+
+	m.primary.update(r, marks)
 
 	vouched := vouchedFor(slices.Concat(before, m.hold.instances), present, marks)
 	r.Nodes = append(slices.Clip(r.Nodes), vouched...)
@@ -73,18 +84,16 @@ func (m *Memory) Update(r Reading, holdTime time.Duration, now time.Time) {
 		}
 	}
 	m.latest = r
-	if m.hasPrimary() {
+	if m.HasPrimary() {
 		// The other instances of a service that has become exclusive must never come back.
 		m.hold, m.departures = hold{}, nil
 	}
 }
 
-func (m *Memory) hasPrimary() bool { return countPrimaries(m.latest.Nodes) > 0 }
-
-// returnable gives the nodes of the latest reading that may be kept when they go. A primary is
-// never kept, since another may have taken over, and nor is an instance beside it.
+// returnable gives the nodes of the latest reading that may be kept when they go. A primary has
+// rules of its own, and an instance beside it is never kept.
 func (m *Memory) returnable() []registry.Instance {
-	if m.hasPrimary() {
+	if m.HasPrimary() {
 		return nil
 	}
 	return m.latest.Nodes
@@ -149,7 +158,7 @@ func (m *Memory) Expire(now time.Time) time.Time {
 func (m *Memory) Facts(service string) Facts {
 	return Facts{
 		Service: service, Nodes: m.latest.Nodes, Rules: m.latest.Rules, Marks: m.latest.Marks,
-		held: m.hold.instances, lastResorts: m.departures.usable(), lostRules: m.hold.lostRules,
+		held: m.held(), lastResorts: m.departures.usable(), lostRules: m.hold.lostRules,
 	}
 }
 
@@ -157,7 +166,14 @@ func (m *Memory) Facts(service string) Facts {
 func (m *Memory) Registered() int { return len(m.latest.Nodes) }
 
 // Held counts the nodes that are being held.
-func (m *Memory) Held() int { return len(m.hold.instances) }
+func (m *Memory) Held() int { return len(m.held()) }
+
+func (m *Memory) held() []registry.Instance {
+	if m.primary.held {
+		return m.primary.nodes
+	}
+	return m.hold.instances
+}
 
 // ExpectsMarks reports whether any instance, of these nodes or of those that are remembered, has a
 // sidecar that writes marks.

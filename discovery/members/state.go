@@ -18,6 +18,8 @@ const (
 	Disabled State = "disabled"
 	// Standby: it is sound, and another instance of its exclusive service is the primary.
 	Standby State = "standby"
+	// Fenced: it was the primary, and may lack the writes of a later one.
+	Fenced State = "fenced"
 	// Gone: it has no node and no mark. An override is left, or a caller remembers it.
 	Gone State = "gone"
 )
@@ -40,6 +42,7 @@ const (
 
 	CauseUnresolved  registry.Cause = "unresolved"
 	CauseUnreachable registry.Cause = "unreachable"
+	CauseNoZooKeeper registry.Cause = "no-zookeeper"
 	CauseEjected     registry.Cause = "ejected"
 	CauseFailing     registry.Cause = "failing"
 	CauseSlow        registry.Cause = "slow"
@@ -59,6 +62,7 @@ var causes = map[registry.Cause]struct {
 	CauseUnregistered:         {Sick, "ZooKeeper has not taken its node"},
 	CauseUnresolved:           {Sick, "has a host name that does not resolve"},
 	CauseUnreachable:          {Sick, "not answering"},
+	CauseNoZooKeeper:          {Sick, "was the primary when this caller lost ZooKeeper, and another may be now"},
 	CauseEjected:              {Sick, "ejected"},
 	CauseFailing:              {Sick, "passed over as failing"},
 	CauseSlow:                 {Sick, "passed over as slow"},
@@ -70,6 +74,8 @@ var causes = map[registry.Cause]struct {
 	CauseNotExclusive:         {Disabled, "lacks --exclusive, so sidecars use only the primary"},
 	CauseTwoPrimaries:         {Disabled, "one of two primaries, so sidecars use neither"},
 	registry.CauseStandby:     {Standby, "another instance is the primary"},
+	registry.CauseReplica:     {Standby, "a replica"},
+	registry.CauseFenced:      {Fenced, "was the primary, and may lack later writes"},
 }
 
 // Status is an instance's one state, and the reason for it.
@@ -102,6 +108,8 @@ func (s Status) String() string {
 type Seen struct {
 	// Unresolved: its host name has no address.
 	Unresolved bool
+	// NoZooKeeper: it is a primary, and ZooKeeper has not confirmed that for a session timeout.
+	NoZooKeeper bool
 	// Unreachable: the latest probes or the latest request got no answer.
 	Unreachable bool
 	Ejected     bool
@@ -116,6 +124,8 @@ func (s Status) With(seen Seen) Status {
 		return s
 	case seen.Unresolved:
 		return Because(CauseUnresolved)
+	case seen.NoZooKeeper:
+		return Because(CauseNoZooKeeper)
 	case seen.Ejected:
 		return Because(CauseEjected)
 	case seen.Unreachable && (seen.Outlier == "" || seen.Outlier == CauseSlow):
@@ -133,6 +143,7 @@ type Counts struct {
 	Sick     int `json:"sick"`
 	Disabled int `json:"disabled"`
 	Standby  int `json:"standby"`
+	Fenced   int `json:"fenced"`
 	Gone     int `json:"gone"`
 }
 
@@ -147,6 +158,8 @@ func (c *Counts) Add(state State) {
 		c.Disabled++
 	case Standby:
 		c.Standby++
+	case Fenced:
+		c.Fenced++
 	case Gone:
 		c.Gone++
 	}

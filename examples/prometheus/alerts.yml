@@ -18,6 +18,13 @@ groups:
         annotations:
           summary: "{{ $labels.service }} at {{ $labels.address }} is not registered; `zksidecar status` says why."
 
+      - alert: ZksidecarFenced
+        expr: zksidecar_service_phase{phase="fenced"} == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} at {{ $labels.address }} was the primary, and may lack later writes. Make it a replica, or promote it."
+
       - alert: ZksidecarServiceFlapping
         expr: changes(zksidecar_last_deregistration_timestamp_seconds[15m]) > 3
         labels: {severity: warning}

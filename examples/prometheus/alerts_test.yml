@@ -6,6 +6,7 @@ tests:
     input_series:
       - {series: 'up{job="zksidecar", instance="a"}', values: 1 0 1x30}
       - {series: 'zksidecar_service_phase{service="orders", phase="drained"}', values: 1x30}
+      - {series: 'zksidecar_service_phase{service="db", phase="standby"}', values: 1x30}
       - {series: 'zksidecar_service_phase{service="billing", phase="starting"}', values: 1 1 0x30}
       - {series: 'zksidecar_last_deregistration_timestamp_seconds{service="orders"}', values: 0 60x30}
       - {series: 'zksidecar_zookeeper_connected{job="zksidecar", instance="a"}', values: 1 0 1x30}
@@ -21,6 +22,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="zksidecar", instance="a"}', values: 0x30}
+      - {series: 'zksidecar_service_phase{service="db", phase="fenced"}', values: 1x30}
       # The phase changes, and the service stays out.
       - {series: 'zksidecar_service_phase{service="orders", phase="unhealthy"}', values: 1x17 0x12}
       - {series: 'zksidecar_service_phase{service="orders", phase="unconfirmed"}', values: 0x17 1x12}
@@ -42,6 +44,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="ZksidecarDown"}', value: 1}
           - {labels: '{alertname="ZksidecarServiceNotRegistered"}', value: 1}
+          - {labels: '{alertname="ZksidecarFenced"}', value: 1}
           - {labels: '{alertname="ZksidecarServiceFlapping"}', value: 1}
           - {labels: '{alertname="ZksidecarRegistrationRefused"}', value: 1}
           - {labels: '{alertname="ZksidecarZooKeeperUnreachable"}', value: 1}

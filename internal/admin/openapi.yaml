@@ -488,7 +488,7 @@ components:
         checked_at: {type: string, description: Where the checks that name no host go}
         state: {$ref: "#/components/schemas/State"}
         cause: {$ref: "#/components/schemas/Cause"}
-        phase: {type: string, enum: [registered, starting, unhealthy, unconfirmed, drained, maintenance, disabled, standby, stopping]}
+        phase: {type: string, enum: [registered, starting, unhealthy, unconfirmed, drained, maintenance, disabled, standby, fenced, stopping]}
         summary: {type: string}
         undo: {type: string, description: The command that ends its drain or maintenance}
         checks: {type: array, items: {$ref: "#/components/schemas/Check"}}
@@ -496,7 +496,7 @@ components:
         deregistered: {type: string, format: date-time}
         ruling: {type: string, description: How an operator's rule changes the registration}
         problem: {type: string}
-    State: {type: string, enum: [healthy, sick, disabled, standby, gone]}
+    State: {type: string, enum: [healthy, sick, disabled, standby, fenced, gone]}
     Cause: {type: string, description: "The reason for the state. The manual's page on monitoring lists them", examples: [failed, drain]}
     Check:
       type: object

@@ -100,7 +100,7 @@ func (doc apiDocument) compare(t *testing.T, where string, schema apiSchema, typ
 	case typ.Kind() == reflect.Struct && schema.Type == "object":
 		for _, field := range reflect.VisibleFields(typ) {
 			name, omitted, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if field.Anonymous || name == "-" {
+			if field.Anonymous || !field.IsExported() || name == "-" {
 				continue
 			}
 			if required := omitted == ""; slices.Contains(schema.Required, name) != required {

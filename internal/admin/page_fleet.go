@@ -119,9 +119,9 @@ func newFleetRow(service fleet.Service, q pageQuery) (row fleetRow, matches bool
 	wildcards := slices.DeleteFunc(slices.Clone(service.Overrides), func(o registry.Override) bool { return !strings.Contains(o.Address, "*") })
 	row = fleetRow{Service: service, Policy: api.NewPolicy(service.Policy), Rules: firstOf(wildcards, maxEntries)}
 	switch {
-	case service.Healthy == 0 && service.Sick+service.Disabled+service.Standby > 0:
+	case service.Healthy == 0 && service.Sick+service.Disabled+service.Standby+service.Fenced > 0:
 		row.Severity = api.Bad
-	case service.Sick > 0, service.Problem != "":
+	case service.Sick+service.Fenced > 0, service.Problem != "":
 		row.Severity = api.Warn
 	}
 	row.State = serviceStates[row.Severity]

@@ -13,16 +13,16 @@ var defaultAddr = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), 805
 func (c Client) CommandLine(command, service string) string {
 	line := "zksidecar " + command
 	if service != "" {
-		line += " --service " + shellWord(service)
+		line += " --service " + ShellWord(service)
 	}
 	if c.Addr.IsValid() && Reachable(c.Addr) != defaultAddr {
-		line += " --admin " + shellWord(Reachable(c.Addr).String())
+		line += " --admin " + ShellWord(Reachable(c.Addr).String())
 	}
 	return line
 }
 
-// shellWord quotes the only special characters that a service's name or an address can hold.
-func shellWord(word string) string {
+// ShellWord quotes the only special characters that a service's name or an address can hold.
+func ShellWord(word string) string {
 	if strings.ContainsAny(word, "$[") {
 		return "'" + word + "'"
 	}

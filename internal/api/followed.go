@@ -56,8 +56,8 @@ func NewFollowed(snap *catalog.Snapshot) Followed {
 			f.Tagged = append(f.Tagged, NewInstance(e))
 		}
 	}
-	if fellOut := snap.LastResort(); fellOut != nil {
-		f.LastResort = NewService(fellOut).Instances
+	if lastResorts := snap.LastResort(); lastResorts != nil {
+		f.LastResort = NewService(lastResorts).Instances
 	}
 	slices.SortFunc(f.Tagged, func(a, b Instance) int { return a.AddrPort().Compare(b.AddrPort()) })
 	return f

@@ -24,12 +24,14 @@ const (
 	// Disabled: the node is there, and an operator's rule keeps callers from it.
 	Disabled Phase = "disabled"
 	// Standby: it is exclusive and healthy, and another instance is the primary.
-	Standby  Phase = "standby"
+	Standby Phase = "standby"
+	// Fenced: it was the primary, and may lack the writes of a later one.
+	Fenced   Phase = "fenced"
 	Stopping Phase = "stopping"
 )
 
 // Phases lists every phase.
-var Phases = []Phase{Registered, Starting, Unhealthy, Unconfirmed, Drained, InMaintenance, Disabled, Standby, Stopping}
+var Phases = []Phase{Registered, Starting, Unhealthy, Unconfirmed, Drained, InMaintenance, Disabled, Standby, Fenced, Stopping}
 
 var phaseByCause = map[registry.Cause]Phase{
 	"":                        Registered,
@@ -41,16 +43,16 @@ var phaseByCause = map[registry.Cause]Phase{
 	registry.CauseMaintenance: InMaintenance,
 	registry.CauseStop:        Stopping,
 	registry.CauseStandby:     Standby,
+	registry.CauseReplica:     Standby,
+	registry.CauseFenced:      Fenced,
 }
 
-// PhaseOf gives the phase for the cause of a host service's state. Checks that fail count before
-// anything but an order to this sidecar.
+// PhaseOf gives the phase for the cause of a host service's state. Checks that fail count before a rule.
 func PhaseOf(cause registry.Cause, health healthcheck.Health) Phase {
-	phase := phaseByCause[cause]
-	if health == healthcheck.Failing && phase != Drained && phase != InMaintenance && phase != Stopping {
+	if health == healthcheck.Failing && (members.Because(cause).State == members.Sick || cause == registry.CauseDisabled) {
 		return Unhealthy
 	}
-	return phase
+	return phaseByCause[cause]
 }
 
 // HostService is a service that the sidecar checks and registers.

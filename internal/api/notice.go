@@ -73,7 +73,7 @@ func (s Status) CallsInOutage() string {
 
 // Severity is Good for a service that is as it should be.
 func (h HostService) Severity() Severity {
-	if h.Phase == Starting || h.Problem != "" && h.State != members.Sick {
+	if h.Phase == Starting || h.Problem != "" && SeverityOf(h.Status) == Good {
 		return Warn
 	}
 	return SeverityOf(h.Status)
@@ -82,7 +82,7 @@ func (h HostService) Severity() Severity {
 // SeverityOf is Good for an instance that is as it should be.
 func SeverityOf(status members.Status) Severity {
 	switch {
-	case status.State == members.Sick:
+	case status.State == members.Sick, status.State == members.Fenced:
 		return Bad
 	case status.IsUsual(), status.State == members.Standby:
 		return Good
@@ -125,6 +125,8 @@ func (f Followed) Trouble() (Severity, string) {
 		return Bad, "has no instance: calls to it fail"
 	case listed > 0 && !slices.ContainsFunc(f.Instances, works):
 		return Bad, "has no working instance: each one failed this sidecar's latest requests to it"
+	case counts.Fenced > 0:
+		return Warn, "has a fenced instance: it was the primary, and may lack later writes"
 	case counts.Sick > 0:
 		return Warn, fmt.Sprintf("has sick instances: %d of %d", counts.Sick, counts.Sick+counts.Healthy)
 	case f.Problem != "":

@@ -24,6 +24,7 @@ var composeBridges = netip.MustParsePrefix("172.16.0.0/12")
 
 var phaseFixes = map[api.Phase]string{
 	api.Unhealthy:   "Fix the service, or correct --port and --check.",
+	api.Fenced:      "Rebuild it as a replica of the primary. If the service keeps no data, run `zksidecar policy set NAME failback=on`.",
 	api.Starting:    "Wait for --rise probes in a row to pass.",
 	api.Disabled:    "Run `zksidecar enable NAME ADDRESS`. If the Dubbo console wrote the rule, delete it there.",
 	api.Unconfirmed: "Restore the connection to ZooKeeper; the sidecar then registers it by itself.",
@@ -87,7 +88,7 @@ func (e *diagnosis) registration(ctx context.Context, service api.HostService) {
 		e.add(Problem, "registration", service.Summary, "Fix the service or the network to it, or correct --check and --external.")
 	case service.Phase == api.Standby, service.Phase == api.Registered && service.External:
 		e.ok("registration", "%s", service.Summary)
-	case service.Phase == api.Unhealthy, service.Phase == api.Unconfirmed:
+	case service.Phase == api.Unhealthy, service.Phase == api.Unconfirmed, service.Phase == api.Fenced:
 		e.add(Problem, "registration", service.Summary, phaseFixes[service.Phase])
 	case service.Undo != "":
 		e.add(Note, "registration", service.Summary, "Run `"+service.Undo+"`.")

@@ -158,12 +158,12 @@ func (e *diagnosis) skippedNodes(f api.Followed) {
 func (e *diagnosis) sickInstances(f api.Followed) {
 	var sick []string
 	for _, s := range f.States {
-		if s.State == members.Sick && s.Cause != members.CauseUnresolved { // that has a finding of its own
+		if api.SeverityOf(s.Status) == api.Bad && s.Cause != members.CauseUnresolved { // that has a finding of its own
 			sick = append(sick, s.Address+" "+s.Reason())
 		}
 	}
 	if len(sick) > 0 {
-		e.add(Note, "instances", fmt.Sprintf("%s has sick instances: %s.", f.Name, some(sick)), "Run `zksidecar doctor` beside them, and read their own logs.")
+		e.add(Note, "instances", fmt.Sprintf("%s has instances in trouble: %s.", f.Name, some(sick)), "Run `zksidecar doctor` beside them, and read their own logs.")
 	}
 }
 

@@ -144,7 +144,7 @@ func (c Change) emptied(service Service, changed []Instance) string {
 	isChanged := func(address string) bool {
 		return slices.ContainsFunc(changed, func(in Instance) bool { return in.Address() == address })
 	}
-	standsBy := func(in Instance) bool { return in.State == members.Standby && !in.hasDisablingOverride() }
+	standsBy := func(in Instance) bool { return in.Cause == registry.CauseStandby && !in.hasDisablingOverride() }
 	takesOver := func(in Instance) bool { return standsBy(in) && !isChanged(in.Address()) }
 	switch {
 	case c.Action != Disable:

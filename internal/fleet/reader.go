@@ -49,35 +49,7 @@ func (r Reader) Services(ctx context.Context) ([]Service, error) {
 func (r Reader) Names(ctx context.Context) ([]string, error) {
 	names, err := r.survey().Names(ctx)
 	slices.Sort(names)
-	names = slices.Compact(names)
-	marked, marksErr := r.onlyMarked(ctx, names)
-	names = append(names, marked...)
-	slices.Sort(names)
-	return names, cmp.Or(err, marksErr)
-}
-
-// onlyMarked finds the services that no root lists because none of their instances is healthy.
-func (r Reader) onlyMarked(ctx context.Context, listed []string) ([]string, error) {
-	root, err := r.Session.Children(ctx, registry.MarksRoot)
-	if err != nil {
-		return nil, unlessAbsent(err)
-	}
-	var unlisted []string
-	for _, child := range root.Children {
-		name, ours := r.Layout.MarkedService(child)
-		if _, found := slices.BinarySearch(listed, name); ours && !found {
-			unlisted = append(unlisted, name)
-		}
-	}
-	// A directory of marks outlasts its service.
-	names, err := readEach(ctx, unlisted, func(ctx context.Context, name string) (string, error) {
-		marks, err := r.marks(ctx, name)
-		if len(marks) == 0 {
-			name = ""
-		}
-		return name, unlessAbsent(err)
-	})
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" }), err
+	return slices.Compact(names), err
 }
 
 // Find gives the registry's name for a service as a person wrote it. The error for an unknown

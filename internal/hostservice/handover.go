@@ -25,7 +25,7 @@ type State struct {
 
 	Health       healthcheck.Health `json:"health"`
 	HealthySince time.Time          `json:"healthy_since"`
-	FellOut      bool               `json:"fell_out"`
+	Failed       bool               `json:"fell_out"`
 	Checks       healthcheck.State  `json:"checks"`
 	Drained      bool               `json:"drained"`
 	Maintenance  *state.Maintenance `json:"maintenance"`
@@ -45,7 +45,7 @@ func (s *Service) State() State {
 	return State{
 		Name: s.name, Port: s.cfg.Port, Advertise: s.cfg.Advertise, AdvertisePort: s.cfg.AdvertisePort, External: s.cfg.External,
 		Addr: s.addr, AddrSource: s.addrSource,
-		Health: s.state.health, HealthySince: s.state.healthySince, FellOut: s.state.fellOut, Checks: s.monitor.State(),
+		Health: s.state.health, HealthySince: s.state.healthySince, Failed: s.state.failed, Checks: s.monitor.State(),
 		Drained: s.state.drained, Maintenance: s.state.maintenance, Nodes: registration.Nodes, Removed: registration.Removed,
 	}
 }
@@ -76,7 +76,7 @@ func (s *Service) Restore(old State) (sameNode bool) {
 	s.addr, s.addrSource = old.Addr, old.AddrSource
 	s.state.health = old.Health
 	s.state.healthySince = old.HealthySince
-	s.state.fellOut = old.FellOut
+	s.state.failed = old.Failed
 	s.monitor.Restore(old.Checks)
 	return true
 }
@@ -87,7 +87,7 @@ func (s *Service) succeed(r *registrar.Registrar) {
 		return
 	}
 	r.Succeed(s.inherited.Nodes, s.inherited.Removed)
-	if s.state.fellOut {
+	if s.state.failed {
 		// Its mark repeats the last registration. update withdraws this before anything is written.
 		r.SetDesired(&registry.Registration{Service: s.cfg.Service, Started: s.state.healthySince})
 	}

@@ -13,9 +13,9 @@ import (
 type machine struct {
 	health       healthcheck.Health
 	healthySince time.Time // zero until the checks first pass
-	// fellOut says that the checks failed while the service was to be listed, and that
+	// failed says that the checks failed while the service was to be listed, and that
 	// neither they nor an operator have changed anything since.
-	fellOut     bool
+	failed      bool
 	drained     bool
 	maintenance *state.Maintenance
 	stopping    bool
@@ -51,7 +51,7 @@ func (m *machine) cause() registry.Cause {
 		return registry.CauseMaintenance
 	case m.drained:
 		return registry.CauseDrain
-	case m.fellOut:
+	case m.failed:
 		return registry.CauseFailed
 	default:
 		return registry.CauseStarting
@@ -67,7 +67,7 @@ func (m *machine) observe(health healthcheck.Health, now time.Time) (endedDrain 
 		m.healthySince = now
 	}
 	if health != m.health {
-		m.fellOut = health == healthcheck.Failing && m.action() == register
+		m.failed = health == healthcheck.Failing && m.action() == register
 	}
 	m.health = health
 	return endedDrain

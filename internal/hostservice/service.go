@@ -81,7 +81,7 @@ func (s *Service) Reconfigure(cfg config.Service) {
 	s.update(func() {
 		old := s.cfg
 		s.cfg = cfg
-		if cfg.Port != old.Port || cfg.External != old.External || cfg.Protocol != old.Protocol || !reflect.DeepEqual(cfg.Health, old.Health) {
+		if cfg.Port != old.Port || cfg.External != old.External || cfg.Protocol != old.Protocol || cfg.Exclusive != old.Exclusive || !reflect.DeepEqual(cfg.Health, old.Health) {
 			s.restartChecks()
 		}
 	})
@@ -142,6 +142,11 @@ func (s *Service) runMonitor(ctx context.Context, checkAt netip.Addr) {
 	}
 	if external := s.cfg.External; external.IsValid() {
 		target.Name = external.Host()
+	}
+	if s.cfg.Exclusive {
+		target.OnSign = func(sign healthcheck.Sign) {
+			s.registrar.SetServer(sign == healthcheck.Refuses, sign == healthcheck.Closed)
+		}
 	}
 	s.checkedAt = ""
 	if slices.ContainsFunc(s.cfg.Health.Checks, healthcheck.Check.UsesTargetHost) {

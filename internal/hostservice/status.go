@@ -57,6 +57,8 @@ func (m *machine) condition(status api.HostService, registration registrar.Statu
 		return m.cause(), "it is drained"
 	case m.cause() == registry.CauseFailed && registration.Override.Disabled:
 		return registry.CauseDisabled, checkCause(status.Checks)
+	case m.health == healthcheck.Failing && registration.Role == registrar.RoleReplica && zk.State == session.Connected:
+		return registry.CauseReplica, "it is taken for a replica, because it runs and refuses its check while another instance is the primary"
 	case m.health == healthcheck.Failing:
 		return m.cause(), checkCause(status.Checks)
 	case zk.State != session.Connected:
@@ -65,6 +67,9 @@ func (m *machine) condition(status api.HostService, registration registrar.Statu
 		return registry.CauseStarting, checkCause(status.Checks)
 	case registration.Override.Disabled:
 		return registry.CauseDisabled, "it is " + registration.Override.String()
+	case registration.Role == registrar.RoleFenced:
+		return registry.CauseFenced, fmt.Sprintf("it is fenced, because it may lack the writes of a later primary. Make it a replica, or run `zksidecar promote %s %s` if its data is right",
+			api.ShellWord(status.Name), api.ShellWord(status.Address.String()))
 	case registration.Role == registrar.RoleStandby:
 		return registry.CauseStandby, "it is a healthy standby, and another instance is the primary"
 	case unconfirmed == members.CauseUnregistered:
@@ -98,7 +103,7 @@ func summary(h api.HostService, cause string, zk api.Session) string {
 		return fmt.Sprintf("%s may still get traffic: %s, but %s.", h.Name, cause, h.Problem)
 	case h.Phase == api.Starting: // the node of an earlier process may still be there
 		return fmt.Sprintf("%s is not registered yet: %s.", h.Name, cause)
-	case h.External && h.Phase != api.Standby && h.Phase != api.Disabled:
+	case h.External && h.Phase != api.Standby && h.Phase != api.Fenced && h.Phase != api.Disabled:
 		return fmt.Sprintf("%s gets traffic at %s only if another sidecar vouches for it: %s.", h.Name, h.Address, cause)
 	default:
 		return fmt.Sprintf("%s is not getting traffic: %s.", h.Name, cause)

@@ -75,8 +75,8 @@ func guardSharedClaim(ctx context.Context, s *session.Session, path string) ([]s
 }
 
 // claim changes all the nodes in one guarded transaction, and notes in the plan what it has done.
-func (p *pass) claim(ctx context.Context, g guard) error {
-	var changes []session.Op
+func (p *pass) claim(ctx context.Context, g guard, record []session.Op) error {
+	changes := record
 	for _, d := range p.dirs {
 		changes = append(changes, deleteOps(d.obsolete...)...)
 		if d.create {

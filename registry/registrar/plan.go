@@ -21,6 +21,12 @@ type situation struct {
 
 	dirs  []directory
 	marks []foundMark
+
+	// The rest is set only for an exclusive service. See fence.
+	addr   registry.Address
+	record registry.PrimaryRecord
+	// fenced says that we must not take over, and replica that the server is another's replica.
+	fenced, replica bool
 }
 
 // directory is one in which the service may be listed.
@@ -33,6 +39,8 @@ type directory struct {
 
 	// nodes are those for our address.
 	nodes []foundNode
+	// missing says that the directory does not exist.
+	missing bool
 	// otherAddress says that another instance is listed.
 	otherAddress bool
 	// cleaned says that this session has already removed the nodes of others, which it does
@@ -57,8 +65,9 @@ type foundMark struct {
 
 // plan is what has to change in ZooKeeper, and what stays wrong after that.
 type plan struct {
-	role  Role
-	cause registry.Cause // of the mark that we are to have
+	role   Role
+	cause  registry.Cause // of the mark that we are to have
+	record registry.PrimaryRecord
 	// claims says that all nodes change in one transaction, which a guard protects.
 	claims bool
 	dirs   []dirChange
@@ -91,10 +100,11 @@ type markChange struct {
 // decide makes the plan. It does no I/O.
 func decide(s situation) plan {
 	p := plan{role: s.role(), cause: s.cause}
-	if p.role == RoleStandby {
-		p.cause = registry.CauseStandby
+	if p.role != "" && p.role != RoleVouching {
+		p.cause = registry.Cause(p.role)
 	}
 	p.claims = s.competes && p.role == ""
+	p.record = s.nextRecord(p.claims)
 	p.marks = changeMarks(s.marks, p.cause)
 	for _, d := range s.dirs {
 		if p.role != "" {
@@ -125,8 +135,13 @@ func decide(s situation) plan {
 // role decides whether we yield to a rival. An exclusive service yields to any other instance,
 // and an external one to another sidecar that lists the same address.
 func (s situation) role() Role {
-	if !s.competes {
+	switch {
+	case s.replica && (s.cause == registry.CauseFailed || s.cause == registry.CauseStarting):
+		return RoleReplica
+	case !s.competes:
 		return ""
+	case s.fenced:
+		return RoleFenced
 	}
 	var otherAddress, otherSession, lacksNode, isPrimary bool
 	for _, d := range s.dirs {
@@ -147,6 +162,23 @@ func (s situation) role() Role {
 		return RoleStandby
 	default:
 		return ""
+	}
+}
+
+// nextRecord says that we are the primary, or why we have ceased to be.
+func (s situation) nextRecord(claims bool) registry.PrimaryRecord {
+	keptByOther := slices.ContainsFunc(s.dirs, func(d directory) bool {
+		return !s.replacesOthers(d, false) && slices.ContainsFunc(d.nodes, func(node foundNode) bool { return !node.ours })
+	})
+	switch {
+	case !s.addr.IsValid():
+		return s.record
+	case claims:
+		return s.record.WithPrimary(s.addr)
+	case !s.competes && s.record.Primary == s.addr && !keptByOther:
+		return s.record.WithLeft(s.cause)
+	default:
+		return s.record
 	}
 }
 

@@ -43,6 +43,7 @@ func (p *pass) readDir(ctx context.Context, d *directory, watchRivals bool) erro
 	if session.Inconclusive(err) || (errors.Is(err, session.ErrNoAuth) && d.prefix != "") {
 		return err
 	}
+	d.missing = errors.Is(err, session.ErrNoNode)
 	f := format.Named(d.format)
 	if d.prefix != "" {
 		switch err := f.CheckDir(ctx, p.session, d.path, listing.Children); {

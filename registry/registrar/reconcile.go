@@ -115,9 +115,16 @@ func (p *pass) repair(ctx context.Context, desired *desired, ruled *registry.Reg
 			return err
 		}
 	}
+	var stored *storedRecord
+	if desired.service.Exclusive {
+		stored, err = p.readRecord(ctx)
+		if err != nil && (found.competes || session.Transient(err)) {
+			return err
+		}
+	}
 	// One root that refuses does not stop the other, unless it may hide a rival.
 	var unread error
-	found.dirs, unread = p.readDirs(ctx, found.competes)
+	found.dirs, unread = p.readDirs(ctx, found.competes || stored != nil)
 	if unread != nil && found.competes {
 		return unread
 	}
@@ -125,11 +132,28 @@ func (p *pass) repair(ctx context.Context, desired *desired, ruled *registry.Reg
 	if err != nil {
 		return err
 	}
+	if stored != nil {
+		if err := p.judgeFence(ctx, &found, stored); err != nil {
+			return err
+		}
+	}
 	p.plan = decide(found)
+	p.markWriter.own = p.marks.keep
 	if p.role != "" {
 		p.want = nil
 	}
-	return p.carryOut(ctx, guard, unread)
+	if p.claims {
+		err = p.claim(ctx, guard, stored.writeOps(p.record))
+	} else {
+		err = p.writeRecord(ctx, stored)
+	}
+	if err == nil {
+		err = p.carryOut(ctx, unread)
+	}
+	if err == nil && len(p.own) == 0 && p.cause != registry.CauseStop {
+		p.keepName(ctx, desired.service)
+	}
+	return err
 }
 
 // wantedDirs includes the formats that are not wanted, which may hold old nodes.

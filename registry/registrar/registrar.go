@@ -33,14 +33,16 @@ type Registrar struct {
 	byApplication  *application.Writer // nil if the layout has no applications
 	succeeds       bool                // see Succeed
 	succeedsHolder bool                // the predecessor had nodes
-	// These two belong to Run's goroutine.
+	// These three belong to Run's goroutine.
 	rules      ruleWatcher
 	markWriter markWriter
+	fence      fence
 
 	mu       sync.Mutex
 	desired  *desired         // nil until the first SetDesired or Withdraw; replaced, never changed
 	service  registry.Service // see Describe
 	external bool
+	server   server
 	status   Status
 	changed  chan struct{} // closed and replaced when status changes
 }
@@ -106,6 +108,22 @@ func (r *Registrar) set(next *desired) {
 	}
 	r.desired = next
 	r.status.Confirmed = false
+	r.wake()
+}
+
+// SetServer gives what the checks of an exclusive service see: that the server runs and refuses
+// them, or that its port is closed.
+func (r *Registrar) SetServer(refuses, closed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.server.refuses = refuses
+	if closed {
+		r.server.stops++
+	}
+	r.wake()
+}
+
+func (r *Registrar) wake() {
 	select {
 	case r.desiredChanged <- struct{}{}:
 	default:
@@ -165,7 +183,7 @@ func (p *pass) pause(retry *session.Backoff) time.Duration {
 	}
 	retry.Reset()
 	switch timeout := p.session.Timeout(); {
-	case p.deletesOther:
+	case p.deletesOther, !p.fence.rivalSince.IsZero():
 		return retryRefusal
 	case p.conflict, p.curatorBlocked:
 		return timeout

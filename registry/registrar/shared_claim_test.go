@@ -47,7 +47,7 @@ func (c claims) begin(layout registry.Layout) (commit func() error) {
 	c.must(err)
 	p := pass{Registrar: new(Registrar), session: c.session}
 	p.dirs = []dirChange{{directory: directory{path: layout.Providers("db"), prefix: "node"}, create: true}}
-	return func() error { return p.claim(c.t.Context(), g) }
+	return func() error { return p.claim(c.t.Context(), g, nil) }
 }
 
 // beginAsReleased makes the requests with which release 264c79b guards a claim.

@@ -20,13 +20,18 @@ var ErrConflict = errors.New("another sidecar registers the same address and por
 // ErrNotExclusive means that an exclusive service has an instance that ignores its lock.
 var ErrNotExclusive = errors.New("another instance is registered beside the primary; give every instance of the service --exclusive")
 
-// Role says why a healthy service has no node of its own. It is empty otherwise.
+// Role says why a sound service has no node of its own, and is also the cause in its mark. It is
+// empty otherwise.
 type Role string
 
 // The roles.
 const (
 	// RoleStandby: another instance is the primary.
 	RoleStandby Role = "standby"
+	// RoleReplica: the same, and this one refuses its checks.
+	RoleReplica Role = "replica"
+	// RoleFenced: it was the primary before another.
+	RoleFenced Role = "fenced"
 	// RoleVouching: another sidecar lists the same external address.
 	RoleVouching Role = "vouching"
 )
@@ -100,10 +105,15 @@ func (r *Registrar) report(desired *desired, p *pass) {
 	if p.err == nil {
 		next.Role = p.role
 	}
-	if next.Role == RoleStandby && before.Role != RoleStandby {
+	switch next.Role {
+	case before.Role:
+	case RoleStandby:
 		r.log.Info("standing by, because another instance is the primary", "address", r.addr)
-	}
-	if next.Role == RoleVouching && before.Role != RoleVouching {
+	case RoleReplica:
+		r.log.Info("taken for a replica, because it refuses its checks while another instance is the primary", "address", r.addr)
+	case RoleFenced:
+		r.log.Warn("fenced, because it may lack the writes of a later primary", "address", r.addr)
+	case RoleVouching:
 		r.log.Info("vouching for an address that another sidecar has registered", "address", r.addr)
 	}
 	next.Nodes = nil

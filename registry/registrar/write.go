@@ -7,18 +7,14 @@ import (
 	"path"
 	"slices"
 
+	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/session"
 )
 
 // carryOut makes the plan's changes. Everything is created before anything is deleted, so a
 // change leaves no gap. failure is why the plan lacks a directory, if it does.
-func (p *pass) carryOut(ctx context.Context, g guard, failure error) error {
-	p.markWriter.own = p.marks.keep
-	if p.claims {
-		if err := p.claim(ctx, g); err != nil {
-			return err
-		}
-	}
+func (p *pass) carryOut(ctx context.Context, failure error) error {
 	var ready []dirChange
 	for _, d := range p.dirs {
 		err := p.ensureNode(ctx, &d)
@@ -122,6 +118,28 @@ func (p *pass) deleteObsolete(ctx context.Context, d dirChange) (failure error) 
 		p.cleaned[d.path] = true
 	}
 	return failure
+}
+
+// keepName makes the directories of a service that has no node. Callers then know that it exists,
+// and can say why it has no instance. That is all, so a failure is no problem of the registration.
+func (p *pass) keepName(ctx context.Context, service registry.Service) {
+	for _, d := range p.dirs {
+		if !slices.Contains(service.Formats, d.format) {
+			continue
+		}
+		if d.missing {
+			_, spec := format.Named(d.format).Node(registry.Registration{Service: service}, p.addr)
+			_, err := p.session.Create(ctx, d.path, session.Spec{Kind: spec.Parents, Parents: spec.Parents})
+			if errors.Is(err, session.ErrNoContainers) {
+				_ = createPersistent(ctx, p.session, d.path, "")
+			} else if err == nil && spec.Parents == session.Container {
+				// ZooKeeper removes a container only if it has had a child. Nobody can see this one.
+				child := d.path + "/none"
+				_, _ = p.session.Multi(ctx, session.CreateOp(child, session.Spec{Kind: session.Ephemeral}), session.DeleteOp(child, session.AnyVersion))
+			}
+		}
+		_, _ = p.session.WatchData(ctx, d.path, p.watcher) // to make it again when it is removed
+	}
 }
 
 func (d dirChange) createOps() []session.Op {

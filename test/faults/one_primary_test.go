@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -78,6 +77,8 @@ func startFailover(t *testing.T, connect string, firstFlags ...string) *failover
 	f.primary.Start()
 	f.primary.AwaitPhase(api.Registered)
 	f.primary.Args = args
+	// These servers share no data, and each may take over from any other.
+	succeed(t, rig.Run(t, "policy", "set", "db", "failback=on", "--zk", connect))
 	o := zktest.Observe(t, connect)
 	watchForTwoNodes(t, o, "/dubbo/db/providers")
 	watchForTwoNodes(t, o, "/services/db")
@@ -149,21 +150,10 @@ func (f *failover) override(verb string) func(*database) {
 // atOnce is the bound of a failover that waits for no timer.
 const atOnce = time.Second
 
-// The parts mostly wait for the default timers, so they run side by side whatever -parallel says.
 func TestOnePrimary(t *testing.T) {
-	t.Parallel()
-	var parts sync.WaitGroup
-	for name, test := range map[string]func(*testing.T, string){
+	sideBySide(t, map[string]func(*testing.T, string){
 		"orders": onePrimaryOrders, "crashes": onePrimaryCrashes, "silence": onePrimarySilence, "caller": onePrimaryCaller, "no way back": onePrimaryNoWayBack,
-	} {
-		parts.Go(func() {
-			t.Run(name, func(t *testing.T) {
-				addr, chroot := zktest.Shared(t)
-				test(t, addr+chroot)
-			})
-		})
-	}
-	parts.Wait()
+	})
 }
 
 func onePrimaryOrders(t *testing.T, connect string) {
@@ -209,7 +199,12 @@ func onePrimaryCaller(t *testing.T, connect string) {
 			rig.AwaitExit(t, db.Upgrade())
 		}
 	})
-	// A caller that is cut off keeps the old primary, and leaves it when it reaches ZooKeeper again.
+	// With this policy, a caller that is cut off keeps the old primary until it reaches ZooKeeper again.
+	succeed(t, rig.Run(t, "policy", "set", "db", "primary-in-outage=keep", "--zk", connect))
+	zktest.Eventually(t, "the caller has the policy", func() bool {
+		db, _ := f.caller.Service("db") // a failure shows as no policy
+		return db.Policy != nil && len(db.Policy.Keys) == 2
+	})
 	f.moves("the caller is cut off", time.Minute, func(old *database) {
 		f.caller.relay.Refuse()
 		f.order("drain")(old)
@@ -247,6 +242,7 @@ func onePrimaryNoWayBack(t *testing.T, connect string) {
 		sidecars[i].Start()
 		sidecars[i].AwaitPhase(phase)
 	}
+	succeed(t, rig.Run(t, "policy", "set", "orders", "failback=on", "--zk", connect))
 	caller := newRelayed(t, connect, "--hold=10m")
 	caller.Start()
 	caller.AwaitInstances("orders", services[0].Addr)
@@ -269,14 +265,16 @@ func onePrimaryNoWayBack(t *testing.T, connect string) {
 
 	services[0].SetHealthy(true)
 	caller.AwaitInstances("orders", services[0].Addr)
-	sidecars[0].Kill()
-	hasNone("a session ended with no mark")
-
-	sidecars[0].Start()
-	caller.AwaitInstances("orders", services[0].Addr)
+	// The caller misses a successor that comes and goes, and so must not hold the primary that it knew.
 	caller.relay.Refuse()
 	sidecars[0].Kill()
-	if err := zktest.Expire(sidecars[0].relay, caller.relay); err != nil {
+	if err := zktest.Expire(sidecars[0].relay); err != nil {
+		t.Fatal(err)
+	}
+	services[1].SetHealthy(true)
+	sidecars[1].AwaitPhase(api.Registered)
+	sidecars[1].Kill()
+	if err := zktest.Expire(sidecars[1].relay, caller.relay); err != nil {
 		t.Fatal(err)
 	}
 	hasNone("the caller lost its session")

@@ -16,6 +16,7 @@ func TestReleasedAndNewStandbysChooseOnePrimaryUnderOtherRoots(t *testing.T) {
 	t.Parallel()
 	released := rig.Released(t, rig.LastRelease)
 	addr, chroot := zktest.Shared(t)
+	succeed(t, rig.Run(t, "policy", "set", "db", "failback=on", "--force", "--dubbo-root=/staging", "--zk", addr+chroot))
 	var sidecars []*rig.Sidecar
 	for i, binary := range []string{released, rig.Binary(t), released, rig.Binary(t)} {
 		flags := rig.StartService(t, rig.Loopback(11+i)).Flags("db", "--exclusive", "--dubbo-root=/staging", "--drain-delay=0s")

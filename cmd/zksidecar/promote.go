@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
+	"github.com/zksidecar/zksidecar/internal/fleet"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+func promoteCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "promote",
+		Category:    toZooKeeper,
+		Usage:       "let a fenced instance become the primary again",
+		ArgsUsage:   "NAME ADDRESS",
+		Description: "It does not change the database. Writes that only a later primary has are lost when this instance takes over.",
+		Flags:       zooKeeperFlags(),
+		Action:      promote,
+	}
+}
+
+func promote(c *cli.Context) error {
+	args, err := operands(c, 2, 2)
+	if err != nil {
+		return err
+	}
+	addr, err := registry.ParseAddress(args[1])
+	if err != nil {
+		return usageErrorf("%.80q is not an address: %w", args[1], err)
+	}
+	return withFleet(c, func(ctx context.Context, r fleet.Reader) error {
+		name, err := r.Find(ctx, catalog.PlainName(args[0], usualDomains))
+		if err != nil {
+			return err
+		}
+		before, _ := r.Service(ctx, name) // only for the message
+		if err := r.Promote(ctx, name, addr); err != nil {
+			return err
+		}
+		next := "It becomes the primary when it passes its checks."
+		if i := slices.IndexFunc(before.Instances, func(in fleet.Instance) bool { return in.State == members.Healthy }); i >= 0 {
+			next = fmt.Sprintf("%s stays the primary, and this instance may take over when that leaves.", before.Instances[i].Address())
+		}
+		_, err = fmt.Fprintln(c.App.Writer, printable(fmt.Sprintf("%s at %s is no longer fenced. %s", name, addr, next)))
+		return err
+	})
+}
