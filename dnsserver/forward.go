@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/miekg/dns"
@@ -35,9 +34,6 @@ type forwarder struct {
 	mu      sync.Mutex
 	flights map[flightKey]*flight // under way, or lately failed
 	active  int                   // those under way
-	sweepAt time.Time
-
-	rejected atomic.Uint64
 }
 
 // flightKey is all that decides an upstream's answer. EDNS options other than the
@@ -55,12 +51,9 @@ type flight struct {
 	response []byte
 	err      error
 
-	// These are guarded by forwarder.mu.
-	joined   bool      // true of every flight that has looped
-	forgetAt time.Time // set once it has failed
+	// joined is true of every flight that has looped. forwarder.mu guards it.
+	joined bool
 }
-
-func (f *flight) expired(now time.Time) bool { return !f.forgetAt.IsZero() && now.After(f.forgetAt) }
 
 func newForwarder(upstreams *nameServers) *forwarder {
 	return &forwarder{upstreams: upstreams, flights: map[flightKey]*flight{}}
@@ -89,21 +82,11 @@ func (f *forwarder) forward(ctx context.Context, q *query, from caller) ([]byte,
 func (f *forwarder) joinFlight(key flightKey) (_ *flight, first bool, _ error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	now := time.Now()
-	if now.After(f.sweepAt) {
-		f.sweepAt = now.Add(failureCacheTime)
-		for key, flight := range f.flights {
-			if flight.expired(now) {
-				delete(f.flights, key)
-			}
-		}
-	}
-	if known := f.flights[key]; known != nil && !known.expired(now) {
+	if known := f.flights[key]; known != nil {
 		known.joined = true
 		return known, false, nil
 	}
 	if f.active >= maxFlights {
-		f.rejected.Add(1)
 		return nil, false, errBusy
 	}
 	f.active++
@@ -117,7 +100,11 @@ func (f *forwarder) finishFlight(key flightKey, flight *flight) {
 	f.active--
 	failed := flight.err != nil || isFailure(flight.response)
 	if failed && flight.joined && len(f.flights)-f.active <= maxCachedFailures {
-		flight.forgetAt = time.Now().Add(failureCacheTime)
+		time.AfterFunc(failureCacheTime, func() {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			delete(f.flights, key)
+		})
 	} else {
 		delete(f.flights, key)
 	}

@@ -269,7 +269,7 @@ func TestForwardsAreBounded(t *testing.T) {
 		defer s.forwarder.mu.Unlock()
 		return s.forwarder.active == maxFlights
 	})
-	if got := summarize(unpack(t, forward(maxFlights)(ctx))); got != "SERVFAIL" || s.forwarder.rejected.Load() != 1 {
+	if got := summarize(unpack(t, forward(maxFlights)(ctx))); got != "SERVFAIL" || s.forUpstream.rejected.Load() != 1 {
 		t.Errorf("one question too many got %s", got)
 	}
 }
@@ -288,6 +288,11 @@ func TestLoneFailureIsNotRemembered(t *testing.T) {
 func TestSharedFailuresAreRememberedBriefly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newForwarder(nil)
+		known := func() int {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			return len(f.flights)
+		}
 		for i := range maxCachedFailures + 10 {
 			key := flightKey{name: fmt.Sprint(i)}
 			flight, _, _ := f.joinFlight(key)
@@ -296,12 +301,12 @@ func TestSharedFailuresAreRememberedBriefly(t *testing.T) {
 			flight.err = errNoUpstream
 			f.finishFlight(key, flight)
 		}
-		if _, first, _ := f.joinFlight(flightKey{name: "0"}); first || len(f.flights) != maxCachedFailures {
-			t.Errorf("%d failures are remembered; asked again: %t", len(f.flights), first)
+		if _, first, _ := f.joinFlight(flightKey{name: "0"}); first || known() != maxCachedFailures {
+			t.Errorf("%d failures are remembered; asked again: %t", known(), first)
 		}
 		time.Sleep(failureCacheTime + time.Millisecond)
-		if _, first, _ := f.joinFlight(flightKey{name: "0"}); !first || len(f.flights) != 1 {
-			t.Errorf("later, %d questions are known; asked again: %t", len(f.flights), first)
+		if _, first, _ := f.joinFlight(flightKey{name: "0"}); !first || known() != 1 {
+			t.Errorf("later, %d questions are known; asked again: %t", known(), first)
 		}
 	})
 }

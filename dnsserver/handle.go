@@ -99,6 +99,9 @@ func (s *Server) awaitListing(ctx context.Context, q *query, from caller) []byte
 
 func (s *Server) forward(ctx context.Context, q *query, from caller) []byte {
 	response, err := s.forwarder.forward(ctx, q, from)
+	if errors.Is(err, errBusy) {
+		s.forUpstream.rejected.Add(1)
+	}
 	if err != nil {
 		return s.reject(nil, q, from, dns.RcodeServerFailure)
 	}

@@ -74,7 +74,7 @@ func (s *Server) Collect(metrics chan<- prometheus.Metric) {
 	counter(droppedDesc, c.ignored.Load(), "not_a_query")
 	counter(droppedDesc, c.unsent.Load(), "send_failed")
 	counter(overloadedDesc, s.forRegistry.rejected.Load(), "first_lookups")
-	counter(overloadedDesc, s.forUpstream.rejected.Load()+s.forwarder.rejected.Load(), "forwards")
+	counter(overloadedDesc, s.forUpstream.rejected.Load(), "forwards")
 	counter(overloadedDesc, c.connectionsRefused.Load(), "tcp_connections")
 	gauge(waitingDesc, s.forRegistry.count.Load(), "registry")
 	gauge(waitingDesc, s.forUpstream.count.Load(), "upstream")

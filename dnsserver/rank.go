@@ -1,7 +1,6 @@
 package dnsserver
 
 import (
-	"context"
 	"log/slog"
 	"math/bits"
 	"net"
@@ -103,22 +102,5 @@ func (b *addressRecords) refreshNetworks(log *slog.Logger) {
 	b.readFailed = err != nil
 	if err == nil && !slices.Equal(host, b.host) {
 		b.rankFor(host)
-	}
-}
-
-// follow refreshes the networks until ctx ends.
-func (b *addressRecords) follow(ctx context.Context, log *slog.Logger) {
-	for sleep(ctx, networkRefreshInterval) {
-		b.refreshNetworks(log)
-	}
-}
-
-// sleep reports whether ctx outlasted d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -98,7 +98,6 @@ func New(opts Options, previous *Server, services *catalog.Catalog, log *slog.Lo
 		s.shared = new(shared)
 	} else {
 		s.shared = previous.shared
-		s.forwarder.rejected.Store(previous.forwarder.rejected.Load())
 	}
 	return s
 }
@@ -138,7 +137,11 @@ func (s *Server) run(ctx context.Context, serveUDP func(context.Context) error) 
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer cancel()
-	background.Go(func() { s.addresses.follow(ctx, s.log) })
+	background.Go(func() {
+		for sleep(ctx, networkRefreshInterval) {
+			s.addresses.refreshNetworks(s.log)
+		}
+	})
 	background.Go(func() {
 		for s.opts.ResolvConf != "" && sleep(ctx, resolvConfInterval) {
 			s.forwarder.upstreams.refresh()
@@ -161,6 +164,16 @@ func (s *Server) run(ctx context.Context, serveUDP func(context.Context) error) 
 	s.udp.Close()
 	s.tasks.Wait()
 	return err
+}
+
+// sleep reports whether ctx outlasted d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }
 
 func unmap(a netip.AddrPort) netip.AddrPort {

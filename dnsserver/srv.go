@@ -22,9 +22,7 @@ const (
 )
 
 // serviceSet is the packed SRV records of one selection, in order of address.
-type serviceSet struct {
-	entries []serviceEntry
-}
+type serviceSet []serviceEntry
 
 type serviceEntry struct {
 	record []byte
@@ -33,12 +31,12 @@ type serviceEntry struct {
 	repeat bool
 }
 
-func packServices(s *catalog.Selection, domain string, ttl uint32) *serviceSet {
+func packServices(s *catalog.Selection, domain string, ttl uint32) serviceSet {
 	heaviest := 0
 	for i := range s.Endpoints {
 		heaviest = max(heaviest, s.DrawWeight(i))
 	}
-	set := &serviceSet{entries: make([]serviceEntry, len(s.Endpoints))}
+	set := make(serviceSet, len(s.Endpoints))
 	for i, e := range s.Endpoints {
 		addr := addrOf(e)
 		// RFC 2782 forbids compression in a target, and some clients enforce that.
@@ -54,7 +52,7 @@ func packServices(s *catalog.Selection, domain string, ttl uint32) *serviceSet {
 			buf = be.AppendUint16(buf, field)
 		}
 		buf = append(buf, target...)
-		set.entries[i] = serviceEntry{
+		set[i] = serviceEntry{
 			record: buf,
 			glue:   appendAddress(buf[len(buf):], addr, ttl),
 			repeat: i > 0 && addr == addrOf(s.Endpoints[i-1]),
@@ -74,18 +72,18 @@ func srvWeight(weight, heaviest int) uint16 {
 
 // write adds as many records as fit, starting at random, and then as much of
 // their glue. Missing glue is no truncation: the caller can ask for it.
-func (s *serviceSet) write(r *reply) {
-	if len(s.entries) == 0 {
+func (s serviceSet) write(r *reply) {
+	if len(s) == 0 {
 		return
 	}
-	start := rand.IntN(len(s.entries))
+	start := rand.IntN(len(s))
 	head := start // the first record of that target, whose glue must not come twice
-	for s.entries[head].repeat {
+	for s[head].repeat {
 		head--
 	}
 	at := len(r.buf)
-	for i := range s.entries {
-		entry := &s.entries[(start+i)%len(s.entries)]
+	for i := range s {
+		entry := &s[(start+i)%len(s)]
 		if len(entry.record) > r.room() {
 			r.flags |= flagTruncated
 			break
@@ -94,8 +92,8 @@ func (s *serviceSet) write(r *reply) {
 		r.answers++
 	}
 	for i := range r.answers {
-		place := (start + i) % len(s.entries)
-		entry := &s.entries[place]
+		place := (start + i) % len(s)
+		entry := &s[place]
 		if newTarget := i == 0 || !entry.repeat && place != head; newTarget && !entry.writeGlue(r, at) {
 			return
 		}

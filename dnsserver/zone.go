@@ -16,12 +16,12 @@ type zone struct {
 	addresses *addressRecords
 	proxied   proxiedNames
 	// Each zone packs its own SRV records, since their targets spell the domain.
-	services catalog.Memo[*serviceSet]
+	services catalog.Memo[serviceSet]
 }
 
 func newZone(domain string, ttl uint32, addresses *addressRecords, proxied proxiedNames) *zone {
 	z := &zone{domain: domain, ttl: ttl, addresses: addresses, proxied: proxied}
-	z.services.Build = func(s *catalog.Selection) *serviceSet { return packServices(s, domain, ttl) }
+	z.services.Build = func(s *catalog.Selection) serviceSet { return packServices(s, domain, ttl) }
 	return z
 }
 
