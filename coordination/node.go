@@ -17,13 +17,13 @@ import (
 
 // Create makes a node, never two, and returns its path.
 func Create(ctx context.Context, s *session.Session, path string, spec session.Spec) (string, error) {
-	if spec.Sequential {
-		return createSequential(ctx, s, path, spec)
-	}
 	for {
 		created, err := s.Create(ctx, path, spec)
 		if !session.Transient(err) {
 			return created, err
+		}
+		if spec.Sequential {
+			return "", unknownOutcome(fmt.Errorf("%s; a second try could make a second node", err.Error()))
 		}
 		node, err := Latest(ctx, s, s.Get, path)
 		switch {
@@ -38,14 +38,6 @@ func Create(ctx context.Context, s *session.Session, path string, spec session.S
 			return "", fmt.Errorf("create %s: %w", path, session.ErrNodeExists)
 		}
 	}
-}
-
-func createSequential(ctx context.Context, s *session.Session, path string, spec session.Spec) (string, error) {
-	created, err := s.Create(ctx, path, spec)
-	if session.Transient(err) {
-		return "", unknownOutcome(fmt.Errorf("%s; a second try could make a second node", err.Error()))
-	}
-	return created, err
 }
 
 // Set replaces a node's data if it has the given version.

@@ -98,14 +98,12 @@ func (s *Session) aclBelow(parent string, private bool) ([]ACL, error) {
 	// ZooKeeper masks password hashes from a reader without the admin right.
 	user, _, _ := strings.Cut(s.opts.Auth, ":")
 	masked := func(entry ACL) bool { return entry.Scheme == "digest" && strings.HasSuffix(entry.ID, ":x") }
-	public := false
 	for i, entry := range acl {
 		if masked(entry) && s.opts.Auth != "" && entry.ID == user+":x" {
 			acl[i] = zk.AuthACL(entry.Perms)[0] // only the server knows its digestAlg
 		}
-		public = public || (entry.Scheme == "world" && entry.Perms&zk.PermRead != 0)
 	}
-	if !public && slices.ContainsFunc(acl, masked) {
+	if !AnyoneMayRead(acl) && slices.ContainsFunc(acl, masked) {
 		return nil, errors.New("the parent's ACL cannot be copied without the admin right on it, and other users would be locked out; give --zk-acl")
 	}
 	return slices.DeleteFunc(acl, masked), nil

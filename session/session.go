@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -63,7 +65,7 @@ func openSession(c *Client, d *dialer) *Session {
 		zk.WithHostProvider(&hostProvider{session: s.ctx, dialer: d}),
 		zk.WithDialer(func(_, server string, _ time.Duration) (net.Conn, error) { return d.dial(s, server) }),
 		zk.WithEventCallback(s.onEvent),
-		zk.WithLogger(discardLogger{}), zk.WithLogInfo(false))
+		zk.WithLogger(log.New(io.Discard, "", 0)), zk.WithLogInfo(false)) // its log has a line for every retry
 	return s
 }
 
@@ -223,8 +225,3 @@ func (s *Session) close() {
 		socket.Close()
 	}
 }
-
-// discardLogger drops the library's log, which has a line for every retry.
-type discardLogger struct{}
-
-func (discardLogger) Printf(string, ...any) {}

@@ -33,19 +33,26 @@ type queue struct {
 	spare []byte // used by the reader alone
 }
 
-// add never waits for out. It drops the line if limit bytes are already waiting.
-func (q *queue) add(line []byte, limit int) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if len(q.lines) >= limit {
-		q.dropped.Add(1)
-		return
+// queueWriter takes one line in each call, which is how slog's handlers write.
+type queueWriter struct {
+	*queue
+	limit int
+}
+
+// Write never waits for out. It drops the line if limit bytes are already waiting.
+func (w queueWriter) Write(line []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.lines) >= w.limit {
+		w.dropped.Add(1)
+		return len(line), nil
 	}
-	q.lines = append(q.lines, line...)
+	w.lines = append(w.lines, line...)
 	select {
-	case q.ready <- struct{}{}:
+	case w.ready <- struct{}{}:
 	default:
 	}
+	return len(line), nil
 }
 
 // flush writes the lines that are waiting, and reports whether there were any and all
@@ -82,15 +89,4 @@ func firstLines(text []byte) []byte {
 		return text[:end+1]
 	}
 	return text
-}
-
-// queueWriter takes one line in each call, which is how slog's handlers write.
-type queueWriter struct {
-	queue *queue
-	limit int
-}
-
-func (w queueWriter) Write(line []byte) (int, error) {
-	w.queue.add(line, w.limit)
-	return len(line), nil
 }
