@@ -7,7 +7,6 @@ import (
 	"errors"
 	"math"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
@@ -183,19 +182,9 @@ func curatorPrefix(addr registry.Address) string { return addr.String() + "-" }
 // curatorNode is the name and the data of the service's Curator node.
 func curatorNode(s registry.Service, addr registry.Address, started time.Time) (prefix string, data []byte) {
 	hostPort, port := addr.String(), int(addr.Port())
-	own := url.Values{
-		"protocol": {s.Protocol},
-		"weight":   {strconv.Itoa(s.Weight)},
-		"warmup":   {strconv.FormatInt(s.Warmup.Milliseconds(), 10)},
-	}
-	if s.Marks != "" {
-		own.Set(registry.MarksParam, s.Marks)
-	}
-	if s.Exclusive {
-		own.Set(exclusiveParam, "true")
-	}
-	if len(s.Tags) > 0 {
-		own.Set("tags", strings.Join(s.Tags, ","))
+	own := url.Values{"protocol": {s.Protocol}}
+	for key, value := range settingParams(s) {
+		own.Set(key, value)
 	}
 	for _, m := range s.Meta {
 		// Java programs log and show the id.

@@ -103,13 +103,18 @@ func providerParams(s registry.Service) params {
 	p["application"] = s.Name
 	p["interface"] = s.Name
 	p["side"] = "provider"
-	p["warmup"] = strconv.FormatInt(s.Warmup.Milliseconds(), 10)
-	p["weight"] = strconv.Itoa(s.Weight)
-	if s.Marks != "" {
-		p[registry.MarksParam] = s.Marks
-	}
 	if s.ByApplication {
 		p[byApplicationParam] = "true"
+	}
+	maps.Copy(p, settingParams(s))
+	return p
+}
+
+// settingParams are the service's settings that both formats carry, under the same keys.
+func settingParams(s registry.Service) params {
+	p := params{"warmup": strconv.FormatInt(s.Warmup.Milliseconds(), 10), "weight": strconv.Itoa(s.Weight)}
+	if s.Marks != "" {
+		p[registry.MarksParam] = s.Marks
 	}
 	if s.Exclusive {
 		p[exclusiveParam] = "true"
