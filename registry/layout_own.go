@@ -74,3 +74,10 @@ func (l Layout) HasSidecar(child string) bool {
 	id, found := strings.CutSuffix(child, l.suffix())
 	return found && !strings.Contains(id, "@")
 }
+
+// SidecarEnvironment gives the Environment of a child of SidecarsRoot.
+func SidecarEnvironment(child string) string {
+	_, escaped, _ := strings.Cut(child, "@")
+	root, _ := url.QueryUnescape(escaped) // no sidecar writes a name for which this fails
+	return cmp.Or(root, DefaultLayout.Environment())
+}

@@ -69,6 +69,20 @@ func (r Reader) Sidecars(ctx context.Context) ([]Sidecar, error) {
 	return sidecars, err
 }
 
+// SidecarsElsewhere names the environments that have a running sidecar, if the reader's has none.
+// The reader then probably has the wrong roots.
+func (r Reader) SidecarsElsewhere(ctx context.Context) (environments []string) {
+	dir, _ := r.Session.Children(ctx, registry.SidecarsRoot) // this is only advice
+	if slices.ContainsFunc(dir.Children, r.Layout.HasSidecar) {
+		return nil
+	}
+	for _, child := range dir.Children {
+		environments = append(environments, registry.SidecarEnvironment(child))
+	}
+	slices.Sort(environments)
+	return slices.Compact(environments)
+}
+
 // Caller is a program that follows a service. It need not be sending requests.
 type Caller struct {
 	Host string `json:"host"`

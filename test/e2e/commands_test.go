@@ -112,3 +112,21 @@ func TestDrainGivesUpOnAFrozenSidecar(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 }
+
+func TestACommandWithOtherRootsThanTheSidecarsSaysSo(t *testing.T) {
+	zk := rig.Parallel(t)
+	rig.StartOrders(t, zk, rig.Loopback(11), "--dubbo-root=/prod", "--format=both")
+	zktest.Eventually(t, "the sidecar is listed", func() bool {
+		return strings.Contains(rig.Run(t, "sidecars", "--zk", zk, "--dubbo-root=/prod").Stdout, "orders")
+	})
+	const note = "uses the root /dubbo, and sidecars are listed only for /prod;"
+	for _, command := range [][]string{{"policy", "set", "orders", "sticky=cookie"}, {"sidecars"}, {"callers", "orders"}} {
+		command = append(command, "--zk", zk)
+		if result := rig.Run(t, command...); result.Status != 0 || !strings.Contains(result.Stderr, note) {
+			t.Errorf("%v with the default roots: %+v", command, result)
+		}
+		if result := rig.Run(t, append(command, "--dubbo-root=/prod")...); result.Status != 0 || strings.Contains(result.Stderr, "uses the root") {
+			t.Errorf("%v with the sidecar's roots: %+v", command, result)
+		}
+	}
+}
