@@ -35,10 +35,14 @@ type guard struct {
 	own  session.Op
 	// shared does the same for sidecars of release 264c79b.
 	shared []session.Op
+	// curator does the same for other environments that write in curatorDir. They have other claim
+	// nodes, so it raises the version of the directory itself.
+	curatorDir string
+	curator    session.Op
 }
 
 func readGuard(ctx context.Context, s *session.Session, layout registry.Layout, service string) (guard, error) {
-	g := guard{path: layout.Claim(service)}
+	g := guard{path: layout.Claim(service), curatorDir: layout.CuratorDir(service)}
 	node, err := s.Get(ctx, g.path)
 	if errors.Is(err, session.ErrNoNode) {
 		err = createPersistent(ctx, s, g.path, claimData)
@@ -48,6 +52,9 @@ func readGuard(ctx context.Context, s *session.Session, layout registry.Layout, 
 	}
 	if err == nil && !layout.IsDefault() {
 		g.shared, err = guardSharedClaim(ctx, s, registry.DefaultLayout.Claim(service))
+	}
+	if err == nil && g.curatorDir != "" {
+		g.curator, err = guardDirectory(ctx, s, g.curatorDir)
 	}
 	if err != nil {
 		return guard{}, fmt.Errorf("the service's lock cannot be used: %w", err)
@@ -74,6 +81,16 @@ func guardSharedClaim(ctx context.Context, s *session.Session, path string) ([]s
 	}
 }
 
+// guardDirectory keeps the directory's data. One that is missing is created with version 0, and
+// one that is forbidden stops the pass when it is listed.
+func guardDirectory(ctx context.Context, s *session.Session, path string) (session.Op, error) {
+	dir, err := s.Get(ctx, path)
+	if !session.Inconclusive(err) {
+		err = nil
+	}
+	return session.SetOp(path, dir.Data, dir.Version), err
+}
+
 // claim changes all the nodes in one guarded transaction, and notes in the plan what it has done.
 func (p *pass) claim(ctx context.Context, g guard, record []session.Op) error {
 	changes := record
@@ -95,7 +112,15 @@ func (p *pass) claim(ctx context.Context, g guard, record []session.Op) error {
 		return nil
 	}
 	ops := slices.Insert(changes, 0, g.own)
-	created, err := p.commit(ctx, slices.Concat(g.shared, ops))
+	var curator []session.Op
+	if slices.ContainsFunc(p.dirs, func(d dirChange) bool { return d.create && d.path == g.curatorDir }) {
+		curator = []session.Op{g.curator}
+	}
+	created, err := p.commit(ctx, slices.Concat(g.shared, curator, ops))
+	if errors.Is(err, session.ErrNoAuth) && curator != nil {
+		// Registering needs no right to write the directory.
+		created, err = p.commit(ctx, slices.Concat(g.shared, ops))
+	}
 	if errors.Is(err, session.ErrNoAuth) && g.shared != nil {
 		// If an ACL keeps us from the shared node, it does the same to the release.
 		created, err = p.commit(ctx, ops)

@@ -118,3 +118,19 @@ func TestOnlyAPrimaryKeepsItsPlaceBesideAnInstanceThatIgnoresTheLock(t *testing.
 		}
 	}
 }
+
+func TestAClaimNeedsNoRightToWriteTheCuratorDirectory(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	o := zktest.Observe(t, addr+chroot)
+	o.Put("/services/orders", "")
+	if _, err := o.Conn.SetACL(chroot+"/services/orders", zk.WorldACL(zk.PermAll&^zk.PermWrite), -1); err != nil {
+		t.Fatal(err)
+	}
+	r, want := runRivals(t, addr, chroot, 1, false)[0], orders(100, registry.FormatCurator)
+	want.Service.Exclusive = true
+	setAndConfirm(t, r, want)
+	if got := r.Status(); len(got.Nodes) != 1 || got.Problem != nil {
+		t.Errorf("the status is %+v", got)
+	}
+}

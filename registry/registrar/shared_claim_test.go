@@ -111,3 +111,21 @@ func TestSharedClaimThatMayNotBeUsedStopsNothing(t *testing.T) {
 		c.must(c.begin(staging)())
 	}
 }
+
+func TestEnvironmentsThatShareACuratorRootHaveOnePrimaryThere(t *testing.T) {
+	c := newClaims(t)
+	begin := func(layout registry.Layout) (commit func() error) {
+		g, err := readGuard(t.Context(), c.session, layout, "db")
+		c.must(err)
+		p := pass{Registrar: new(Registrar), session: c.session}
+		p.dirs = []dirChange{{directory: directory{path: layout.CuratorDir("db"), prefix: "node"}, create: true}}
+		return func() error { return p.claim(t.Context(), g, nil) }
+	}
+	for _, when := range []string{"the directory is missing", "the directory exists"} {
+		first, second := begin(registry.DefaultLayout), begin(registry.Layout{Curator: "/services"})
+		c.must(first())
+		if err := second(); !lostRace(err) {
+			t.Errorf("when %s, the second claim gave %v", when, err)
+		}
+	}
+}
