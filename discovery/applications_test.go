@@ -79,11 +79,13 @@ func TestRevisionIsFetchedOnceAndOnlyIfNeeded(t *testing.T) {
 		x.Put("/dubbo/mapping/"+name, "shop")
 	}
 	x.start()
-	if x.await("a.D", "1"); fetches.Load() != 0 {
+	x.await("a.D", "1")
+	if fetches.Load() != 0 {
 		t.Error("a provider with a node by interface was asked")
 	}
 	x.await("a.B", "1")
-	if x.await("a.C", "1"); fetches.Load() != 1 {
+	x.await("a.C", "1")
+	if fetches.Load() != 1 {
 		t.Errorf("%d fetches", fetches.Load())
 	}
 }

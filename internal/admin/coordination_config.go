@@ -28,7 +28,8 @@ func (s *Server) getConfig(w http.ResponseWriter, r *http.Request, path string) 
 	known := func(revision int64) bool { return uint64(revision) == index }
 	if cached != nil && !r.URL.Query().Has("index") {
 		known = cached
-		if wait, err = durationParam(r, "wait", 0, 0, maxWait); err != nil {
+		wait, err = durationParam(r, "wait", 0, 0, maxWait)
+		if err != nil {
 			return err
 		}
 	}
@@ -123,7 +124,8 @@ func entityTags(r *http.Request, header string) (coordination.Condition, error) 
 	}
 	var tags []string
 	for tag := range strings.SplitSeq(strings.Join(lines, ","), ",") {
-		if tag = strings.TrimSpace(tag); tag == "" {
+		tag = strings.TrimSpace(tag)
+		if tag == "" {
 			return nil, api.Errorf(http.StatusBadRequest, "%s must be * or the ETag of an earlier reply", header)
 		}
 		if header == "If-None-Match" {

@@ -90,7 +90,8 @@ func (doc apiDocument) resolve(schema apiSchema) apiSchema {
 }
 
 func (doc apiDocument) compare(t *testing.T, where string, schema apiSchema, typ reflect.Type) {
-	switch schema = doc.resolve(schema); {
+	schema = doc.resolve(schema)
+	switch {
 	case typ.Kind() == reflect.Pointer:
 		doc.compare(t, where, schema, typ.Elem())
 	case schema.Type != jsonType(typ):

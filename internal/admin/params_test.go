@@ -17,7 +17,8 @@ func TestAMisspeltServiceDoesNotChooseAll(t *testing.T) {
 			method, path, _ := strings.Cut(pattern, " ")
 			r, w := httptest.NewRequest(method, "http://127.0.0.1:8055"+path+"?"+query, nil), httptest.NewRecorder()
 			r.RemoteAddr = "127.0.0.1:50000"
-			if handler.ServeHTTP(w, r); w.Code != http.StatusBadRequest || !strings.Contains(w.Body.String(), want) {
+			handler.ServeHTTP(w, r)
+			if w.Code != http.StatusBadRequest || !strings.Contains(w.Body.String(), want) {
 				t.Errorf("%s?%s: %d %s", pattern, query, w.Code, w.Body)
 			}
 		}
@@ -34,7 +35,8 @@ func TestAnEmptyOrMisplacedServiceDoesNotChooseAll(t *testing.T) {
 			method, path, _ := strings.Cut(pattern, " ")
 			r, w := httptest.NewRequest(method, "http://127.0.0.1:8055"+path+c.query, strings.NewReader(c.body)), httptest.NewRecorder()
 			r.RemoteAddr = "127.0.0.1:50000"
-			if handler.ServeHTTP(w, r); w.Code != http.StatusBadRequest || !strings.Contains(w.Body.String(), c.want) {
+			handler.ServeHTTP(w, r)
+			if w.Code != http.StatusBadRequest || !strings.Contains(w.Body.String(), c.want) {
 				t.Errorf("%s%s with the body %q: %d %s", pattern, c.query, c.body, w.Code, w.Body)
 			}
 		}

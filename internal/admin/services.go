@@ -67,14 +67,16 @@ func blockingQuery(r *http.Request) (index uint64, wait time.Duration, err error
 	query := r.URL.Query()
 	wait = defaultWait
 	if query.Has("wait") {
-		if wait, err = time.ParseDuration(query.Get("wait")); err != nil || wait < 0 || wait > maxWait {
+		wait, err = time.ParseDuration(query.Get("wait"))
+		if err != nil || wait < 0 || wait > maxWait {
 			return 0, 0, api.Errorf(http.StatusBadRequest, "wait must be a duration like 30s, of at most %v", maxWait)
 		}
 	}
 	if !query.Has("index") {
 		return 0, 0, nil
 	}
-	if index, err = strconv.ParseUint(query.Get("index"), 10, 64); err != nil {
+	index, err = strconv.ParseUint(query.Get("index"), 10, 64)
+	if err != nil {
 		return 0, 0, api.Errorf(http.StatusBadRequest, "index must be 0 or the number in an earlier reply")
 	}
 	return index, wait, nil

@@ -81,7 +81,8 @@ func (e *diagnosis) forDubbo3(ctx context.Context, s *session.Session, name stri
 	var sidecars, java, applications []string
 	for _, p := range application.LeftOut(survey.Providers, survey.Found) {
 		beside := application.Beside(p.Instance, survey.Found)
-		if applications = append(applications, beside...); len(beside) > 0 && p.Sequenced {
+		applications = append(applications, beside...)
+		if len(beside) > 0 && p.Sequenced {
 			sidecars = append(sidecars, p.HostPort())
 		} else if len(beside) > 0 {
 			java = append(java, p.HostPort())

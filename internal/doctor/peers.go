@@ -102,7 +102,8 @@ func (e *diagnosis) lookup(ctx context.Context, zk *zkConn, name string) (servic
 		}
 		return api.NewService(chosen), api.NewFollowed(chosen.Snapshot), nil
 	}
-	if service, err = fetch[api.Service](ctx, e, "/v1/services/"+catalog.Fold(name)); err != nil {
+	service, err = fetch[api.Service](ctx, e, "/v1/services/"+catalog.Fold(name))
+	if err != nil {
 		return service, listing, err
 	}
 	status, err := fetch[api.Status](ctx, e, "/v1/status")
@@ -170,7 +171,8 @@ func (e *diagnosis) sickInstances(f api.Followed) {
 // ports finds instances that an A record cannot lead to. One port for each
 // protocol is in order, since a caller speaks only one.
 func (e *diagnosis) ports(name string, instances []api.Instance) {
-	if name = catalog.Fold(name); e.toProxy(name, instances) {
+	name = catalog.Fold(name)
+	if e.toProxy(name, instances) {
 		return
 	}
 	byProtocol := map[string][]string{}

@@ -86,7 +86,8 @@ func (e *diagnosis) connect(ctx context.Context) (zk *zkConn, disconnect func(),
 	running.Go(func() { zk.client.Run(life) })
 	waiting, cancel := context.WithTimeout(ctx, e.Session.Timeout)
 	defer cancel()
-	if zk.session, err = zk.client.Session(waiting); err != nil {
+	zk.session, err = zk.client.Session(waiting)
+	if err != nil {
 		return nil, disconnect, cmp.Or(zk.client.Status().Problem, errNoAnswer)
 	}
 	running.Go(func() { zk.tracker.Run(life) })

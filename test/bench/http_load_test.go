@@ -47,10 +47,12 @@ func (c httpCall) String() string {
 
 // open makes the call on a new connection, checks the answer, and leaves it open.
 func (c httpCall) open(addr string) (conn net.Conn, err error) {
-	if conn, err = net.Dial("tcp", addr); err != nil {
+	conn, err = net.Dial("tcp", addr)
+	if err != nil {
 		return nil, err
 	}
-	if err = c.check(conn); err != nil {
+	err = c.check(conn)
+	if err != nil {
 		conn.Close()
 		return nil, err
 	}

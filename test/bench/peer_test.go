@@ -38,7 +38,8 @@ func tool(t *testing.T, name string) string {
 // optionalTool is tool for the peers from conda-forge, which not every machine has.
 func optionalTool(t *testing.T, name string) (path string, ok bool) {
 	t.Helper()
-	if path, ok = findTool(name); !ok {
+	path, ok = findTool(name)
+	if !ok {
 		t.Logf("leaving out %s, which is not installed; `make bench` installs it with micromamba", name)
 	}
 	return path, ok

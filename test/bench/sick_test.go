@@ -28,7 +28,8 @@ func TestSickInstances(t *testing.T) {
 		haproxy += fmt.Sprintf("listen %s\n bind %s\n", services[i], haproxyPorts[i])
 		for n := range 3 {
 			ours, theirs := rig.StartFakeInstance(t), rig.StartFakeInstance(t)
-			if ours.Register(zk, services[i], ""); n == 0 {
+			ours.Register(zk, services[i], "")
+			if n == 0 {
 				ours.Sickness.Store(sickness)
 				theirs.Sickness.Store(sickness)
 			}

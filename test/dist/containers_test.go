@@ -44,7 +44,8 @@ func buildImages(t *testing.T) map[string]*image {
 		switch words := strings.Fields(line[2]); line[1] {
 		case "FROM":
 			// Stages share one root, since the later only add to it.
-			if stage = (&image{}); words[0] == "scratch" {
+			stage = &image{}
+			if words[0] == "scratch" {
 				root = t.TempDir()
 				shell(t, root, "chmod 755 .; mkdir etc dev; cp /etc/hosts /etc/resolv.conf etc; touch dev/null")
 				rig.Cover(t, root+"/dev/null", os.DevNull)
@@ -92,7 +93,8 @@ func mayChangeUser(t *testing.T) bool {
 // run starts a container, with the image's own command and arguments if none are given.
 func (i image) run(command, args []string, env ...string) *rig.Process {
 	if command == nil {
-		if command = i.entrypoint; args == nil {
+		command = i.entrypoint
+		if args == nil {
 			args = i.cmd
 		}
 	}
@@ -221,7 +223,8 @@ func serveClusterDNS(t *testing.T) {
 	}
 	server := &dns.Server{PacketConn: conn, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
 		reply, asked := new(dns.Msg).SetReply(query), query.Question[0]
-		if reply.RecursionAvailable = true; asked.Name != "zookeeper.default.svc.cluster.local." {
+		reply.RecursionAvailable = true
+		if asked.Name != "zookeeper.default.svc.cluster.local." {
 			reply.Rcode = dns.RcodeNameError
 		} else if asked.Qtype == dns.TypeA {
 			reply.Answer = []dns.RR{&dns.A{Hdr: dns.RR_Header{Name: asked.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.ParseIP(ownAddress)}}
