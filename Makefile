@@ -35,7 +35,7 @@ lint: $(GOLANGCI_LINT)
 
 # `make faults ARGS='-run Converge -mix 1h -seed 7' TIMEOUT=2h` makes a long random run.
 faults: zookeeper
-	@scripts/need redis-server pg_createcluster=postgresql psql=postgresql-client setpriv=util-linux git
+	@scripts/need $(NAMESPACES) redis-server pg_createcluster=postgresql psql=postgresql-client setpriv=util-linux git
 	$(SUITE) -parallel 3 $(ARGS)
 
 fleet: zookeeper

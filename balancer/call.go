@@ -177,6 +177,9 @@ func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 		return c.afterRefusedStream(now, failed)
 	}
 	c.instance.failures.Add(1)
+	if errors.Is(failed.err, syscall.ECONNREFUSED) || errors.Is(failed.err, syscall.EHOSTUNREACH) {
+		c.candidates.snapshot.ReportClosed(c.instance.addr)
+	}
 	if failed.answering && !isOverdue(failed.err) {
 		return nil // the instance is there, and one bad response says little of the next
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -30,6 +31,9 @@ type serviceWatcher struct {
 	memory  members.Memory
 	hosts   *hosts
 	prober  staleProber
+	closed  closedPorts
+	// reports gets the addresses for closed, from probes and from the balancer.
+	reports chan netip.AddrPort
 	retry   session.Backoff
 
 	// source is the session of the last complete read.
@@ -57,6 +61,8 @@ func newServiceWatcher(t *Tracker, name string) *serviceWatcher {
 		primary: primaryWatch{record: session.NodeCache[registry.PrimaryRecord]{Path: t.opts.Layout.Primary(name), Parse: registry.ParsePrimaryRecord}},
 		hosts:   newHosts(t.opts.Resolver),
 		prober:  newStaleProber(),
+		closed:  closedPorts{},
+		reports: make(chan netip.AddrPort, probesAtOnce),
 		retry:   session.Backoff{Limit: retryRefusal},
 		created: time.Now(),
 	}
@@ -89,6 +95,12 @@ func (f *serviceWatcher) run(ctx context.Context) {
 	defer w.Close()
 	defer f.nodes.applications.Wait()
 	defer f.hosts.workers.Wait()
+	report := func(addr netip.AddrPort) {
+		select {
+		case f.reports <- addr:
+		case <-ctx.Done():
+		}
+	}
 	var probing sync.WaitGroup
 	defer probing.Wait()
 
@@ -115,7 +127,7 @@ func (f *serviceWatcher) run(ctx context.Context) {
 		view := f.publish(ctx)
 		if len(view.toProbe) > 0 && rounds == nil {
 			done := make(chan probeRound, 1)
-			probing.Go(func() { done <- probe(ctx, view.toProbe, f.client.Status().Timeout) })
+			probing.Go(func() { done <- probe(ctx, view.toProbe, f.client.Status().Timeout, report) })
 			rounds = done
 		}
 		select {
@@ -133,6 +145,11 @@ func (f *serviceWatcher) run(ctx context.Context) {
 			resolved, debounceResolved = nil, time.After(f.debounceInterval())
 		case <-debounceResolved:
 			resolved = f.hosts.changed
+		case addr := <-f.reports:
+			f.closed.add(addr, time.Now())
+			for range len(f.reports) {
+				f.closed.add(<-f.reports, time.Now())
+			}
 		case round := <-rounds:
 			rounds = nil
 			f.prober.observe(round, view.anyListed, f.client.Status().Timeout, time.Now())

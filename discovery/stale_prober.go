@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
@@ -20,9 +21,9 @@ const (
 	probeSpacing = 10 * time.Millisecond
 )
 
-// staleProber finds the stale and held peers that take no connection. One
-// that is found stays out even if its address answers again, because by then the
-// address may belong to something else.
+// staleProber finds the stale and held peers that have taken no connection for a session timeout,
+// while others did. One that is found stays out even if its address answers again, because by then
+// the address may belong to something else.
 type staleProber struct {
 	failingSince map[netip.AddrPort]time.Time
 	found        map[netip.AddrPort]bool
@@ -65,14 +66,16 @@ func (p *staleProber) keepOnly(unconfirmed map[netip.AddrPort]bool) {
 	maps.DeleteFunc(p.found, func(addr netip.AddrPort, _ bool) bool { return !unconfirmed[addr] })
 }
 
-// probe pauses, and then tries each address once.
-func probe(ctx context.Context, addrs []netip.AddrPort, sessionTimeout time.Duration) probeRound {
+// probe pauses, and then tries each address once. It calls closed, from any goroutine, for each port
+// that is closed. If none of several answers at all, the likelier cause is our own network.
+func probe(ctx context.Context, addrs []netip.AddrPort, sessionTimeout time.Duration, closed func(netip.AddrPort)) probeRound {
 	select {
 	case <-ctx.Done():
 		return nil
 	case <-time.After(max(sessionTimeout/10, time.Duration(len(addrs))*probeSpacing)):
 	}
 	alive := make([]bool, len(addrs))
+	silent := make([]bool, len(addrs))
 	var probes errgroup.Group
 	probes.SetLimit(probesAtOnce)
 	for i, addr := range addrs {
@@ -82,6 +85,11 @@ func probe(ctx context.Context, addrs []netip.AddrPort, sessionTimeout time.Dura
 			_, err := tcpprobe.Probe(ctx, nil, addr.String())
 			// Running out of descriptors says nothing about the peer.
 			alive[i] = err == nil || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+			if errors.Is(err, syscall.ECONNREFUSED) {
+				closed(addr)
+			} else {
+				silent[i] = !alive[i] && !errors.Is(err, syscall.ENETUNREACH)
+			}
 			return nil
 		})
 	}
@@ -89,6 +97,9 @@ func probe(ctx context.Context, addrs []netip.AddrPort, sessionTimeout time.Dura
 	round := make(probeRound, len(addrs))
 	for i, addr := range addrs {
 		round[addr] = alive[i]
+		if silent[i] && (len(addrs) == 1 || slices.Contains(silent, false)) {
+			closed(addr)
+		}
 	}
 	return round
 }

@@ -69,6 +69,7 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 	v := view{unconfirmed: map[netip.AddrPort]bool{}}
 	v.Listing = catalog.Listing{
 		StaleSince: f.staleSince, Unreadable: f.unreadable, Problem: f.problem, Policy: f.policy.inForce, PolicyProblem: f.policy.problem,
+		ClosedPorts: f.reports,
 	}
 	if !v.Stale() {
 		v.expires = f.memory.Expire(now)
@@ -84,8 +85,10 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 		v.FailingPrimary = netip.AddrPortFrom(ip, in.Port)
 	}
 
-	var unusual []members.Member
-	for _, m := range members.List(facts) {
+	list := members.List(facts)
+	var located []locatedMember
+	for i := range list {
+		m := &list[i]
 		for _, in := range m.Nodes {
 			if in.Disabled {
 				v.Disabled++
@@ -95,14 +98,15 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 		case !leased:
 			m.Status = m.With(members.Seen{NoZooKeeper: true})
 		case len(m.Serving) > 0:
-			f.addEndpoints(ctx, &v, &m, now)
+			if found, usable := f.locate(ctx, &v, m, now); usable {
+				located = append(located, found)
+			}
 		case m.LastResort && !v.Policy.NoLastResort:
 			f.addLastResort(&v, m)
 		}
-		if !m.IsUsual() {
-			unusual = append(unusual, m)
-		}
 	}
+	v.addEndpoints(located, now)
+	unusual := slices.DeleteFunc(list, func(m members.Member) bool { return m.IsUsual() })
 	slices.SortFunc(unusual, members.InAddressOrder)
 	for _, m := range unusual {
 		v.States = append(v.States, catalog.InstanceState{Address: m.HostPort(), Status: m.Status})
@@ -113,6 +117,7 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 	slices.SortFunc(v.Endpoints, byAddress)
 	slices.SortFunc(v.LastResorts, byAddress)
 	f.prober.keepOnly(v.unconfirmed)
+	f.closed.forget(now.Add(-2*f.client.Status().Timeout), v.unconfirmed)
 	v.expires = members.Earlier(v.expires, f.hosts.prune(now))
 	return v
 }
@@ -122,60 +127,4 @@ func byAddress(a, b catalog.Endpoint) int {
 		return order
 	}
 	return cmp.Or(catalog.ByRegistrationOrder(a, b), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
-}
-
-// addEndpoints adds the nodes of a healthy member, unless this caller has seen that it cannot use them.
-// It gives the member what was seen, and the address that its host resolves to.
-func (f *serviceWatcher) addEndpoints(ctx context.Context, v *view, m *members.Member, now time.Time) {
-	ip, resolved := f.hosts.address(ctx, m.Host, now)
-	if !resolved {
-		v.Unresolved += len(m.Serving)
-		m.Status = m.With(members.Seen{Unresolved: true})
-		return
-	}
-	if !m.IsUsual() || v.Stale() {
-		m.Instance = &registry.Instance{Host: ip.String(), Port: m.Port, Exclusive: m.Exclusive}
-	}
-	for _, in := range m.Serving {
-		// Another instance may be the primary by the time that saved peers are used.
-		if !in.Exclusive {
-			v.peers = append(v.peers, Peer{*in, ip})
-		}
-	}
-	addr, held := netip.AddrPortFrom(ip, m.Port), m.Cause == members.CauseHeld
-	// With a primary there are no others to show that our own network works. ZooKeeper shows it.
-	v.anyListed = v.anyListed || !v.Stale() && (!held || m.Exclusive)
-	if (held || v.Stale()) && !f.keepProbing(v, addr) {
-		v.Unreachable += len(m.Serving)
-		m.Status = m.With(members.Seen{Unreachable: true})
-		return
-	}
-	for _, in := range m.Serving {
-		e := catalog.Endpoint{Instance: *in, Addr: addr, Held: held, Warming: in.Warming(now)}
-		if e.Warming {
-			// Twenty steps make a smooth enough line.
-			v.expires = members.Earlier(v.expires, now.Add(min(max(in.Warmup/20, 100*time.Millisecond), 5*time.Second)))
-			e.Weight, e.FullWeight = in.WeightAt(now), in.Weight
-		}
-		v.Endpoints = append(v.Endpoints, e)
-	}
-}
-
-func (f *serviceWatcher) addLastResort(v *view, m members.Member) {
-	ip, _ := netip.ParseAddr(m.Host) // a last resort has no host name
-	addr := netip.AddrPortFrom(ip, m.Port)
-	if m.Marked && !v.Stale() || f.keepProbing(v, addr) {
-		v.LastResorts = append(v.LastResorts, catalog.Endpoint{Instance: *m.Instance, Addr: addr})
-	}
-}
-
-// keepProbing is for an address that ZooKeeper does not confirm. It reports false if the probes
-// have found it unreachable.
-func (f *serviceWatcher) keepProbing(v *view, addr netip.AddrPort) bool {
-	found := f.prober.found[addr]
-	if !found && !v.unconfirmed[addr] {
-		v.toProbe = append(v.toProbe, addr)
-	}
-	v.unconfirmed[addr] = true
-	return !found
 }

@@ -66,6 +66,8 @@ type Instance struct {
 	// Exclusive says that it is the service's one primary. Once it has left, it gets no traffic.
 	Exclusive bool `json:"exclusive,omitempty"`
 
+	// Container says that its address is a container's, which another may get as soon as it stops.
+	Container bool `json:"container,omitempty"`
 	// Disabled marks an instance that is registered but must get no traffic.
 	Disabled bool `json:"disabled,omitempty"`
 }

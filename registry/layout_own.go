@@ -14,10 +14,11 @@ import (
 // says whose it is: it ends in "@" and the environment's root, or in nothing for the default
 // environment. No service's escaped name has an "@".
 const (
-	MarksRoot    = "/zksidecar/marks/v1"
-	ClaimsRoot   = "/zksidecar/claims/v1"
-	PolicyRoot   = "/zksidecar/policy"
-	SidecarsRoot = "/zksidecar/sidecars/v1"
+	MarksRoot     = "/zksidecar/marks/v1"
+	ClaimsRoot    = "/zksidecar/claims/v1"
+	AddressesRoot = "/zksidecar/addresses/v1"
+	PolicyRoot    = "/zksidecar/policy"
+	SidecarsRoot  = "/zksidecar/sidecars/v1"
 )
 
 // Environment is the root that names the environment: the Dubbo root, or the Curator root if
@@ -62,6 +63,11 @@ func (l Layout) InheritedPolicy(service string) string {
 		return ""
 	}
 	return DefaultLayout.Policy(service)
+}
+
+// Occupants is the directory with a node for each sidecar that has services at an address.
+func (l Layout) Occupants(addr Address) string {
+	return AddressesRoot + "/" + addr.String() + l.suffix()
 }
 
 // Sidecar is the node of the running sidecar that has a session.

@@ -34,6 +34,8 @@ const (
 	CauseReplica Cause = "replica"
 	// CauseFenced: it passes its checks, and is an earlier primary that may lack later writes.
 	CauseFenced Cause = "fenced"
+	// CauseReplaced: its sidecar has gone, and the mark's sidecar has another service at its address.
+	CauseReplaced Cause = "replaced"
 	// CauseVouching: it is external, and passes the checks of the mark's sidecar. This is
 	// the one mark that stands beside a provider node, and that does not say "no traffic".
 	CauseVouching Cause = "vouching"

@@ -29,6 +29,8 @@ type Service struct {
 	// Exclusive registers the instance only while no other of the service is registered.
 	Exclusive bool
 
+	// Container becomes Instance.Container. The Registrar sets it.
+	Container bool
 	// Marks becomes Instance.Marks. The Registrar sets it.
 	Marks string
 	// ByApplication tells other sidecars that this one registers by application whenever

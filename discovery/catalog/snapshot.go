@@ -33,6 +33,8 @@ type Listing struct {
 	PrimaryLease *Lease
 	// FailingPrimary fails its checks and has no successor. What is open to it may stay so.
 	FailingPrimary netip.AddrPort
+	// ClosedPorts is where ReportClosed sends. It may be nil.
+	ClosedPorts chan<- netip.AddrPort
 	// Policy is the one in force. PolicyProblem says why a later one could not be read.
 	Policy        registry.Policy
 	PolicyProblem string
@@ -77,6 +79,14 @@ func (l *Listing) WhyEmpty() string {
 		return ""
 	}
 	return ": " + strings.Join(reasons, ", ")
+}
+
+// ReportClosed tells whoever feeds the catalog that an instance's port took no connection. It never blocks.
+func (l *Listing) ReportClosed(addr netip.AddrPort) {
+	select {
+	case l.ClosedPorts <- addr:
+	default:
+	}
 }
 
 // Stale reports whether the listing may be out of date.

@@ -20,7 +20,7 @@ const (
 	Standby State = "standby"
 	// Fenced: it was the primary, and may lack the writes of a later one.
 	Fenced State = "fenced"
-	// Gone: it has no node and no mark. An override is left, or a caller remembers it.
+	// Gone: it has no node and no sidecar. An override is left, or somebody remembers it.
 	Gone State = "gone"
 )
 
@@ -76,6 +76,7 @@ var causes = map[registry.Cause]struct {
 	registry.CauseStandby:     {Standby, "another instance is the primary"},
 	registry.CauseReplica:     {Standby, "a replica"},
 	registry.CauseFenced:      {Fenced, "was the primary, and may lack later writes"},
+	registry.CauseReplaced:    {Gone, "another service has its address now"},
 }
 
 // Status is an instance's one state, and the reason for it.

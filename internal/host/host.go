@@ -14,6 +14,7 @@ import (
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/internal/hostservice"
 	"github.com/zksidecar/zksidecar/internal/state"
+	"github.com/zksidecar/zksidecar/registry/registrar"
 )
 
 // Options is what stays the same for as long as the process runs.
@@ -75,6 +76,7 @@ type service struct {
 
 // New returns a Host without services. Those that Apply starts run until lifetime ends.
 func New(lifetime context.Context, opts Options, log *slog.Logger) *Host {
+	opts.Occupants = registrar.NewOccupants(opts.Client, opts.Layout, log)
 	return &Host{opts: opts, log: log, lifetime: lifetime}
 }
 

@@ -30,6 +30,8 @@ type Options struct {
 	Resolver *net.Resolver
 	// ExtraCAs gives the authorities that checks trust beside the host's.
 	ExtraCAs func() *x509.CertPool
+	// Occupants is set by package host.
+	Occupants *registrar.Occupants
 }
 
 // Service is one host service at one advertised address.
@@ -116,6 +118,10 @@ func (s *Service) Run(ctx context.Context) {
 	}
 	s.log.Info("advertising", "address", addr, "source", source)
 	r := registrar.New(s.opts.Client, s.opts.Layout, s.name, addr, s.log)
+	if !cfg.External.IsValid() {
+		defer s.opts.Occupants.Add(s.name, addr)()
+		process.WithoutReaping(func() { r.InContainer = advertise.IsContainer(addr.Addr()) })
+	}
 	s.update(func() {
 		s.addr, s.addrSource = addr, source
 		s.registrar = r

@@ -102,3 +102,10 @@ func addrOf(a sockaddr.IfAddr) netip.Addr {
 	addr, _ := netip.AddrFromSlice(*(*sockaddr.ToIPAddr(a.SockAddr)).NetIP())
 	return addr.Unmap()
 }
+
+// IsContainer reports whether a service that is advertised at addr runs in a container. Its address,
+// or its published port, then goes to the next container when it stops.
+func IsContainer(addr netip.Addr) bool {
+	face, found := InterfaceOf(CheckAddress(addr))
+	return found && leadsToOtherNamespace(face)
+}

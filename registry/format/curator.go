@@ -108,6 +108,7 @@ func (node curatorInstance) instance(meta, own params) (registry.Instance, error
 		Version:   meta["version"],
 		DubboTag:  meta["dubbo.tag"],
 		Marks:     own[registry.MarksParam],
+		Container: own[containerParam] == "true",
 		Exclusive: own[exclusiveParam] == "true",
 		Started:   fromMillis(node.Registered),
 		Disabled:  (node.Enabled != nil && !*node.Enabled) || (status != "" && !strings.EqualFold(status, "UP")),

@@ -56,6 +56,7 @@ var reservedKeys = map[string]string{
 	"tags":              "use --tag",
 	"enabled":           "use `zksidecar maint`",
 	"disabled":          "use `zksidecar maint`",
+	containerParam:      "leave it out",
 	exclusiveParam:      "use --exclusive",
 	byApplicationParam:  "leave it out, or give --meta register-mode=interface",
 	"category":          "leave it out",

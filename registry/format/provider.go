@@ -20,6 +20,9 @@ const nonDubboGroup = "zksidecar"
 // exclusiveParam is the key of Instance.Exclusive in a node.
 const exclusiveParam = "zksidecar_exclusive"
 
+// containerParam is the key of Instance.Container.
+const containerParam = "zksidecar_container"
+
 // ParseProvider reads the name of a node in a providers directory. Its errors
 // never quote the name, which may hold a token.
 func ParseProvider(node string) (registry.Instance, error) {
@@ -52,6 +55,7 @@ func providerInstance(u dubboURL) (registry.Instance, error) {
 		DubboTag:    p.get("dubbo.tag"),
 		DubboExport: dubboExport(u.scheme, u.path, cmp.Or(p["interface"], u.path), p),
 		Marks:       p[registry.MarksParam],
+		Container:   p[containerParam] == "true",
 		Exclusive:   p[exclusiveParam] == "true",
 		Started:     fromMillis(started),
 		Warmup:      time.Duration(warmup) * time.Millisecond,
@@ -115,6 +119,9 @@ func settingParams(s registry.Service) params {
 	p := params{"warmup": strconv.FormatInt(s.Warmup.Milliseconds(), 10), "weight": strconv.Itoa(s.Weight)}
 	if s.Marks != "" {
 		p[registry.MarksParam] = s.Marks
+	}
+	if s.Container {
+		p[containerParam] = "true"
 	}
 	if s.Exclusive {
 		p[exclusiveParam] = "true"

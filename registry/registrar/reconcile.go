@@ -165,6 +165,7 @@ func (r *Registrar) wantedDirs(want *registry.Registration) (dirs []directory) {
 		}
 		if want != nil && slices.Contains(want.Service.Formats, d.format) {
 			marked := *want
+			marked.Service.Container = r.InContainer
 			marked.Service.ByApplication = r.byApplication != nil && r.byApplication.Serves(want.Service)
 			if !want.Service.Exclusive {
 				// Without this, no caller holds the instance or keeps it as a last resort.

@@ -24,6 +24,9 @@ const retryRefusal = 2 * time.Second
 // Registrar holds the wanted state of one address of one service, and repairs
 // ZooKeeper toward it.
 type Registrar struct {
+	// InContainer becomes registry.Service.Container. Set it before Run.
+	InContainer bool
+
 	client         *session.Client
 	layout         registry.Layout
 	name           string

@@ -158,7 +158,8 @@ func TestNoGhosts(t *testing.T) {
 		t.Errorf("DNS gives %v, %v", reply, err)
 	}
 
-	// Something else takes the address.
+	// Something else takes the address, after it has been closed for longer than a restart takes.
+	w.throughout(2*w.session, "it stays out", w.sees(dead))
 	dead.service.Start()
 	before := len(dead.service.RequestIDs())
 	w.throughout(w.session, "the reused address is out", w.sees(dead))
@@ -169,6 +170,7 @@ func TestNoGhosts(t *testing.T) {
 	w.load.without(func() {
 		w.instances[1].service.Kill()
 		w.supervised().Kill()
+		time.Sleep(w.session) // while only one of the two is known to be closed, that one is left out
 		w.throughout(2*w.session, "the last peers stay", w.sees(dead))
 		w.instances[1].service.Start()
 		w.supervised().Start()

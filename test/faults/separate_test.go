@@ -155,9 +155,13 @@ func TestEnvironmentsThatShareNoRootShareNoNode(t *testing.T) {
 			})
 		}
 	}
+	checkNoCommonNodes(t, stored)
+}
+
+func checkNoCommonNodes(t *testing.T, stored map[environment][]string) {
 	// These hold nothing but the nodes of all environments, each under a name of its own.
 	common := []string{"/a", "/zksidecar", "/zksidecar/policy"}
-	for _, kind := range []string{"marks", "claims", "sidecars"} {
+	for _, kind := range []string{"marks", "claims", "sidecars", "addresses"} {
 		common = append(common, "/zksidecar/"+kind, "/zksidecar/"+kind+"/v1")
 	}
 	for a, nodes := range stored {
@@ -178,12 +182,16 @@ func TestEnvironmentsThatShareNoRootShareNoNode(t *testing.T) {
 	}
 }
 
-// walk lists every node below dir. A session's number, which is never the same twice, is left out.
+// walk lists every node below dir. Sessions and addresses, which are never the same twice, are left out.
 func walk(o *zktest.Observer, dir string) (nodes []string) {
 	for _, child := range o.Children(dir) {
-		if path.Dir(dir) == "/zksidecar/sidecars" {
+		switch path.Dir(dir) {
+		case "/zksidecar/sidecars":
 			nodes = append(nodes, dir+"/SESSION"+child[16:])
-		} else {
+		case "/zksidecar/addresses":
+			_, environment, _ := strings.Cut(child, "@")
+			nodes = append(nodes, dir+"/ADDRESS@"+environment)
+		default:
 			nodes = append(append(nodes, dir+"/"+child), walk(o, dir+"/"+child)...)
 		}
 	}

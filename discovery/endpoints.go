@@ -1,0 +1,106 @@
+package discovery
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/discovery/members"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// locatedMember is a healthy member with the address that its host resolves to.
+type locatedMember struct {
+	*members.Member
+	addr netip.AddrPort
+	// wasClosed says that its port has been closed, and ZooKeeper has not confirmed it since.
+	wasClosed bool
+}
+
+// locate reports false, and gives the member the cause, if this caller has seen that it cannot use it.
+func (f *serviceWatcher) locate(ctx context.Context, v *view, m *members.Member, now time.Time) (locatedMember, bool) {
+	ip, resolved := f.hosts.address(ctx, m.Host, now)
+	if !resolved {
+		v.Unresolved += len(m.Serving)
+		m.Status = m.With(members.Seen{Unresolved: true})
+		return locatedMember{}, false
+	}
+	for _, in := range m.Serving {
+		// Another instance may be the primary by the time that saved peers are used.
+		if !in.Exclusive {
+			v.peers = append(v.peers, Peer{*in, ip})
+		}
+	}
+	found := locatedMember{Member: m, addr: netip.AddrPortFrom(ip, m.Port)}
+	held, closed := m.Cause == members.CauseHeld, f.closed.has(found.addr, m.Instance)
+	// With a primary there are no others to show that our own network works. ZooKeeper shows it.
+	v.anyListed = v.anyListed || !v.Stale() && (!held || m.Exclusive)
+	// Just after an outage, the node may be that of a session which has yet to expire.
+	mayBeOld := closed && now.Before(f.oldSessionsUntil)
+	if mayBeOld {
+		v.expires = members.Earlier(v.expires, f.oldSessionsUntil)
+	}
+	if !held && !v.Stale() && !mayBeOld {
+		return found, true
+	}
+	found.wasClosed = closed
+	usable := f.keepProbing(v, found.addr) && (!closed || !m.Container)
+	m.Instance = &registry.Instance{Host: ip.String(), Port: m.Port} // its state is shown beside its traffic
+	if !usable {
+		v.dropUnreachable(m)
+	}
+	return found, usable
+}
+
+func (v *view) dropUnreachable(m *members.Member) {
+	v.Unreachable += len(m.Serving)
+	m.Status = m.With(members.Seen{Unreachable: true})
+}
+
+// addEndpoints leaves out the members whose port has been closed, unless they are most of the
+// service. These are not known to be containers, so a restart is likelier than another service.
+func (v *view) addEndpoints(located []locatedMember, now time.Time) {
+	closed := 0
+	for _, m := range located {
+		if m.wasClosed {
+			closed++
+		}
+	}
+	for _, m := range located {
+		if m.wasClosed && 2*closed <= len(located) {
+			v.dropUnreachable(m.Member)
+			continue
+		}
+		for _, in := range m.Serving {
+			e := catalog.Endpoint{Instance: *in, Addr: m.addr, Held: m.Cause == members.CauseHeld, Warming: in.Warming(now)}
+			if e.Warming {
+				// Twenty steps make a smooth enough line.
+				v.expires = members.Earlier(v.expires, now.Add(min(max(in.Warmup/20, 100*time.Millisecond), 5*time.Second)))
+				e.Weight, e.FullWeight = in.WeightAt(now), in.Weight
+			}
+			v.Endpoints = append(v.Endpoints, e)
+		}
+	}
+}
+
+func (f *serviceWatcher) addLastResort(v *view, m *members.Member) {
+	ip, _ := netip.ParseAddr(m.Host) // a last resort has no host name
+	addr := netip.AddrPortFrom(ip, m.Port)
+	if f.closed.has(addr, m.Instance) {
+		v.unconfirmed[addr] = true
+	} else if m.Marked && !v.Stale() || f.keepProbing(v, addr) {
+		v.LastResorts = append(v.LastResorts, catalog.Endpoint{Instance: *m.Instance, Addr: addr})
+	}
+}
+
+// keepProbing is for an address that ZooKeeper does not confirm. It reports false if the probes
+// have found it unreachable.
+func (f *serviceWatcher) keepProbing(v *view, addr netip.AddrPort) bool {
+	found := f.prober.found[addr]
+	if !found && !v.unconfirmed[addr] {
+		v.toProbe = append(v.toProbe, addr)
+	}
+	v.unconfirmed[addr] = true
+	return !found
+}
