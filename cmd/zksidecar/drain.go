@@ -19,7 +19,8 @@ func drainCommand() *cli.Command {
 		Usage:    "deregister, and return once callers have had the drain delay to notice",
 		Description: "The drain ends with resume, a restart of the sidecar, or the service going down and up.\n" +
 			"The command fails if ZooKeeper does not confirm the removal.",
-		Flags: sidecarFlags(hostServiceFlag()),
+		Flags: sidecarFlags(hostServiceFlag(),
+			&cli.BoolFlag{Name: "final", Usage: "only resume or a restart of the sidecar ends the drain; for a preStop hook", DisableDefaultText: true}),
 		Action: func(c *cli.Context) error {
 			if err := sidecarAction(warnOfDrainingAll)(c); err != nil {
 				return err
@@ -50,11 +51,11 @@ func hostServiceFlag() cli.Flag {
 	return &cli.StringFlag{Name: "service", Usage: "only the host service of this `NAME`", DefaultText: "all"}
 }
 
-// controlAction is the action that passes --service and --reason to a route.
+// controlAction is the action that passes --service, --reason and --final to a route.
 func controlAction(method, path, success string) cli.ActionFunc {
 	return sidecarAction(func(c *cli.Context, client api.Client) error {
 		query := url.Values{}
-		for _, name := range []string{"service", "reason"} {
+		for _, name := range []string{"service", "reason", "final"} {
 			if c.IsSet(name) {
 				query.Set(name, c.String(name))
 			}

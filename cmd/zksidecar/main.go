@@ -27,6 +27,7 @@ func commands() []*cli.Command {
 		statusCommand(),
 		doctorCommand(),
 		probeCommand(),
+		readyCommand(),
 		drainCommand(),
 		resumeCommand(),
 		maintCommand(),

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"strconv"
 
 	"github.com/zksidecar/zksidecar/internal/api"
 )
@@ -39,7 +40,11 @@ func done(w http.ResponseWriter, err error) error {
 }
 
 func (s *Server) drain(w http.ResponseWriter, r *http.Request) error {
-	return done(w, s.opts.Sidecar.Drain(r.Context(), hostService(r)))
+	final, err := strconv.ParseBool(r.URL.Query().Get("final"))
+	if err != nil && r.URL.Query().Has("final") {
+		return api.Errorf(http.StatusBadRequest, "final must be true or false")
+	}
+	return done(w, s.opts.Sidecar.Drain(r.Context(), hostService(r), final))
 }
 
 func (s *Server) resume(w http.ResponseWriter, r *http.Request) error {

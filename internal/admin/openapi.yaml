@@ -50,6 +50,15 @@ paths:
       responses:
         "200": {description: ok, content: {text/plain: {}}}
         default: {$ref: "#/components/responses/Error"}
+  /readyz:
+    get:
+      operationId: getReadiness
+      tags: [status]
+      summary: Passes once ZooKeeper has been read, and each host service has been registered or a standby
+      responses:
+        "200": {description: ok, content: {text/plain: {}}}
+        "503": {$ref: "#/components/responses/Error", description: Why the sidecar is not ready}
+        default: {$ref: "#/components/responses/Error"}
   /metrics:
     get:
       operationId: getMetrics
@@ -121,7 +130,9 @@ paths:
       tags: [control]
       x-local: true
       summary: Deregister, and reply the drain delay after ZooKeeper confirms it
-      parameters: [$ref: "#/components/parameters/HostService"]
+      parameters:
+        - $ref: "#/components/parameters/HostService"
+        - {name: final, in: query, description: A restart of the service does not end the drain, schema: {type: boolean, default: false}}
       responses:
         "204": {description: It is safe to stop the service}
         "404": {$ref: "#/components/responses/NotFound"}

@@ -26,8 +26,10 @@ import (
 // host services by name, and the empty string picks all.
 type Sidecar interface {
 	Status() api.Status
+	// Ready says why the sidecar is not ready, or is nil.
+	Ready() error
 	// Drain returns the drain delay after ZooKeeper has confirmed the removal.
-	Drain(ctx context.Context, service string) error
+	Drain(ctx context.Context, service string, final bool) error
 	Resume(service string) error
 	Heartbeat(service string) error
 	SetMaintenance(service string, on bool, reason string) error
@@ -79,13 +81,14 @@ func (s *Server) routes() []route {
 		{"GET /fleet", true, s.fleetPage},
 		{"GET /openapi.yaml", false, s.openAPI},
 		{"GET /healthz", false, s.healthz},
+		{"GET /readyz", false, s.readyz},
 		{"GET /metrics", false, s.metrics()},
 		{"GET /v1/status", false, s.status},
 		{"GET /v1/services", false, s.services},
 		{"GET /v1/services/{name}", false, s.service},
 		{"GET /v1/services/{name}/pick", false, s.pick},
 		{"GET /v1/prometheus", false, withParams(s.prometheusTargets, "service...")},
-		{"POST /v1/drain", true, withParams(unlessAllByMistake(s.drain), "service")},
+		{"POST /v1/drain", true, withParams(unlessAllByMistake(s.drain), "service", "final")},
 		{"POST /v1/resume", true, withParams(unlessAllByMistake(s.resume), "service")},
 		{"POST /v1/heartbeat", true, s.heartbeat}, // takes any parameter: a refusal would deregister the service
 		{"PUT /v1/maintenance", true, withParams(unlessAllByMistake(s.maintenance), "service", "reason")},
@@ -108,6 +111,13 @@ func (s *Server) Handler() http.Handler {
 func (*Server) healthz(w http.ResponseWriter, _ *http.Request) error {
 	_, _ = io.WriteString(w, "ok\n") // fails only if the caller has left
 	return nil
+}
+
+func (s *Server) readyz(w http.ResponseWriter, r *http.Request) error {
+	if err := s.opts.Sidecar.Ready(); err != nil {
+		return err
+	}
+	return s.healthz(w, r)
 }
 
 func (s *Server) metrics() handler {

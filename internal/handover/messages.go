@@ -56,6 +56,8 @@ type Commit struct {
 	host.State
 	// Draining lists the old process, and the earlier ones that have yet to exit.
 	Draining []Predecessor `json:"draining"`
+	// NeverRead says that none of them has read the registry.
+	NeverRead bool `json:"never_read,omitempty"`
 }
 
 // Predecessor is a process that has handed over and is finishing what it had open.

@@ -10,8 +10,8 @@ import (
 )
 
 // Drain takes out the services of a name, or all for an empty name. The drain holds even if it
-// cannot be confirmed.
-func (h *Host) Drain(name string) (Draining, error) {
+// cannot be confirmed. A restart of a service does not end a final one.
+func (h *Host) Drain(name string, final bool) (Draining, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	picked, err := h.named(name)
@@ -19,10 +19,10 @@ func (h *Host) Drain(name string) (Draining, error) {
 		return Draining{}, err
 	}
 	h.noteRestarts()
-	h.orders = h.orders.afterDrain(name)
+	h.orders = h.orders.afterDrain(name, final)
 	for _, s := range picked {
-		s.log.Info("draining")
-		s.Drain()
+		s.log.Info("draining", "final", final)
+		s.Drain(final)
 	}
 	return Draining{h, picked}, nil
 }
@@ -130,7 +130,7 @@ func (h *Host) noteRestarts() {
 // applyOrders gives a new service the orders for all. The caller holds mu.
 func (h *Host) applyOrders(s *service) {
 	if h.orders.drains(s.Name()) {
-		s.Drain()
+		s.Drain(h.orders.Final)
 	}
 	if h.orders.maintains(s.Name()) && s.State().Maintenance == nil {
 		s.SetMaintenance(withExceptions(*h.orders.Maintenance, nil))

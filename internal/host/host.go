@@ -92,6 +92,14 @@ func (h *Host) Status(zk api.Session) []api.HostService {
 	return list
 }
 
+// NotReady describes the first service that has never been registered or a standby, or is empty.
+func (h *Host) NotReady(zk api.Session) string {
+	if s := find(h.all(), func(s *service) bool { return !s.Ready() }); s != nil {
+		return s.Status(zk).Explanation()
+	}
+	return ""
+}
+
 func (h *Host) all() []*service {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -112,7 +112,7 @@ func TestMaintenanceThatCannotBeSavedChangesNothing(t *testing.T) {
 
 func TestADrainOfAllLastsWhileOneServiceOfANameIsDrained(t *testing.T) {
 	h := apply(newHost(t, "", "prod"), at("a", 80), at("a", 81))
-	_, err := h.Drain("")
+	_, err := h.Drain("", false)
 	must(t, err)
 	h.all()[0].Resume() // as its restart would
 	wantPhases(t, upgrade(t, h, at("a", 80), at("a", 81), at("b", 80)), api.Starting, api.Drained, api.Drained)
@@ -120,10 +120,10 @@ func TestADrainOfAllLastsWhileOneServiceOfANameIsDrained(t *testing.T) {
 
 func TestADrainOfAllIsOverWhenEachServiceHasRestarted(t *testing.T) {
 	h := apply(newHost(t, "", "prod"), at("a", 80))
-	_, err := h.Drain("")
+	_, err := h.Drain("", false)
 	must(t, err)
 	h.all()[0].Resume() // as its restart would
-	_, err = h.Drain("a")
+	_, err = h.Drain("a", false)
 	must(t, err)
 	wantPhases(t, apply(h, at("a", 80), at("b", 80)), api.Drained, api.Starting)
 }

@@ -57,8 +57,21 @@ type place struct {
 type model struct {
 	ports              map[string]uint16
 	drain, maintenance modelOrder
+	// final has the present services whose drain is final, and finalAll says that added ones get such a drain.
+	final    map[string]bool
+	finalAll bool
 	// saved has the flags of single services. One stays when its service is removed.
 	saved map[place]bool
+}
+
+func (m *model) setDrain(name string, out, final bool) {
+	m.drain.set(name, out)
+	m.finalAll = len(m.drain.covered) > 0 && (m.finalAll || name == "" && final)
+	for present := range m.ports {
+		if name == "" || name == present {
+			m.final[present] = out && (final || m.final[present])
+		}
+	}
 }
 
 func (m *model) setMaintenance(name string, on bool) {
@@ -76,9 +89,11 @@ func (m *model) apply(ports map[string]uint16) {
 		switch from, to := m.ports[name], ports[name]; {
 		case to == 0:
 			delete(m.drain.out, name)
+			delete(m.final, name)
 			delete(m.maintenance.out, name)
 		case from == 0:
 			m.drain.out[name] = m.drain.covered[name]
+			m.final[name] = m.drain.covered[name] && m.finalAll
 			m.maintenance.out[name] = m.maintenance.covered[name] || m.saved[place{name, to}]
 		case from != to:
 			m.maintenance.out[name] = m.maintenance.out[name] || m.saved[place{name, to}]
@@ -95,7 +110,7 @@ func TestOrdersMatchAPlainModel(t *testing.T) {
 		dir, err := os.MkdirTemp(parent, "")
 		must(t, err)
 		h := apply(newHost(t, dir, "prod"))
-		m := &model{drain: newModelOrder(), maintenance: newModelOrder(), saved: map[place]bool{}}
+		m := &model{drain: newModelOrder(), maintenance: newModelOrder(), final: map[string]bool{}, saved: map[place]bool{}}
 		settings := func() (services []config.Service) {
 			for _, name := range slices.Sorted(maps.Keys(m.ports)) {
 				services = append(services, at(name, m.ports[name]))
@@ -112,14 +127,15 @@ func TestOrdersMatchAPlainModel(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"drain": func(t *rapid.T) {
 				name := drawName(t)
-				if _, err := h.Drain(name); err == nil {
-					m.drain.set(name, true)
+				final := rapid.Bool().Draw(t, "final")
+				if _, err := h.Drain(name, final); err == nil {
+					m.setDrain(name, true, final)
 				}
 			},
 			"resume": func(t *rapid.T) {
 				name := drawName(t)
 				_ = h.Resume(name) // fails only if there is nothing to resume
-				m.drain.set(name, false)
+				m.setDrain(name, false, false)
 			},
 			"maint": func(t *rapid.T) {
 				name := drawName(t)
@@ -129,9 +145,9 @@ func TestOrdersMatchAPlainModel(t *testing.T) {
 			},
 			"restart a service": func(t *rapid.T) {
 				name := drawName(t)
-				if s := find(h.all(), func(s *service) bool { return s.Name() == name }); s != nil {
+				if s := find(h.all(), func(s *service) bool { return s.Name() == name }); s != nil && !s.State().Final {
 					s.Resume() // the Host is not told, as when the checks end a drain
-					m.drain.set(name, false)
+					m.setDrain(name, false, false)
 				}
 			},
 			"reload":  func(t *rapid.T) { apply(h, newSettings(t)...) },
@@ -143,19 +159,21 @@ func TestOrdersMatchAPlainModel(t *testing.T) {
 			"restart the sidecar": func(t *rapid.T) {
 				m.apply(nil)
 				m.drain = newModelOrder()
+				m.finalAll = false
 				h = apply(newHost(t, dir, "prod"), newSettings(t)...)
 			},
 			"maint in another environment": func(t *rapid.T) {
 				must(t, apply(newHost(t, dir, "staging"), settings()...).SetMaintenance(drawName(t), rapid.Bool().Draw(t, "on"), ""))
 			},
 			"": func(t *rapid.T) {
-				drained, maintained := map[string]bool{}, map[string]bool{}
+				drained, final, maintained := map[string]bool{}, map[string]bool{}, map[string]bool{}
 				for _, s := range h.Services() {
 					drained[s.Name] = s.Drained
+					final[s.Name] = s.Final
 					maintained[s.Name] = s.Maintenance != nil
 				}
-				if diff := cmp.Diff([]any{m.drain.out, m.maintenance.out}, []any{drained, maintained}); diff != "" {
-					t.Fatalf("drained and in maintenance (-want +got):\n%s", diff)
+				if diff := cmp.Diff([]any{m.drain.out, m.final, m.maintenance.out}, []any{drained, final, maintained}); diff != "" {
+					t.Fatalf("drained, final and in maintenance (-want +got):\n%s", diff)
 				}
 			},
 		})

@@ -19,6 +19,8 @@ import (
 // In each method, an empty name means all services.
 type Orders struct {
 	DrainedAll bool `json:"drained_all"`
+	// Final says that DrainedAll was given with --final, at least once.
+	Final bool `json:"final,omitempty"`
 	// Resumed names the exceptions to DrainedAll.
 	Resumed []string `json:"resumed,omitempty"`
 	// Maintenance is nil if there is none for all. A change replaces the pointer.
@@ -31,9 +33,9 @@ func (o Orders) maintains(name string) bool {
 	return o.Maintenance != nil && !slices.Contains(o.Maintenance.Except, name)
 }
 
-func (o Orders) afterDrain(name string) Orders {
+func (o Orders) afterDrain(name string, final bool) Orders {
 	if name == "" {
-		return Orders{DrainedAll: true, Maintenance: o.Maintenance}
+		return Orders{DrainedAll: true, Final: o.Final || final, Maintenance: o.Maintenance}
 	}
 	o.Resumed = without(o.Resumed, name)
 	return o

@@ -29,7 +29,7 @@ func TestWhichNamesAnOrderForAllCovers(t *testing.T) {
 		var drain, maintenance Orders
 		for command := range strings.FieldsSeq(commands) {
 			if verb, name, _ := strings.Cut(command, ":"); verb == "out" {
-				drain = drain.afterDrain(name)
+				drain = drain.afterDrain(name, false)
 				maintenance = maintenance.afterMaintenanceOn(name, &state.Maintenance{})
 			} else {
 				drain = drain.afterResume(name, present)

@@ -2,8 +2,9 @@ package hostservice
 
 import "github.com/zksidecar/zksidecar/internal/state"
 
-// Drain takes the service out of the registry until Resume, or until it restarts.
-func (s *Service) Drain() { s.update(func() { s.state.drained = true }) }
+// Drain takes the service out of the registry until Resume. Unless the drain is final, a restart
+// of the service also ends it.
+func (s *Service) Drain(final bool) { s.update(func() { s.state.drain(final) }) }
 
 // Resume ends a drain. The service is listed again when its checks have passed anew.
 func (s *Service) Resume() {

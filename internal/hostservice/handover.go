@@ -28,8 +28,11 @@ type State struct {
 	Failed       bool               `json:"fell_out"`
 	Checks       healthcheck.State  `json:"checks"`
 	Drained      bool               `json:"drained"`
+	Final        bool               `json:"final,omitempty"`
 	Maintenance  *state.Maintenance `json:"maintenance"`
 
+	// Ready is what Service.Ready reports.
+	Ready   bool      `json:"ready,omitempty"`
 	Nodes   []string  `json:"nodes"`
 	Removed time.Time `json:"removed"`
 }
@@ -46,7 +49,8 @@ func (s *Service) State() State {
 		Name: s.name, Port: s.cfg.Port, Advertise: s.cfg.Advertise, AdvertisePort: s.cfg.AdvertisePort, External: s.cfg.External,
 		Addr: s.addr, AddrSource: s.addrSource,
 		Health: s.state.health, HealthySince: s.state.healthySince, Failed: s.state.failed, Checks: s.monitor.State(),
-		Drained: s.state.drained, Maintenance: s.state.maintenance, Nodes: registration.Nodes, Removed: registration.Removed,
+		Drained: s.state.drained, Final: s.state.final, Maintenance: s.state.maintenance,
+		Ready: s.noteReady(), Nodes: registration.Nodes, Removed: registration.Removed,
 	}
 }
 
@@ -66,6 +70,7 @@ func (s *Service) Restore(old State) (sameNode bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.state.drained = old.Drained
+	s.state.final = old.Final
 	s.state.maintenance = cmp.Or(old.Maintenance, s.state.maintenance)
 	if !sameNode {
 		s.moved = true
@@ -73,6 +78,7 @@ func (s *Service) Restore(old State) (sameNode bool) {
 		return false
 	}
 	s.inherited = old
+	s.ready = old.Ready
 	s.addr, s.addrSource = old.Addr, old.AddrSource
 	s.state.health = old.Health
 	s.state.healthySince = old.HealthySince

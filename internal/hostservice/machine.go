@@ -15,8 +15,10 @@ type machine struct {
 	healthySince time.Time // zero until the checks first pass
 	// failed says that the checks failed while the service was to be listed, and that
 	// neither they nor an operator have changed anything since.
-	failed      bool
-	drained     bool
+	failed  bool
+	drained bool
+	// final says that a restart of the service does not end its drain.
+	final       bool
 	maintenance *state.Maintenance
 	stopping    bool
 }
@@ -59,10 +61,10 @@ func (m *machine) cause() registry.Cause {
 }
 
 // observe takes a result of the checks. A service that was healthy, failed and is
-// healthy again has been restarted, which ends its drain.
+// healthy again has been restarted, which ends its drain unless that is final.
 func (m *machine) observe(health healthcheck.Health, now time.Time) (endedDrain bool) {
 	if health == healthcheck.Passing && m.health != health {
-		endedDrain = m.drained && m.health == healthcheck.Failing && !m.healthySince.IsZero()
+		endedDrain = m.drained && !m.final && m.health == healthcheck.Failing && !m.healthySince.IsZero()
 		m.drained = m.drained && !endedDrain
 		m.healthySince = now
 	}
@@ -73,9 +75,16 @@ func (m *machine) observe(health healthcheck.Health, now time.Time) (endedDrain 
 	return endedDrain
 }
 
+// drain never makes a final drain an ordinary one.
+func (m *machine) drain(final bool) {
+	m.drained = true
+	m.final = m.final || final
+}
+
 // resume ends a drain, and reports whether there was one.
 func (m *machine) resume() (changed bool) {
 	changed, m.drained = m.drained, false
+	m.final = false
 	return changed
 }
 

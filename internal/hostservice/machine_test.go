@@ -21,7 +21,8 @@ func after(events string) *machine {
 		map[string]func(){
 			"pass":      func() { m.observe(healthcheck.Passing, now) },
 			"fail":      func() { m.observe(healthcheck.Failing, now) },
-			"drain":     func() { m.drained = true },
+			"drain":     func() { m.drain(false) },
+			"final":     func() { m.drain(true) },
 			"resume":    func() { m.resume() },
 			"maint-on":  func() { m.setMaintenance(&state.Maintenance{}) },
 			"maint-off": func() { m.setMaintenance(nil) },
@@ -47,6 +48,9 @@ func TestEventsLeadToAnActionAndAPhase(t *testing.T) {
 		{"pass drain resume", register, api.Registered},
 		{"pass drain fail pass", register, api.Registered}, // a restart ends the drain
 		{"drain fail pass", deregister, api.Drained},       // the first start does not
+		{"pass final fail pass", deregister, api.Drained},
+		{"pass final drain fail pass", deregister, api.Drained},
+		{"pass final resume drain fail pass", register, api.Registered},
 		{"pass maint-on fail pass", deregister, api.InMaintenance},
 		{"pass maint-on drain maint-off", deregister, api.Drained},
 		{"pass stop resume maint-off pass", deregister, api.Stopping},

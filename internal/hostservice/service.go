@@ -52,6 +52,7 @@ type Service struct {
 	registrar  *registrar.Registrar
 	monitor    *healthcheck.Monitor
 	state      machine
+	ready      bool // see Ready
 	// inherited is what Restore went on from. moved says that this was at another address.
 	inherited State
 	moved     bool
@@ -182,6 +183,7 @@ func (s *Service) observe(from *healthcheck.Monitor, health healthcheck.Health) 
 func (s *Service) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.noteReady()
 	change()
 	if s.registrar == nil {
 		return

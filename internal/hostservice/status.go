@@ -53,6 +53,8 @@ func (m *machine) condition(status api.HostService, registration registrar.Statu
 		return m.cause(), "it is stopping"
 	case m.maintenance != nil:
 		return m.cause(), fmt.Sprintf("it is in maintenance (%s)", cmp.Or(m.maintenance.Reason, "no reason given"))
+	case m.final:
+		return m.cause(), "it is drained with --final"
 	case m.drained:
 		return m.cause(), "it is drained"
 	case m.cause() == registry.CauseFailed && registration.Override.Disabled:

@@ -8,11 +8,11 @@ import (
 )
 
 // Drain implements admin.Sidecar.
-func (s *Sidecar) Drain(ctx context.Context, name string) error {
+func (s *Sidecar) Drain(ctx context.Context, name string, final bool) error {
 	for {
 		var draining host.Draining
 		err := s.life.whileInCharge(func() (err error) {
-			draining, err = s.host.Drain(name)
+			draining, err = s.host.Drain(name, final)
 			return err
 		})
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zksidecar/zksidecar/internal/handover"
@@ -12,6 +13,8 @@ import (
 
 // predecessors is what a process knows of those that it has replaced.
 type predecessors struct {
+	// hadRead says that one of them has read the registry.
+	hadRead atomic.Bool
 	// offer is what the last one has sent, until it is used.
 	offer handover.Offer
 

@@ -84,6 +84,7 @@ func (s *Sidecar) takeServices() (refusal error) {
 		return err
 	}
 	s.predecessors.inherit(commit.Draining)
+	s.predecessors.hadRead.Store(!commit.NeverRead)
 	s.host.Inherit(commit.State)
 	s.host.Apply(hostSettings(s.opts.Config))
 	if s.client.Current() == nil {

@@ -119,7 +119,7 @@ func (s *Sidecar) commit(next *handover.Successor) (*successor, error) {
 		return nil, err
 	}
 	var answer handover.Serving
-	err = handover.Send(next.Conn, handover.Commit{Draining: append(s.predecessors.running(), self), State: s.host.Pause()})
+	err = handover.Send(next.Conn, handover.Commit{Draining: append(s.predecessors.running(), self), State: s.host.Pause(), NeverRead: !s.hasReadRegistry()})
 	if err == nil {
 		answer, err = handover.Receive[handover.Serving](next.Conn)
 	}
