@@ -1,7 +1,7 @@
 version: "2"
 run:
   # The slow suites sit behind these tags, and are linted like the rest.
-  build-tags: [faults, fleet, clients, interop, operate, bench, dist]
+  build-tags: [faults, fleet, clients, interop, operate, bench, dist, machines]
   allow-serial-runners: true
 linters:
   default: standard

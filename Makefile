@@ -3,7 +3,7 @@ GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 GORELEASER_VERSION := 2.11.2
 GORELEASER := .tools/goreleaser-$(GORELEASER_VERSION)/bin/goreleaser
 VALIDATORS := .tools/validators
-SUITES := faults,fleet,clients,interop,operate,bench,dist
+SUITES := faults,fleet,clients,interop,operate,bench,dist,machines
 SUITE = go test -count=1 -timeout $(TIMEOUT) -tags $@ ./test/$@
 TIMEOUT ?= 30m
 NAMESPACES := ip=iproute2 unshare=util-linux
@@ -14,7 +14,7 @@ PEERS := .tools/peers
 export ZKTEST_STRICT := 1
 export PATH := $(PATH):/usr/sbin:/sbin
 
-.PHONY: build demo test lint faults fleet clients interop operate bench bench-dubbo dist dist-test zookeeper
+.PHONY: build demo test lint faults fleet clients interop operate bench bench-dubbo dist dist-test machines zookeeper
 
 build:
 	CGO_ENABLED=0 go build -tags urfave_cli_no_docs -o bin/ ./cmd/zksidecar ./examples/orders ./examples/demo
@@ -75,6 +75,11 @@ dist: $(GORELEASER)
 dist-test: dist zookeeper $(VALIDATORS)/installed
 	@scripts/need $(NAMESPACES) curl dig=dnsutils zsh fish systemd-analyze=systemd
 	PATH="$$PATH:$(abspath $(VALIDATORS))/bin" go test -count=1 -tags dist ./test/dist/... $(ARGS)
+
+# Real systemd and Docker, in an emulated guest. Needs root.
+machines: zookeeper
+	@scripts/need $(NAMESPACES) qemu-system-x86_64=qemu-system-x86 mmdebstrap mke2fs=e2fsprogs
+	$(SUITE) $(ARGS)
 
 zookeeper:
 	@scripts/need zookeeper
