@@ -18,7 +18,7 @@ func drainCommand() *cli.Command {
 		Category: throughSidecar,
 		Usage:    "deregister, and return once callers have had the drain delay to notice",
 		Description: "The drain ends with resume, a restart of the sidecar, or the service going down and up.\n" +
-			"The command fails if ZooKeeper does not confirm the removal.",
+			"The command fails if ZooKeeper does not confirm the removal, or if another sidecar keeps the address registered.",
 		Flags: sidecarFlags(hostServiceFlag(),
 			&cli.BoolFlag{Name: "final", Usage: "only resume or a restart of the sidecar ends the drain; for a preStop hook", DisableDefaultText: true}),
 		Action: func(c *cli.Context) error {

@@ -22,7 +22,8 @@ type Draining struct {
 	services []*service
 }
 
-// Await returns when ZooKeeper has confirmed the removals, and the drain delay has passed.
+// Await returns when ZooKeeper has confirmed the removals, and the drain delay has passed. It
+// fails if another sidecar keeps an address registered.
 func (d Draining) Await(ctx context.Context) error {
 	h := d.host
 	confirming, cancel := context.WithTimeout(ctx, h.opts.Client.Status().Timeout)
@@ -35,14 +36,20 @@ func (d Draining) Await(ctx context.Context) error {
 		if err != nil && s.lifetime.Err() != nil && h.lifetime.Err() == nil {
 			return ErrInterrupted
 		}
+		if errors.Is(registration.Problem, registrar.ErrConflict) {
+			registration.Problem = nil // awaitAbsent reads whether that still holds
+		}
 		if err := cmp.Or(err, registration.Problem); err != nil {
 			return api.Errorf(http.StatusServiceUnavailable, "%s may still get traffic, because its removal is not confirmed: %v", s.Name(), err)
 		}
 		removed[i] = registration.Removed
 	}
+	kept := make([]error, len(d.services))
+	var waiting sync.WaitGroup
 	for i, s := range d.services {
-		h.awaitDrainDelay(ctx, s, removed[i])
+		waiting.Go(func() { kept[i] = h.awaitAbsent(ctx, s, removed[i]) })
 	}
+	waiting.Wait()
 	if ctx.Err() != nil {
 		return api.Errorf(http.StatusServiceUnavailable, "the sidecar stopped before the drain delay had passed")
 	}
@@ -51,7 +58,48 @@ func (d Draining) Await(ctx context.Context) error {
 			return api.Errorf(http.StatusConflict, "%s may get traffic again, because its drain has already been ended", s.Name())
 		}
 	}
-	return nil
+	return cmp.Or(kept...)
+}
+
+// awaitAbsent waits until a service's address has been out of the registry for the drain delay.
+// Other sidecars get that long to remove it too, as they do when all are drained together.
+func (h *Host) awaitAbsent(ctx context.Context, s *service, removed time.Time) error {
+	external := s.Config().External.IsValid()
+	before := h.presence(ctx, s, registrar.Absent)
+	if before != registrar.Absent || external {
+		removed = time.Now() // our own removal may not have been the last
+	}
+	h.awaitDrainDelay(ctx, s, removed)
+	after := h.presence(ctx, s, before)
+	if before != registrar.Absent && after == registrar.Absent {
+		h.awaitDrainDelay(ctx, s, time.Now())
+		after = h.presence(ctx, s, after)
+	}
+	switch addr := s.State().Addr; {
+	case after == registrar.Absent:
+		return nil
+	case after == registrar.Vouched:
+		return api.Errorf(http.StatusConflict, "%s is drained here, but is still registered at %s, because another sidecar vouches for it; "+
+			"before you stop it, drain it there too, or run `zksidecar disable %s %s`", s.Name(), addr, s.Name(), addr)
+	default:
+		return api.Errorf(http.StatusConflict, "%s is drained here, but is still registered at %s, because another sidecar registers the same address, "+
+			"or the service does so itself; before you stop it, drain or stop that sidecar", s.Name(), addr)
+	}
+}
+
+// presence reads what keeps a service's address in the registry. Without an answer it gives last.
+func (h *Host) presence(ctx context.Context, s *service, last registrar.Presence) registrar.Presence {
+	zk := h.opts.Client.Current()
+	if zk == nil {
+		return last
+	}
+	ctx, cancel := context.WithTimeout(ctx, zk.Timeout())
+	defer cancel()
+	now, err := registrar.ReadPresence(ctx, zk, h.opts.Layout, s.Name(), s.State().Addr)
+	if err != nil {
+		return last
+	}
+	return now
 }
 
 // Stop deregisters every service permanently, until ctx ends. It then waits for the drain delay,
