@@ -19,6 +19,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/http1"
 	"github.com/zksidecar/zksidecar/balancer/internal/http2"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
+	"github.com/zksidecar/zksidecar/base/localuser"
 )
 
 // handshakeTimeout bounds the start of TLS and HTTP/2. It is apart from the connect timeout, which
@@ -74,6 +75,11 @@ func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort) (*socket.Conn, e
 	dialer := net.Dialer{Timeout: d.settings.Load().ConnectTimeout, KeepAliveConfig: keepAlive}
 	tcp, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
 	if err != nil {
+		return nil, err
+	}
+	// The instance may be a sidecar's local API, which must not take our clients for our user.
+	if err := localuser.MarkRelayed(tcp); err != nil {
+		tcp.Close()
 		return nil, err
 	}
 	return socket.New(tcp), nil
