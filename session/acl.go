@@ -112,8 +112,7 @@ func (s *Session) aclBelow(parent string, private bool) ([]ACL, error) {
 // aclBelowUnreadable is for a parent that may allow us to create but not to read
 // its ACL. Such a parent is not public, so the new node is for its creator alone.
 func (s *Session) aclBelowUnreadable(parent string) ([]ACL, error) {
-	hasCertificate := s.opts.TLS != nil && (s.opts.TLS.GetClientCertificate != nil || len(s.opts.TLS.Certificates) > 0)
-	if !s.opts.HasCredentials() && !hasCertificate {
+	if !s.opts.HasIdentity() {
 		return nil, fmt.Errorf("%w (or --zk-acl, if the parent lets anyone create)", s.translate(zk.ErrNoAuth))
 	}
 	s.unreadableACL.Do(func() {

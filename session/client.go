@@ -36,6 +36,9 @@ type Options struct {
 	RootCAs func() *x509.CertPool
 	// Resolver looks up the servers' names at each dial. Nil is the system's.
 	Resolver *net.Resolver
+
+	// onlyAddr, if valid, is used in place of the addresses of the server's name.
+	onlyAddr netip.Addr
 }
 
 // State is the state of a Client's connection and session.
@@ -59,6 +62,8 @@ type Status struct {
 	Since time.Time
 	// Problem is why the last attempt to connect failed. It is nil while Connected.
 	Problem error
+	// Mixed says which servers belong to different ensembles, if WatchServers has found any.
+	Mixed string
 	// Sessions counts the sessions so far, and Connections the connections.
 	Sessions, Connections int
 
@@ -74,6 +79,8 @@ type Client struct {
 	opts  Options
 	log   *slog.Logger
 	roots *roots
+	// onProblem, if not nil, is called when an attempt to connect fails.
+	onProblem func()
 
 	mu       sync.Mutex // guards the rest, and the connection state of every Session
 	status   Status
@@ -100,12 +107,18 @@ func New(opts Options, log *slog.Logger) *Client {
 // Run keeps a session until ctx ends, and then closes it. Closing removes the
 // session's ephemeral nodes only if ZooKeeper can be reached.
 func (c *Client) Run(ctx context.Context) {
-	dialer := newDialer(&c.opts)
 	var background sync.WaitGroup
 	defer background.Wait()
 	if c.opts.SASL != nil {
 		background.Go(func() { c.renewCredentials(ctx) })
 	}
+	c.keepSession(ctx)
+}
+
+func (c *Client) keepSession(ctx context.Context) {
+	dialer := newDialer(&c.opts)
+	var background sync.WaitGroup
+	defer background.Wait()
 	for ctx.Err() == nil {
 		s := openSession(c, dialer)
 		s.monitor(ctx)
@@ -172,6 +185,9 @@ func (c *Client) noteProblem(err error, triedAll bool) {
 		return
 	}
 	c.status.Problem = err
+	if c.onProblem != nil {
+		c.onProblem()
+	}
 	if triedAll && !c.warned {
 		c.warned = true
 		c.log.Warn("ZooKeeper is unreachable; still trying", "zk", c.opts.Ensemble.String(), "cause", err)

@@ -97,9 +97,13 @@ func (d *dialer) triedAll() bool {
 // time by which ZooKeeper's handshake must be done.
 func (d *dialer) open(s *Session, server string) (net.Conn, time.Time, error) {
 	host, port, _ := net.SplitHostPort(server) // ParseEnsemble has checked it
+	name := host
+	if d.opts.onlyAddr.IsValid() {
+		name = d.opts.onlyAddr.String()
+	}
 	lookup, cancel := context.WithDeadline(s.ctx, d.deadline(time.Now(), s.Timeout()))
 	defer cancel()
-	addrs, err := lookupAddrs(lookup, d.opts.Resolver, host)
+	addrs, err := lookupAddrs(lookup, d.opts.Resolver, name)
 	if err != nil {
 		return nil, time.Time{}, err
 	}

@@ -26,6 +26,11 @@ func (e loginError) Error() string { return e.cause.Error() }
 // HasCredentials reports whether sessions have an identity, other than a TLS certificate's.
 func (o *Options) HasCredentials() bool { return o.Auth != "" || o.SASL != nil }
 
+// HasIdentity is HasCredentials, but also counts a TLS certificate.
+func (o *Options) HasIdentity() bool {
+	return o.HasCredentials() || (o.TLS != nil && (o.TLS.GetClientCertificate != nil || len(o.TLS.Certificates) > 0))
+}
+
 // prepareLogin gives nil if there is no SASL.
 func (d *dialer) prepareLogin(s *Session, server string) (sasl.Login, error) {
 	if d.opts.SASL == nil {

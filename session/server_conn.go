@@ -27,6 +27,7 @@ const (
 // The start of every later reply: frame length, xid, zxid, error code.
 const (
 	replyXidOffset  = 4
+	replyZxidOffset = 8
 	replyCodeOffset = 16
 	replyHeaderLen  = 20
 )
@@ -98,6 +99,9 @@ func (c *serverConn) readReplyHeader() error {
 	bodyLen := int(int32(binary.BigEndian.Uint32(c.header[:]))) - (replyHeaderLen - 4)
 	if bodyLen < 0 {
 		return errNotZooKeeper
+	}
+	if zxid := int64(binary.BigEndian.Uint64(c.header[replyZxidOffset:])); zxid > c.session.lastZxid.Load() {
+		c.session.lastZxid.Store(zxid)
 	}
 	if restore := c.restores.answered(c.header[:]); restore != nil && bodyLen == 0 {
 		time.AfterFunc(restore.pauses.Next(), func() { c.send(restore.frame) })

@@ -31,6 +31,8 @@ type Session struct {
 
 	id      atomic.Int64
 	granted atomic.Int64 // a time.Duration
+	// lastZxid is the highest that a reply has carried.
+	lastZxid atomic.Int64
 
 	// Guarded by client.mu.
 	socket    *serverConn // the latest connection
