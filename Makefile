@@ -24,6 +24,7 @@ demo: zookeeper build
 	@bin/demo $(ARGS)
 
 test: zookeeper
+	@scripts/need curl
 	go test -race ./...
 	go test ./balancer/internal/pick # -race makes its simulations ten times slower
 	go test ./balancer -run NoAllocation # and makes pools allocate

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strconv"
 
 	"github.com/urfave/cli/v2"
 
@@ -19,7 +21,7 @@ func upgradeCommand() *cli.Command {
 		Usage:    "hand the running sidecar over to the binary that is now at its path",
 		Description: "The new process reads the settings again, and takes over the ports and the registrations when it is ready.\n" +
 			"The old one finishes what it has open, for at most an hour. If the new one fails, the old one goes on.",
-		Flags: sidecarFlags(),
+		Flags: sidecarFlags(&cli.BoolFlag{Name: "force", Usage: "go on even if the new settings lose instances that are in use", DisableDefaultText: true}),
 		Action: func(c *cli.Context) error {
 			if _, err := operands(c, 0, 0); err != nil {
 				return err
@@ -33,7 +35,8 @@ func upgradeCommand() *cli.Command {
 			if err := awaitSidecar(c.Context, client); err != nil {
 				return err
 			}
-			upgraded, err := api.Fetch[api.Upgraded](c.Context, client, http.MethodPost, "/v1/upgrade")
+			query := url.Values{"force": {strconv.FormatBool(c.Bool("force"))}}
+			upgraded, err := api.FetchWith[api.Upgraded](c.Context, client, http.MethodPost, "/v1/upgrade", query)
 			if apiErr, ok := errors.AsType[*api.Error](err); ok && apiErr.Status == http.StatusNotFound {
 				return errors.New("the running sidecar is of a version that has no upgrade; restart it")
 			} else if err != nil {

@@ -52,6 +52,7 @@ spec:
             - --dns=127.0.0.1:53
             - --dns-forward=10.96.0.10
             # For Prometheus. What changes anything still answers on loopback only.
+            # If the service drains itself or uses our ZooKeeper credentials, add --admin-allow=ITS_UID.
             - --admin=0.0.0.0:8055
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

@@ -7,6 +7,9 @@ zk: 127.0.0.1:2181
 # name server, give dns: 127.0.0.1:53 and list the former ones here.
 dns-forward: "off"
 
+# Users beside root who may drain, reload, and use the sidecar's ZooKeeper credentials.
+#admin-allow: [deploy, "@ops"]
+
 #services:
 #  - service: billing
 #    port: 8081

@@ -30,24 +30,26 @@ const (
 	idsRoot      = coordination.Root + "/ids"
 )
 
+const renewLockPattern = "PUT /v1/locks/{name}"
+
 // leaseRoutes act on a lease that has been granted.
 func (s *Server) leaseRoutes() []route {
 	return []route{
-		{"PUT /v1/locks/{name}", true, recipe(locksRoot, s.renewLock, "lease", "ttl")},
-		{"DELETE /v1/locks/{name}", true, recipe(locksRoot, s.releaseLock, "lease")},
+		{renewLockPattern, credentials, recipe(locksRoot, s.renewLock, "lease", "ttl")},
+		{"DELETE /v1/locks/{name}", credentials, recipe(locksRoot, s.releaseLock, "lease")},
 	}
 }
 
 func (s *Server) coordinationRoutes() []route {
 	routes := []route{
-		{"GET /v1/locks/{name}", true, recipe(locksRoot, s.showLock)},
-		{"POST /v1/locks/{name}", true, recipe(locksRoot, s.acquireLock, "ttl", "wait", "holder")},
-		{"GET /v1/counters/{name}", true, recipe(countersRoot, s.getCounter)},
-		{"POST /v1/counters/{name}", true, recipe(countersRoot, s.addToCounter, "by", "bits")},
-		{"POST /v1/ids/{name}", true, recipe(idsRoot, s.nextIDs, "count")},
-		{"GET /v1/config/{name}", true, recipe(coordination.SettingsRoot, s.getConfig, "index", "wait")},
-		{"PUT /v1/config/{name}", true, recipe(coordination.SettingsRoot, s.putConfig)},
-		{"DELETE /v1/config/{name}", true, recipe(coordination.SettingsRoot, s.deleteConfig)},
+		{"GET /v1/locks/{name}", credentials, recipe(locksRoot, s.showLock)},
+		{"POST /v1/locks/{name}", credentials, recipe(locksRoot, s.acquireLock, "ttl", "wait", "holder")},
+		{"GET /v1/counters/{name}", credentials, recipe(countersRoot, s.getCounter)},
+		{"POST /v1/counters/{name}", credentials, recipe(countersRoot, s.addToCounter, "by", "bits")},
+		{"POST /v1/ids/{name}", credentials, recipe(idsRoot, s.nextIDs, "count")},
+		{"GET /v1/config/{name}", credentials, recipe(coordination.SettingsRoot, s.getConfig, "index", "wait")},
+		{"PUT /v1/config/{name}", credentials, recipe(coordination.SettingsRoot, s.putConfig)},
+		{"DELETE /v1/config/{name}", credentials, recipe(coordination.SettingsRoot, s.deleteConfig)},
 	}
 	for _, r := range s.leaseRoutes() {
 		r.handle = s.orPredecessors(r.handle)

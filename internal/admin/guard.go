@@ -9,18 +9,47 @@ import (
 	"github.com/zksidecar/zksidecar/internal/api"
 )
 
+// access says who may use a route.
+type access int
+
+const (
+	// anyone is everyone who reaches the port.
+	anyone access = iota
+	// local is every program on this host.
+	local
+	// credentials is for a route that uses the sidecar's session for more than a lookup. It is as
+	// control if the sidecar has credentials, and otherwise as local.
+	credentials
+	// control is the programs of root, of the sidecar's user, and of Options.Allowed.
+	control
+)
+
 // guard refuses the callers that may not use a route.
 func (s *Server) guard(rt route) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		switch {
-		case (rt.local || s.opts.Listen.Addr().IsLoopback()) && !literalHost(r.Host):
+		case (rt.access != anyone || s.opts.Listen.Addr().IsLoopback()) && !literalHost(r.Host):
 			return api.Errorf(http.StatusForbidden, "the Host header must be an IP address or localhost")
-		case rt.local && !fromThisHost(r):
+		case rt.access != anyone && !fromThisHost(r):
 			return api.Errorf(http.StatusForbidden, "this route answers only callers on loopback, and none through a proxy")
-		case rt.local && crossOrigin(r):
+		case rt.access != anyone && crossOrigin(r):
 			return api.Errorf(http.StatusForbidden, "this route does not answer pages of other origins")
 		}
+		if err := s.checkUser(rt.access, r); err != nil {
+			return err
+		}
 		return rt.handle(w, r)
+	}
+}
+
+func (s *Server) checkUser(needs access, r *http.Request) error {
+	switch {
+	case needs == control:
+		return callerOf(r).check(s.opts.Allowed(), "control this sidecar")
+	case needs == credentials && s.opts.HasCredentials:
+		return callerOf(r).check(s.opts.Allowed(), "use this sidecar's ZooKeeper credentials")
+	default:
+		return nil
 	}
 }
 

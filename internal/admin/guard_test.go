@@ -1,16 +1,51 @@
 package admin
 
 import (
+	"context"
+	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/zksidecar/zksidecar/base/localuser"
 )
 
 func serverOn(listen string) *Server {
-	return New(Options{Listen: netip.MustParseAddrPort(listen)}, slog.New(slog.DiscardHandler))
+	nobodyElse := func() localuser.List { return localuser.List{} }
+	return New(Options{Listen: netip.MustParseAddrPort(listen), Allowed: nobodyElse}, slog.New(slog.DiscardHandler))
+}
+
+func requestOf(who caller, method, target string, body io.Reader) *http.Request {
+	ctx := context.WithValue(context.Background(), callerKey{}, func() caller { return who })
+	r := httptest.NewRequestWithContext(ctx, method, target, body)
+	r.RemoteAddr = "127.0.0.1:50000"
+	return r
+}
+
+// A new route must not be open to every user by oversight.
+func TestWhatOtherUsersMayDo(t *testing.T) {
+	for _, who := range []caller{{id: localuser.Self() + 1}, newCaller(0, errors.New("it has closed")), newCaller(0, localuser.ErrRelayed)} {
+		for _, hasCredentials := range []bool{false, true} {
+			server := serverOn("127.0.0.1:8055")
+			server.opts.HasCredentials = hasCredentials
+			for _, rt := range server.routes() {
+				method, path, _ := strings.Cut(rt.pattern, " ")
+				usesSession := regexp.MustCompile(`^/(fleet|v1/(locks|counters|ids|config)/)`).MatchString(path)
+				want := method == http.MethodGet || path == "/v1/heartbeat"
+				if usesSession {
+					want = !hasCredentials
+				}
+				if err := server.checkUser(rt.access, requestOf(who, method, "/", nil)); (err == nil) != want {
+					t.Errorf("%s by %+v, with credentials %v: %v", rt.pattern, who, hasCredentials, err)
+				}
+			}
+		}
+	}
 }
 
 func TestGuards(t *testing.T) {
@@ -54,7 +89,7 @@ func TestGuards(t *testing.T) {
 			server := serverOn(listen)
 			for _, rt := range server.routes() {
 				method, _, _ := strings.Cut(rt.pattern, " ")
-				r := httptest.NewRequest(method, "/", nil)
+				r := requestOf(caller{}, method, "/", nil)
 				r.RemoteAddr, r.Host = c.caller, c.host
 				if name, value, ok := strings.Cut(c.header, ": "); ok {
 					r.Header.Set(name, value)
@@ -63,7 +98,7 @@ func TestGuards(t *testing.T) {
 				rt.handle = func(http.ResponseWriter, *http.Request) error { reached = true; return nil }
 				server.guard(rt).ServeHTTP(w, r)
 
-				want := c.reach == everything || (!rt.local && c.reach >= leastToRead)
+				want := c.reach == everything || (rt.access == anyone && c.reach >= leastToRead)
 				if reached != want || (w.Code == http.StatusForbidden) == want {
 					t.Errorf("%s, %s on %s: reached is %v, with status %d", c.name, rt.pattern, listen, reached, w.Code)
 				}

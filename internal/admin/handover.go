@@ -10,6 +10,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 
+	"github.com/zksidecar/zksidecar/base/localuser"
 	"github.com/zksidecar/zksidecar/internal/api"
 )
 
@@ -17,7 +18,11 @@ import (
 var ErrHandedOver = api.Errorf(http.StatusServiceUnavailable, "a new process has taken over; ask again at its --admin")
 
 func (s *Server) upgrade(w http.ResponseWriter, r *http.Request) error {
-	upgraded, err := s.opts.Sidecar.Upgrade(r.Context())
+	force := r.URL.Query().Get("force")
+	if r.URL.Query().Has("force") && force != "true" && force != "false" {
+		return api.Errorf(http.StatusBadRequest, "force must be true or false")
+	}
+	upgraded, err := s.opts.Sidecar.Upgrade(r.Context(), force == "true")
 	if err != nil {
 		return err
 	}
@@ -45,7 +50,10 @@ func (s *Server) orSuccessor(handle handler) handler {
 		w.Header().Del("X-Content-Type-Options") // the successor sets these too
 		w.Header().Del("Cache-Control")
 		(&httputil.ReverseProxy{
-			Rewrite:      func(p *httputil.ProxyRequest) { p.SetURL(successor) },
+			Rewrite: func(p *httputil.ProxyRequest) {
+				p.SetURL(successor)
+				callerOf(r).passOn(p.Out.Header)
+			},
 			Transport:    &http.Transport{DisableKeepAlives: true},
 			ErrorLog:     slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 			ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
@@ -98,11 +106,21 @@ func askPredecessor(w http.ResponseWriter, r *http.Request, socket string) bool 
 	return true
 }
 
+// ownUserOnly guards a socket that every local user can open, and that is meant for later processes.
+func ownUserOnly(handle handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if err := callerOf(r).check(localuser.List{}, "use this socket"); err != nil {
+			return err
+		}
+		return handle(w, r)
+	}
+}
+
 // ServeLeases lets later processes renew and release this one's leases, until ctx ends.
 func (s *Server) ServeLeases(ctx context.Context, listener net.Listener) {
 	mux := http.NewServeMux()
 	for _, r := range s.leaseRoutes() {
-		mux.Handle(r.pattern, r.handle)
+		mux.Handle(r.pattern, ownUserOnly(r.handle))
 	}
 	server := s.newHTTPServer(ctx, mux)
 	defer context.AfterFunc(ctx, func() { listener.Close() })()

@@ -5,7 +5,10 @@ info:
   description: |
     On a loopback listener, every route needs a Host that is an IP address or localhost.
     Operations marked x-local need that on any listener. They also answer only callers on loopback,
-    never through a proxy, and never a page of another origin. A refused request gets 403.
+    never through a proxy, and never a page of another origin.
+    On Linux, "x-users: allowed" admits only root, the sidecar's user and those in --admin-allow.
+    "x-users: allowed-if-credentials" does the same if the sidecar has ZooKeeper credentials.
+    A refused request gets 403.
 servers:
   - url: http://127.0.0.1:8055
 tags:
@@ -29,6 +32,7 @@ paths:
       operationId: getFleetPage
       tags: [status]
       x-local: true
+      x-users: allowed-if-credentials
       summary: A page with every service in the registry, read from ZooKeeper for each request
       parameters: [$ref: "#/components/parameters/PageService", $ref: "#/components/parameters/PageFilter", $ref: "#/components/parameters/PageNumber"]
       responses:
@@ -129,6 +133,7 @@ paths:
       operationId: drain
       tags: [control]
       x-local: true
+      x-users: allowed
       summary: Deregister, and reply the drain delay after ZooKeeper confirms it
       parameters:
         - $ref: "#/components/parameters/HostService"
@@ -136,7 +141,7 @@ paths:
       responses:
         "204": {description: It is safe to stop the service}
         "404": {$ref: "#/components/responses/NotFound"}
-        "409": {$ref: "#/components/responses/Error", description: The drain was ended before the delay had passed}
+        "409": {$ref: "#/components/responses/Error", description: "Another sidecar keeps the address registered, or the drain was ended before the delay had passed"}
         "503": {$ref: "#/components/responses/Error", description: "The drain holds, but the removal is not confirmed"}
         default: {$ref: "#/components/responses/Error"}
   /v1/resume:
@@ -144,6 +149,7 @@ paths:
       operationId: resume
       tags: [control]
       x-local: true
+      x-users: allowed
       summary: End a drain
       parameters: [$ref: "#/components/parameters/HostService"]
       responses:
@@ -168,6 +174,7 @@ paths:
       operationId: beginMaintenance
       tags: [control]
       x-local: true
+      x-users: allowed
       summary: Keep the service out of the registry, across restarts too
       parameters:
         - {name: reason, in: query, description: Shown in the status; at most 500 bytes, schema: {type: string, maxLength: 500}}
@@ -179,6 +186,7 @@ paths:
       operationId: endMaintenance
       tags: [control]
       x-local: true
+      x-users: allowed
       summary: End maintenance
       responses:
         "204": {description: Saved}
@@ -189,6 +197,7 @@ paths:
       operationId: reload
       tags: [control]
       x-local: true
+      x-users: allowed
       summary: Read the settings again, and apply them
       responses:
         "200": {description: Applied, content: {application/json: {schema: {$ref: "#/components/schemas/Reloaded"}}}}
@@ -200,11 +209,14 @@ paths:
       operationId: upgrade
       tags: [control]
       x-local: true
+      x-users: allowed
       summary: Hand over to the binary that is now at the sidecar's path
+      parameters:
+        - {name: force, in: query, description: Go on even if instances that are in use would be lost, schema: {type: boolean, default: false}}
       responses:
         "200": {description: The new process serves, content: {application/json: {schema: {$ref: "#/components/schemas/Upgraded"}}}}
         "409": {$ref: "#/components/responses/Error", description: "This sidecar cannot be upgraded, as when it is PID 1 or supervises a command"}
-        "422": {$ref: "#/components/responses/Error", description: "The new binary or the settings failed, and the old process still serves"}
+        "422": {$ref: "#/components/responses/Error", description: "The new binary or the settings failed, or instances would be lost. The old process still serves"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/locks/{name}:
@@ -213,6 +225,7 @@ paths:
       operationId: getLock
       tags: [coordination]
       x-local: true
+      x-users: allowed-if-credentials
       summary: Who holds a lock, and who waits
       responses:
         "200": {description: The queue, content: {application/json: {schema: {$ref: "#/components/schemas/LockStatus"}}}}
@@ -221,6 +234,7 @@ paths:
       operationId: acquireLock
       tags: [coordination]
       x-local: true
+      x-users: allowed-if-credentials
       summary: Take a lock for a time
       parameters:
         - {name: ttl, in: query, description: From 100ms to 1h, schema: {type: string, default: 10s}}
@@ -236,6 +250,7 @@ paths:
       operationId: renewLock
       tags: [coordination]
       x-local: true
+      x-users: allowed-if-credentials
       summary: Renew a lease
       parameters:
         - $ref: "#/components/parameters/Lease"
@@ -248,6 +263,7 @@ paths:
       operationId: releaseLock
       tags: [coordination]
       x-local: true
+      x-users: allowed-if-credentials
       summary: Release a lease
       parameters: [$ref: "#/components/parameters/Lease"]
       responses:
@@ -260,6 +276,7 @@ paths:
       operationId: getCounter
       tags: [coordination]
       x-local: true
+      x-users: allowed-if-credentials
       summary: Read a counter
       responses:
         "200": {$ref: "#/components/responses/Count"}
@@ -268,6 +285,7 @@ paths:
       operationId: addToCounter
       tags: [coordination]
       x-local: true
+      x-users: allowed-if-credentials
       summary: Add to a counter
       parameters:
         - {name: by, in: query, schema: {type: integer, format: int64, default: 1}}
@@ -283,6 +301,7 @@ paths:
       operationId: nextIDs
       tags: [coordination]
       x-local: true
+      x-users: allowed-if-credentials
       summary: Draw numbers that are unique and only grow
       parameters:
         - {name: count, in: query, schema: {type: integer, minimum: 1, maximum: 100000, default: 1}}
@@ -297,6 +316,7 @@ paths:
       operationId: getConfig
       tags: [coordination]
       x-local: true
+      x-users: allowed-if-credentials
       summary: Read a value, or wait for it to change
       parameters: [$ref: "#/components/parameters/Index", $ref: "#/components/parameters/Wait"]
       responses:
@@ -311,6 +331,7 @@ paths:
       operationId: putConfig
       tags: [coordination]
       x-local: true
+      x-users: allowed-if-credentials
       summary: Write a value
       parameters: [$ref: "#/components/parameters/IfMatch"]
       requestBody: {content: {application/octet-stream: {}}}
@@ -325,6 +346,7 @@ paths:
       operationId: deleteConfig
       tags: [coordination]
       x-local: true
+      x-users: allowed-if-credentials
       summary: Delete a value
       parameters: [$ref: "#/components/parameters/IfMatch"]
       responses:
@@ -527,6 +549,7 @@ components:
         state: {type: string, enum: [connecting, connected, suspended, lost]}
         since: {type: string, format: date-time}
         problem: {type: string}
+        mixed: {type: string, description: Which servers in --zk belong to different ensembles}
         id: {type: string}
         server: {type: string}
         timeout_ms: {type: integer}

@@ -39,24 +39,27 @@ func readAPIDocument(t *testing.T) (doc apiDocument) {
 }
 
 func TestOpenAPIHasEveryRouteAndItsGuard(t *testing.T) {
-	served, described := map[string]bool{}, map[string]bool{}
+	type guards struct {
+		Local bool   `yaml:"x-local"`
+		Users string `yaml:"x-users"`
+	}
+	users := map[access]string{control: "allowed", credentials: "allowed-if-credentials"}
+	served, described := map[string]guards{}, map[string]guards{}
 	for _, rt := range serverOn("127.0.0.1:8055").routes() {
-		served[strings.TrimSuffix(rt.pattern, "{$}")] = rt.local
+		served[strings.TrimSuffix(rt.pattern, "{$}")] = guards{rt.access != anyone, users[rt.access]}
 	}
 	for path, item := range readAPIDocument(t).Paths {
 		delete(item, "parameters")
 		for method, node := range item {
-			var operation struct {
-				Local bool `yaml:"x-local"`
-			}
+			var operation guards
 			if err := node.Decode(&operation); err != nil {
 				t.Fatal(err)
 			}
-			described[strings.ToUpper(method)+" "+path] = operation.Local
+			described[strings.ToUpper(method)+" "+path] = operation
 		}
 	}
 	if diff := cmp.Diff(served, described); diff != "" {
-		t.Errorf("routes, and whether they are local (-served +described):\n%s", diff)
+		t.Errorf("routes, and their guards (-served +described):\n%s", diff)
 	}
 }
 

@@ -15,8 +15,7 @@ func TestAMisspeltServiceDoesNotChooseAll(t *testing.T) {
 	} {
 		for query, want := range map[string]string{"services=a": "this route takes service", "service=a;b": "semicolon", "service=100%": "escape"} {
 			method, path, _ := strings.Cut(pattern, " ")
-			r, w := httptest.NewRequest(method, "http://127.0.0.1:8055"+path+"?"+query, nil), httptest.NewRecorder()
-			r.RemoteAddr = "127.0.0.1:50000"
+			r, w := requestOf(caller{}, method, "http://127.0.0.1:8055"+path+"?"+query, nil), httptest.NewRecorder()
 			handler.ServeHTTP(w, r)
 			if w.Code != http.StatusBadRequest || !strings.Contains(w.Body.String(), want) {
 				t.Errorf("%s?%s: %d %s", pattern, query, w.Code, w.Body)
@@ -33,8 +32,7 @@ func TestAnEmptyOrMisplacedServiceDoesNotChooseAll(t *testing.T) {
 			{"?service=", "", "is empty"}, {"", "service=a", "reads no body"}, {"", `{"Service":"a"}`, "reads no body"},
 		} {
 			method, path, _ := strings.Cut(pattern, " ")
-			r, w := httptest.NewRequest(method, "http://127.0.0.1:8055"+path+c.query, strings.NewReader(c.body)), httptest.NewRecorder()
-			r.RemoteAddr = "127.0.0.1:50000"
+			r, w := requestOf(caller{}, method, "http://127.0.0.1:8055"+path+c.query, strings.NewReader(c.body)), httptest.NewRecorder()
 			handler.ServeHTTP(w, r)
 			if w.Code != http.StatusBadRequest || !strings.Contains(w.Body.String(), c.want) {
 				t.Errorf("%s%s with the body %q: %d %s", pattern, c.query, c.body, w.Code, w.Body)

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/zksidecar/zksidecar/base/localuser"
 	"github.com/zksidecar/zksidecar/coordination"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
@@ -34,12 +35,20 @@ type Sidecar interface {
 	Heartbeat(service string) error
 	SetMaintenance(service string, on bool, reason string) error
 	Reload(ctx context.Context) (api.Reloaded, error)
-	Upgrade(ctx context.Context) (api.Upgraded, error)
+	// Upgrade with force goes on even if the new process does not find the instances that are in use.
+	Upgrade(ctx context.Context, force bool) (api.Upgraded, error)
 }
 
 // Options configures a Server.
 type Options struct {
 	Listen netip.AddrPort
+	// Allowed gives the users who may do as much as root and the sidecar's own user.
+	Allowed func() localuser.List
+	// HasCredentials says that ZooKeeper may let the sidecar do more than other local programs.
+	HasCredentials bool
+	// RecipeLog gets the changes to locks, counters, IDs and configuration. They are too many,
+	// and too private, for the events that the status shows.
+	RecipeLog *slog.Logger
 	// Domains may follow a service's name, as they do in DNS.
 	Domains    func() []string
 	Sidecar    Sidecar
@@ -70,31 +79,31 @@ func New(opts Options, log *slog.Logger) *Server { return &Server{opts: opts, lo
 // route is one entry of the API.
 type route struct {
 	pattern string
-	// local routes change something or read ZooKeeper, and answer only programs on this host.
-	local  bool
-	handle handler
+	access  access
+	handle  handler
 }
 
 func (s *Server) routes() []route {
 	return append([]route{
-		{"GET /{$}", false, s.sidecarPage},
-		{"GET /fleet", true, s.fleetPage},
-		{"GET /openapi.yaml", false, s.openAPI},
-		{"GET /healthz", false, s.healthz},
-		{"GET /readyz", false, s.readyz},
-		{"GET /metrics", false, s.metrics()},
-		{"GET /v1/status", false, s.status},
-		{"GET /v1/services", false, s.services},
-		{"GET /v1/services/{name}", false, s.service},
-		{"GET /v1/services/{name}/pick", false, s.pick},
-		{"GET /v1/prometheus", false, withParams(s.prometheusTargets, "service...")},
-		{"POST /v1/drain", true, withParams(unlessAllByMistake(s.drain), "service", "final")},
-		{"POST /v1/resume", true, withParams(unlessAllByMistake(s.resume), "service")},
-		{"POST /v1/heartbeat", true, s.heartbeat}, // takes any parameter: a refusal would deregister the service
-		{"PUT /v1/maintenance", true, withParams(unlessAllByMistake(s.maintenance), "service", "reason")},
-		{"DELETE /v1/maintenance", true, withParams(unlessAllByMistake(s.maintenance), "service", "reason")},
-		{"POST /v1/reload", true, s.reload},
-		{"POST /v1/upgrade", true, s.upgrade},
+		{"GET /{$}", anyone, s.sidecarPage},
+		{"GET /fleet", credentials, s.fleetPage},
+		{"GET /openapi.yaml", anyone, s.openAPI},
+		{"GET /healthz", anyone, s.healthz},
+		{"GET /readyz", anyone, s.readyz},
+		{"GET /metrics", anyone, s.metrics()},
+		{"GET /v1/status", anyone, s.status},
+		{"GET /v1/services", anyone, s.services},
+		{"GET /v1/services/{name}", anyone, s.service},
+		{"GET /v1/services/{name}/pick", anyone, s.pick},
+		// This reads with the sidecar's credentials, as a lookup does, and gives only instances.
+		{"GET /v1/prometheus", anyone, withParams(s.prometheusTargets, "service...")},
+		{"POST /v1/drain", control, withParams(unlessAllByMistake(s.drain), "service", "final")},
+		{"POST /v1/resume", control, withParams(unlessAllByMistake(s.resume), "service")},
+		{"POST /v1/heartbeat", local, s.heartbeat}, // takes any parameter: a refusal would deregister the service
+		{"PUT /v1/maintenance", control, withParams(unlessAllByMistake(s.maintenance), "service", "reason")},
+		{"DELETE /v1/maintenance", control, withParams(unlessAllByMistake(s.maintenance), "service", "reason")},
+		{"POST /v1/reload", control, s.reload},
+		{"POST /v1/upgrade", control, withParams(s.upgrade, "force")},
 	}, s.coordinationRoutes()...)
 }
 
@@ -102,7 +111,7 @@ func (s *Server) routes() []route {
 func (s *Server) Handler() http.Handler {
 	mux := http.NewServeMux()
 	for _, r := range s.routes() {
-		r.handle = s.orSuccessor(r.handle)
+		r.handle = s.orSuccessor(s.logged(r))
 		mux.Handle(r.pattern, s.guard(r))
 	}
 	return mux

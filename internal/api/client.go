@@ -35,8 +35,13 @@ func (c Client) Do(ctx context.Context, method, path string, query url.Values) e
 
 // Fetch calls a route and decodes its reply.
 func Fetch[T any](ctx context.Context, c Client, method, path string) (T, error) {
+	return FetchWith[T](ctx, c, method, path, nil)
+}
+
+// FetchWith is Fetch with a query.
+func FetchWith[T any](ctx context.Context, c Client, method, path string, query url.Values) (T, error) {
 	var body T
-	resp, err := c.send(ctx, method, path, nil)
+	resp, err := c.send(ctx, method, path, query)
 	if err != nil {
 		return body, err
 	}

@@ -48,6 +48,9 @@ func (s Status) Notices() (headline Notice, others []Notice) {
 		headline.Severity = max(headline.Severity, Warn)
 		add(Warn, s.CallsInOutage())
 	}
+	if s.Session.Mixed != "" {
+		add(Bad, "--zk names servers of different ensembles: "+s.Session.Mixed+". Each session picks one by chance, so list the servers of only one.")
+	}
 	if s.RegistryProblem != "" {
 		add(Warn, "The registry cannot be read in full: "+s.RegistryProblem+".")
 	}

@@ -58,6 +58,8 @@ type Session struct {
 	State    session.State `json:"state"`
 	Since    time.Time     `json:"since"`
 	Problem  string        `json:"problem,omitempty"`
+	// Mixed says which servers in --zk belong to different ensembles, if any do.
+	Mixed string `json:"mixed,omitempty"`
 	// ID, Server and TimeoutMillis are of the latest session.
 	ID            string `json:"id,omitempty"`
 	Server        string `json:"server,omitempty"`

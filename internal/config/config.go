@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/base/localuser"
 	"github.com/zksidecar/zksidecar/dnsserver"
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/registry"
@@ -45,6 +46,7 @@ type Config struct {
 	ForwardToSystem bool
 	Balancer        balancer.Options
 	Admin           netip.AddrPort
+	AdminAllow      localuser.List
 
 	LogJSON   bool
 	LogLevel  slog.Level

@@ -29,6 +29,7 @@ const (
 	DNS       Group = "DNS"
 	Balancer  Group = "Balancer"
 	Admin     Group = "Local API"
+	Access    Group = "Local users"
 	Logging   Group = "Logging"
 )
 
@@ -178,6 +179,9 @@ var Settings = []Setting{
 
 	{Admin, Single, "admin", "ADDRESS", "127.0.0.1:8055", "address of the sidecar's local API and status page, or off",
 		set(orOff(parseListener), func(c *Config, v netip.AddrPort) { c.Admin = v })},
+
+	{Access, List, "admin-allow", "USER", "", "user, @GROUP or * that may control the sidecar and use its ZooKeeper credentials, beside root and its own user",
+		func(c *Config, _ *Service, text string) error { return c.AdminAllow.Add(text) }},
 
 	{Logging, Single, "log-format", "NAME", "text", "text or json",
 		set(parseLogFormat, func(c *Config, v bool) { c.LogJSON = v })},

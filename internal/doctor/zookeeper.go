@@ -38,6 +38,7 @@ func (e *diagnosis) zooKeeper(ctx context.Context) (zk *zkConn, disconnect func(
 	case err != nil && e.status != nil:
 		e.add(Note, "zookeeper", "The doctor cannot connect as the sidecar does, so the tests for Java consumers are left out.",
 			"Give it the sidecar's --config, or its --zk together with the other --zk-* flags.")
+		e.mixedServers(ctx, nil)
 		return nil, disconnect
 	case err != nil:
 		e.unreachable(ensemble.String(), err.Error())
@@ -45,6 +46,7 @@ func (e *diagnosis) zooKeeper(ctx context.Context) (zk *zkConn, disconnect func(
 	case e.status == nil:
 		e.ok("zookeeper", "ZooKeeper at %s gives a session.", ensemble)
 	}
+	e.mixedServers(ctx, zk.session)
 	if down := closed(ctx, ensemble.Servers...); len(down) > 0 {
 		e.add(Note, "zookeeper", fmt.Sprintf("Of ZooKeeper's %d servers, %s cannot be reached.", len(ensemble.Servers), some(down)),
 			"Bring it back before another fails, or correct --zk.")
@@ -54,6 +56,21 @@ func (e *diagnosis) zooKeeper(ctx context.Context) (zk *zkConn, disconnect func(
 			"Check the end of --zk against that of the other sidecars and Java programs.")
 	}
 	return zk, disconnect
+}
+
+// mixedServers uses the doctor's own session, which may be nil, unless the sidecar already knows.
+func (e *diagnosis) mixedServers(ctx context.Context, own *session.Session) {
+	var mixed string
+	if e.status != nil {
+		mixed = e.status.Session.Mixed
+	}
+	if mixed == "" && own != nil {
+		mixed = own.FindMixedServers(ctx)
+	}
+	if mixed != "" {
+		e.add(Problem, "zookeeper", "--zk names servers of different ensembles: "+mixed+".",
+			"List the servers of only one, because each session picks a server by chance. If they are meant to be one ensemble, correct the server lines in their zoo.cfg.")
+	}
 }
 
 // sidecarsSession reports whether the sidecar is connected, and takes on its ensemble.

@@ -43,12 +43,19 @@ type Offer struct {
 	// Connected says that the old process has ZooKeeper in reach.
 	Connected bool                `json:"connected"`
 	Peers     discovery.Knowledge `json:"peers"`
+	// Registry names the old process's ensemble and roots. It is empty from a release that ignores Ready.Missing.
+	Registry string `json:"registry"`
+	// Registered lists the host services that have a node.
+	Registered []Registration `json:"registered"`
 }
 
 // Ready says that the new process could serve.
 type Ready struct {
 	// Unreachable is why it has no ZooKeeper session, if it has none.
 	Unreachable string `json:"unreachable"`
+	// Missing holds the instances of the Offer that it does not find in its Registry.
+	Missing  Instances `json:"missing"`
+	Registry string    `json:"registry"`
 }
 
 // Commit is the state that commands and checks change.

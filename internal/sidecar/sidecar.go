@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/zksidecar/zksidecar/balancer"
+	"github.com/zksidecar/zksidecar/base/localuser"
 	"github.com/zksidecar/zksidecar/base/logging"
 	"github.com/zksidecar/zksidecar/coordination"
 	"github.com/zksidecar/zksidecar/discovery"
@@ -95,8 +96,7 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 
 	tracking := discovery.Options{Layout: cfg.Layout, Watch: cfg.Watch, Hold: cfg.Hold, Resolver: resolver}
 	if cfg.StateDir != "" {
-		registry := fmt.Sprintf("%s dubbo=%s curator=%s", cfg.Session.Ensemble, cfg.Layout.Dubbo, cfg.Layout.Curator)
-		s.peers = state.NewPeers(cfg.StateDir, registry, log)
+		s.peers = state.NewPeers(cfg.StateDir, registryOf(cfg), log)
 		tracking.Store = s.peers
 	}
 	s.catalog.SetZone(cfg.Zone)
@@ -115,5 +115,6 @@ func (s *Sidecar) newAdmin(cfg *config.Config) *admin.Server {
 		Listen: cfg.Admin, Domains: func() []string { return s.ports.settings().DNS.Domains }, Sidecar: s, Catalog: s.catalog,
 		Collectors: []prometheus.Collector{s.balancer, dropped, s.ports}, ZooKeeper: s.client, Leases: s.leases,
 		Layout: s.opts.Config.Layout, Successor: s.life.successorAdmin, Predecessors: s.predecessors.sockets,
+		Allowed: func() localuser.List { return s.ports.settings().AdminAllow }, HasCredentials: s.opts.Config.Session.HasIdentity(), RecipeLog: s.output.Events,
 	}, s.log)
 }

@@ -57,7 +57,7 @@ func (s *Sidecar) handleSignals(signals <-chan os.Signal, child *process.Job, as
 		case child != nil:
 			child.Signal(sig)
 		case sig == syscall.SIGUSR2:
-			s.life.running.Go(func() { _, _ = s.Upgrade(s.life.ctx) }) // Upgrade logs its outcome
+			s.life.running.Go(func() { _, _ = s.Upgrade(s.life.ctx, false) }) // Upgrade logs its outcome
 		default:
 			s.life.running.Go(func() { _, _ = s.Reload(s.life.ctx) }) // Reload logs its outcome
 		}

@@ -62,7 +62,7 @@ func (s *Sidecar) getReady() error {
 	}
 	connecting, cancel := context.WithTimeout(s.life.ctx, timeout)
 	defer cancel()
-	var ready handover.Ready
+	ready := handover.Ready{Registry: registryOf(s.opts.Config)}
 	if _, err := s.client.Session(connecting); err != nil {
 		ready.Unreachable = err.Error()
 	}
@@ -73,6 +73,9 @@ func (s *Sidecar) getReady() error {
 	if err := s.tracker.AwaitKnown(reading, offer.Peers); err != nil {
 		return err
 	}
+	comparing, cancel := context.WithTimeout(s.life.ctx, readTimeout)
+	defer cancel()
+	ready.Missing = s.findMissing(comparing, offer)
 	return handover.Send(s.opts.Predecessor, ready)
 }
 

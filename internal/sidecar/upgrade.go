@@ -33,13 +33,13 @@ type successor struct {
 
 // Upgrade implements admin.Sidecar: the binary that is now at our path takes over. If that
 // fails, this process goes on as before. A caller that leaves does not stop it.
-func (s *Sidecar) Upgrade(context.Context) (api.Upgraded, error) {
+func (s *Sidecar) Upgrade(_ context.Context, force bool) (api.Upgraded, error) {
 	s.life.changing.Lock()
 	defer s.life.changing.Unlock()
 	err := s.checkUpgradable()
 	if err == nil {
 		s.log.Info("upgrading", "binary", s.path)
-		err = s.handOver()
+		err = s.handOver(force)
 		if err != nil {
 			err = api.Errorf(http.StatusUnprocessableEntity, "%s did not take over, and the old process still serves: %v", s.path, err)
 		}
@@ -78,7 +78,7 @@ func isMainOfContainer() bool {
 }
 
 // handOver takes the old process's part of the protocol in package handover.
-func (s *Sidecar) handOver() (err error) {
+func (s *Sidecar) handOver(force bool) (err error) {
 	ctx, cancel := context.WithTimeoutCause(s.life.ctx, readyTimeout, fmt.Errorf("it was not ready within %v", readyTimeout))
 	defer cancel()
 	next, err := handover.Launch(ctx, s.path)
@@ -98,7 +98,10 @@ func (s *Sidecar) handOver() (err error) {
 		}
 		next.Dismiss()
 	}()
-	offer := handover.Offer{Path: s.path, FileBlank: s.ports.settings().FileBlank, Connected: s.client.Current() != nil, Peers: s.tracker.Knowledge()}
+	offer := handover.Offer{
+		Path: s.path, FileBlank: s.ports.settings().FileBlank, Connected: s.client.Current() != nil, Peers: s.tracker.Knowledge(),
+		Registry: registryOf(s.opts.Config), Registered: s.registered(),
+	}
 	if err := next.SendOffer(offer, &s.ports.sockets); err != nil && !errors.Is(err, handover.ErrGone) {
 		return err // one that has gone may have said why
 	}
@@ -108,6 +111,9 @@ func (s *Sidecar) handOver() (err error) {
 	}
 	if ready.Unreachable != "" && offer.Connected && s.client.Current() != nil {
 		return errors.New(ready.Unreachable)
+	}
+	if err := s.checkLoss(ctx, ready, force); err != nil {
+		return err
 	}
 	return s.life.handOver(func() (*successor, error) { return s.commit(next) })
 }

@@ -30,7 +30,7 @@ type unit map[string][]string
 func readUnit(t *testing.T, name string) unit {
 	text := strings.ReplaceAll(read(t, checkout(t, "examples/systemd/"+name)), "\\\n", "")
 	u := unit{}
-	for _, match := range regexp.MustCompile(`(?m)^(\w+)=-?(.*)$`).FindAllStringSubmatch(text, -1) {
+	for _, match := range regexp.MustCompile(`(?m)^(\w+)=-?\+?(.*)$`).FindAllStringSubmatch(text, -1) {
 		u[match[1]] = strings.Fields(match[2])
 	}
 	return u
@@ -109,6 +109,9 @@ func TestSystemdUnits(t *testing.T) {
 			t.Error("the new process is a child of the old one")
 		}
 		billing := readUnit(t, "billing.service.d/zksidecar.conf")
+		if text := read(t, checkout(t, "examples/systemd/billing.service.d/zksidecar.conf")); strings.Count(text, "=-+zksidecar") != 2 {
+			t.Error("the drop-in's commands would run as the service's user, whom the sidecar refuses")
+		}
 		draining := program{t: t}.start(billing["ExecStop"]...)
 
 		stopsInOrder(t, zk, orders)

@@ -136,7 +136,7 @@ func TestUpgradeAppliesThePresentSettings(t *testing.T) {
 	if result := s.Command("reload"); !strings.Contains(result.Stderr, "`zksidecar upgrade` applies them") {
 		t.Errorf("%+v", result)
 	}
-	s.Upgrade()
+	s.Upgrade("--force")
 	zktest.Eventually(t, "the node is under the new root alone", func() bool {
 		return len(o.Children("/other/kept/providers")) == 1 && len(o.Children("/dubbo/kept/providers")) == 0
 	})

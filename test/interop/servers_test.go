@@ -47,6 +47,20 @@ func TestOldestZooKeeper(t *testing.T) {
 	}
 }
 
+func TestOldestZooKeeperInTwoEnsembles(t *testing.T) {
+	t.Parallel()
+	oldest := classPath(t, "zookeeper34")
+	pair := zktest.Start(t, zktest.Options{Servers: 2, ClassPath: oldest})
+	single := zktest.Start(t, zktest.Options{ClassPath: oldest}).ConnectString()
+	sidecar := rig.StartSidecar(t, pair.ConnectString()+","+single)
+	sidecar.AwaitOutput("different ensembles")
+	// Whichever server has the session, the single one is alone on its side.
+	got := sidecar.Status().Session.Mixed
+	if own, foreign, _ := strings.Cut(got, " does not share its data with "); foreign != single && (own != single || !strings.Contains(foreign, ",")) {
+		t.Error(got)
+	}
+}
+
 func TestThrottlingServer(t *testing.T) {
 	t.Parallel()
 	// It runs one request at a time, and throttles those that have waited over 1 ms.

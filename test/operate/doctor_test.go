@@ -238,3 +238,15 @@ func doctorJava(t *testing.T, connect string) {
 	wantFindings(t, sidecar, "large", "problem directory: The 17 names in /dubbo/large/providers take 81%")
 	wantFindings(t, rig.NewSidecar(t, connect), "--zk "+connect, "problem sidecar: ", "problem directory: take 81%")
 }
+
+func TestDoctorFindsServersOfTwoEnsembles(t *testing.T) {
+	rig.OnOwnHost(t, func(t *testing.T) {
+		addr, _ := zktest.Shared(t)
+		both := addr + "," + zktest.Start(t, zktest.Options{}).ConnectString()
+		sidecar := rig.StartSidecar(t, both, "--dns=127.0.0.1:53", "--dns-forward=127.0.0.2")
+		zktest.Eventually(t, "the sidecar has a session", func() bool { return sidecar.Status().Session.Sessions > 0 })
+		wantFindings(t, sidecar, "", "problem zookeeper: different ensembles")
+		sidecar.Stop()
+		wantFindings(t, sidecar, "--zk="+both, "problem sidecar: No sidecar", "problem zookeeper: different ensembles")
+	})
+}

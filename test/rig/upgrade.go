@@ -29,10 +29,10 @@ func (s *Sidecar) Install() (replace func(program string)) {
 
 // Upgrade runs `zksidecar upgrade`, and returns the id of the process that was replaced.
 // Every later process is in the first one's group, and so ends with the test.
-func (s *Sidecar) Upgrade() (oldPID int) {
+func (s *Sidecar) Upgrade(flags ...string) (oldPID int) {
 	s.t.Helper()
 	oldPID = s.Status().PID
-	if result := s.Command("upgrade"); result.Status != 0 || s.Status().PID == oldPID {
+	if result := s.Command(append([]string{"upgrade"}, flags...)...); result.Status != 0 || s.Status().PID == oldPID {
 		s.t.Fatalf("upgrade: %+v", result)
 	}
 	return oldPID
