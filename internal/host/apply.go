@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -24,8 +25,8 @@ type origin struct {
 // Apply makes the services match the settings. Each goes on from the one before it at the same
 // address, or else takes the orders of one with its name, or else begins with the orders for all.
 //
-// The caller must not apply other settings, or pause, before wait has returned. That is when
-// ZooKeeper has had time to remove the dropped services, and to confirm the nodes of paused ones.
+// wait returns when ZooKeeper has had time to remove the dropped services, and to confirm the
+// nodes of paused ones. The next Apply may come before that.
 func (h *Host) Apply(settings Settings) (wait func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -34,7 +35,7 @@ func (h *Host) Apply(settings Settings) (wait func()) {
 		h.loadHostFlag()
 	}
 	h.noteRestarts()
-	left := h.origins()
+	left := slices.DeleteFunc(h.origins(), func(old *origin) bool { return old.running != nil && old.running.dropped })
 	if h.paused == nil {
 		defer h.moveFlags()
 	} else {
@@ -52,7 +53,7 @@ func (h *Host) Apply(settings Settings) (wait func()) {
 	for i, cfg := range settings.Services {
 		switch old := same[i]; {
 		case old == nil:
-			added = append(added, h.add(cfg, find(left, func(old *origin) bool { return old.Name == cfg.Name })))
+			added = append(added, h.add(cfg, movedFrom(left, cfg)))
 		case old.running != nil:
 			old.running.Reconfigure(cfg)
 		default:
@@ -64,11 +65,19 @@ func (h *Host) Apply(settings Settings) (wait func()) {
 	}
 	for _, old := range left {
 		if old.running != nil {
+			old.running.dropped = true
 			changes.Go(func() { h.remove(old.running, added) })
 		}
 	}
 	h.running.Go(changes.Wait)
+	h.changing.Go(changes.Wait)
 	return changes.Wait
+}
+
+// movedFrom finds the service whose orders cfg takes, although its address is another.
+func movedFrom(left []*origin, cfg config.Service) *origin {
+	sameName := func(old *origin) bool { return old.Name == cfg.Name }
+	return cmp.Or(find(left, func(old *origin) bool { return sameName(old) && old.Port == cfg.Port }), find(left, sameName))
 }
 
 // origins lists the paused services, or else the running ones. The caller holds mu.
@@ -88,8 +97,8 @@ func (h *Host) origins() (list []*origin) {
 
 // add starts a service. old is what it goes on from, or nil. The caller holds mu.
 func (h *Host) add(cfg config.Service, old *origin) *service {
-	for _, other := range h.leaving {
-		if h.opts.SameNode(other.State(), cfg) {
+	for _, other := range slices.Concat(h.services, h.leaving) {
+		if other.dropped && h.opts.SameNode(other.State(), cfg) {
 			other.cancel() // or it would go on to remove the new node
 		}
 	}

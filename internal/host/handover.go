@@ -27,7 +27,9 @@ type State struct {
 
 // Pause stops checking and registering, and leaves the nodes in place. Apply goes on from there.
 // The caller must hold back commands until then, since the State would lack them.
+// It must not call Apply before Pause has returned.
 func (h *Host) Pause() State {
+	h.changing.Wait()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.paused = &State{Orders: h.orders, StateDir: h.opts.StateDir, Environment: h.opts.Environment, Admin: h.settings.Admin}

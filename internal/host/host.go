@@ -14,6 +14,7 @@ import (
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/internal/hostservice"
 	"github.com/zksidecar/zksidecar/internal/state"
+	"github.com/zksidecar/zksidecar/registry/advertise"
 	"github.com/zksidecar/zksidecar/registry/registrar"
 )
 
@@ -43,6 +44,8 @@ type Host struct {
 	log      *slog.Logger
 	lifetime context.Context
 	running  sync.WaitGroup
+	// changing counts the calls of Apply that have yet to take full effect.
+	changing sync.WaitGroup
 
 	// mu guards the rest, and the flag of each service. No service is added while it is held,
 	// so none can miss an order for all.
@@ -68,6 +71,8 @@ type service struct {
 	flag state.Flag
 	// continues says that it goes on from a paused service at the same address.
 	continues bool
+	// dropped says that the settings lack it. It stays until ZooKeeper has had time to remove it.
+	dropped bool
 
 	lifetime context.Context
 	cancel   context.CancelFunc
@@ -94,10 +99,25 @@ func (h *Host) Status(zk api.Session) []api.HostService {
 
 // NotReady describes the first service that has never been registered or a standby, or is empty.
 func (h *Host) NotReady(zk api.Session) string {
-	if s := find(h.all(), func(s *service) bool { return !s.Ready() }); s != nil {
+	if s := find(h.wanted(), func(s *service) bool { return !s.Ready() }); s != nil {
 		return s.Status(zk).Explanation()
 	}
 	return ""
+}
+
+// FollowNetwork shows each service the network. It reports whether Apply would now move one.
+func (h *Host) FollowNetwork(network advertise.Network) (outdated bool) {
+	for _, s := range h.wanted() {
+		outdated = s.FollowNetwork(network) || outdated
+	}
+	return outdated
+}
+
+// wanted lists the services that the settings have.
+func (h *Host) wanted() []*service {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(h.services), func(s *service) bool { return s.dropped })
 }
 
 func (h *Host) all() []*service {

@@ -22,6 +22,8 @@ type State struct {
 	// Addr is zero if the address is yet to be chosen.
 	Addr       registry.Address `json:"addr"`
 	AddrSource string           `json:"addr_source"`
+	// Outdated says that the network has changed, and the address is to be chosen again.
+	Outdated bool `json:"outdated,omitempty"`
 
 	Health       healthcheck.Health `json:"health"`
 	HealthySince time.Time          `json:"healthy_since"`
@@ -47,7 +49,7 @@ func (s *Service) State() State {
 	}
 	return State{
 		Name: s.name, Port: s.cfg.Port, Advertise: s.cfg.Advertise, AdvertisePort: s.cfg.AdvertisePort, External: s.cfg.External,
-		Addr: s.addr, AddrSource: s.addrSource,
+		Addr: s.addr, AddrSource: s.addrSource, Outdated: s.chosen.outdated,
 		Health: s.state.health, HealthySince: s.state.healthySince, Failed: s.state.failed, Checks: s.monitor.State(),
 		Drained: s.state.drained, Final: s.state.final, Maintenance: s.state.maintenance,
 		Ready: s.noteReady(), Nodes: registration.Nodes, Removed: registration.Removed,
@@ -60,7 +62,7 @@ func (o Options) SameNode(old State, cfg config.Service) bool {
 		return false
 	}
 	addr, _ := o.advertisedAddress(cfg)
-	return (cfg.Advertise == old.Advertise && cfg.External == old.External) || (old.Addr.IsValid() && addr == old.Addr)
+	return (cfg.Advertise == old.Advertise && cfg.External == old.External && !old.Outdated) || (old.Addr.IsValid() && addr == old.Addr)
 }
 
 // Restore goes on from the state of a service of the same name. Unless that is the same node,
@@ -74,6 +76,7 @@ func (s *Service) Restore(old State) (sameNode bool) {
 	s.state.maintenance = cmp.Or(old.Maintenance, s.state.maintenance)
 	if !sameNode {
 		s.moved = true
+		s.ready = old.Ready && old.Outdated
 		s.monitor.Restore(healthcheck.State{LastBeat: old.Checks.LastBeat})
 		return false
 	}

@@ -21,6 +21,8 @@ type machine struct {
 	final       bool
 	maintenance *state.Maintenance
 	stopping    bool
+	// addressLost says that this host no longer has the address that the sidecar chose.
+	addressLost bool
 }
 
 // action is what the registrar should do.
@@ -35,7 +37,7 @@ const (
 
 func (m *machine) action() action {
 	switch {
-	case m.stopping, m.drained, m.maintenance != nil, m.health == healthcheck.Failing:
+	case m.stopping, m.addressLost, m.drained, m.maintenance != nil, m.health == healthcheck.Failing:
 		return deregister
 	case m.health == healthcheck.Passing:
 		return register
@@ -53,7 +55,7 @@ func (m *machine) cause() registry.Cause {
 		return registry.CauseMaintenance
 	case m.drained:
 		return registry.CauseDrain
-	case m.failed:
+	case m.failed && !m.addressLost:
 		return registry.CauseFailed
 	default:
 		return registry.CauseStarting

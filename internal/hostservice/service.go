@@ -48,7 +48,9 @@ type Service struct {
 	cfg        config.Service
 	addr       registry.Address
 	addrSource string
-	checkedAt  string // for api.HostService.CheckedAt
+	chosen     chosenAddress
+	checkAt    netip.Addr // the host for checks that name none
+	checkedAt  string     // for api.HostService.CheckedAt
 	registrar  *registrar.Registrar
 	monitor    *healthcheck.Monitor
 	state      machine
@@ -84,6 +86,7 @@ func (s *Service) Reconfigure(cfg config.Service) {
 	s.update(func() {
 		old := s.cfg
 		s.cfg = cfg
+		s.state.addressLost = s.state.addressLost && !cfg.Advertise.IsValid() && !cfg.External.IsValid()
 		if cfg.Port != old.Port || cfg.External != old.External || cfg.Protocol != old.Protocol || cfg.Exclusive != old.Exclusive || !reflect.DeepEqual(cfg.Health, old.Health) {
 			s.restartChecks()
 		}
@@ -123,8 +126,10 @@ func (s *Service) Run(ctx context.Context) {
 		defer s.opts.Occupants.Add(s.name, addr)()
 		process.WithoutReaping(func() { r.InContainer = advertise.IsContainer(addr.Addr()) })
 	}
+	checkAt := checkAddress(addr.Addr())
 	s.update(func() {
 		s.addr, s.addrSource = addr, source
+		s.checkAt = checkAt
 		s.registrar = r
 		s.succeed(r)
 	})
@@ -133,19 +138,17 @@ func (s *Service) Run(ctx context.Context) {
 	defer running.Wait()
 	running.Go(func() { r.Run(ctx) })
 
-	var checkAt netip.Addr
-	process.WithoutReaping(func() { checkAt = advertise.CheckAddress(addr.Addr()) })
 	for ctx.Err() == nil {
-		s.runMonitor(ctx, checkAt)
+		s.runMonitor(ctx)
 	}
 }
 
 // runMonitor runs the present monitor until it is replaced or ctx ends.
-func (s *Service) runMonitor(ctx context.Context, checkAt netip.Addr) {
+func (s *Service) runMonitor(ctx context.Context) {
 	s.mu.Lock()
 	monitor := s.monitor
 	target := healthcheck.Target{
-		Addr: netip.AddrPortFrom(checkAt, s.cfg.Port), Protocol: s.cfg.Protocol, Resolver: s.opts.Resolver, ExtraCAs: s.opts.ExtraCAs,
+		Addr: netip.AddrPortFrom(s.checkAt, s.cfg.Port), Protocol: s.cfg.Protocol, Resolver: s.opts.Resolver, ExtraCAs: s.opts.ExtraCAs,
 	}
 	if external := s.cfg.External; external.IsValid() {
 		target.Name = external.Host()

@@ -57,6 +57,10 @@ func (m *machine) condition(status api.HostService, registration registrar.Statu
 		return m.cause(), "it is drained with --final"
 	case m.drained:
 		return m.cause(), "it is drained"
+	case m.addressLost && status.Exclusive:
+		return m.cause(), fmt.Sprintf("this host no longer has its address %s, and an exclusive service is known by its address. If its data is right, restart the sidecar", status.Address.Addr())
+	case m.addressLost:
+		return m.cause(), fmt.Sprintf("this host no longer has its address %s. It moves when ZooKeeper is reached from another", status.Address.Addr())
 	case m.cause() == registry.CauseFailed && registration.Override.Disabled:
 		return registry.CauseDisabled, checkCause(status.Checks)
 	case m.health == healthcheck.Failing && registration.Role == registrar.RoleReplica && zk.State == session.Connected:

@@ -95,5 +95,5 @@ func (s *Sidecar) applySettings(cfg *config.Config) (awaitServices func(), err e
 	if before != s.ports.listeners() || !slices.Equal(portsOf(old.cfg), portsOf(cfg)) {
 		s.logListeners()
 	}
-	return s.host.Apply(hostSettings(cfg)), nil
+	return s.applyServices(), nil
 }

@@ -41,7 +41,7 @@ func (s *Sidecar) Run() (status int, err error) {
 	defer stopAll()
 	if s.opts.Predecessor == nil {
 		s.startDiscovery()
-		s.host.Apply(hostSettings(s.opts.Config))
+		s.applyServices()
 		s.startServers()
 	} else if err := s.takeOver(); err != nil {
 		return 1, fmt.Errorf("cannot take over: %w", err)
@@ -67,6 +67,9 @@ func (s *Sidecar) Run() (status int, err error) {
 	defer skipWaits()
 	s.life.running.Go(func() { s.handleSignals(signals, child, asked, skipWaits) })
 
+	deadNetwork := make(chan error, 1)
+	s.life.running.Go(func() { s.followNetwork(deadNetwork) })
+
 	sig := cmp.Or(s.opts.Config.StopSignal, syscall.SIGTERM)
 	select {
 	case received := <-asked:
@@ -76,6 +79,8 @@ func (s *Sidecar) Run() (status int, err error) {
 		sig = syscall.SIGTERM // for what it left running
 		s.log.Info("stopping: the command has exited", "status", child.Wait())
 	case err = <-s.ports.failed:
+	case err = <-deadNetwork:
+		skipWaits() // neither ZooKeeper nor a caller can be reached
 	case <-s.life.inCharge.Done():
 		s.retire(asked)
 		return 0, nil

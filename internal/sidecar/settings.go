@@ -12,7 +12,6 @@ import (
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/dnsserver"
 	"github.com/zksidecar/zksidecar/internal/config"
-	"github.com/zksidecar/zksidecar/internal/host"
 )
 
 const resolvConf = "/etc/resolv.conf"
@@ -43,10 +42,6 @@ func complete(cfg *config.Config, output *logging.Log) error {
 		cfg.DNS.ResolvConf = resolvConf
 	}
 	return nil
-}
-
-func hostSettings(cfg *config.Config) host.Settings {
-	return host.Settings{Services: cfg.Services, MayGrow: cfg.File != "", Admin: cfg.Admin, DrainDelay: cfg.DrainDelay}
 }
 
 // nameServers is who answers our own lookups. Those must never come back to us, because we

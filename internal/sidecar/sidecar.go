@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -50,6 +51,8 @@ type Sidecar struct {
 
 	life         *lifecycle
 	predecessors predecessors
+	// applying keeps older host services from being applied after newer ones.
+	applying sync.Mutex
 
 	nameServers nameServers
 	client      *session.Client

@@ -89,7 +89,7 @@ func (s *Sidecar) takeServices() (refusal error) {
 	s.predecessors.inherit(commit.Draining)
 	s.predecessors.hadRead.Store(!commit.NeverRead)
 	s.host.Inherit(commit.State)
-	s.host.Apply(hostSettings(s.opts.Config))
+	s.applyServices()
 	if s.client.Current() == nil {
 		return nil
 	}

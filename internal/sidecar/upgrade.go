@@ -132,7 +132,7 @@ func (s *Sidecar) commit(next *handover.Successor) (*successor, error) {
 	if err != nil {
 		listener.Close()
 		// Any nodes that the new process has taken will go with its session, so wait for our own.
-		awaitServices := s.host.Apply(hostSettings(s.ports.settings()))
+		awaitServices := s.applyServices()
 		awaitServices()
 		return nil, err
 	}

@@ -1,0 +1,19 @@
+package sidecar
+
+import "github.com/zksidecar/zksidecar/internal/host"
+
+// applyServices makes the host services match the present settings.
+func (s *Sidecar) applyServices() (wait func()) {
+	s.applying.Lock()
+	defer s.applying.Unlock()
+	cfg := s.ports.settings()
+	return s.host.Apply(host.Settings{Services: cfg.Services, MayGrow: cfg.File != "", Admin: cfg.Admin, DrainDelay: cfg.DrainDelay})
+}
+
+// refreshServices is for a change that no operator waits for.
+func (s *Sidecar) refreshServices() {
+	_ = s.life.whileServing(func() error { // a process that stops or retires needs no change
+		s.applyServices()
+		return nil
+	})
+}
