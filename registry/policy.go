@@ -41,8 +41,8 @@ type Policy struct {
 	// TLSName is the name in the certificates of the service's HTTPS instances.
 	TLSName string
 
-	// Salt is random text that goes into sticky cookies, so that a client outside cannot find
-	// an instance's address by trying all.
+	// Salt goes into sticky cookies. A client that does not know it cannot find an instance's
+	// address by trying all. It is stored beside the keys, where every release reads it.
 	Salt string
 
 	// ChangedBy and Changed say who made the last change, and when. ChangedBy is free text.

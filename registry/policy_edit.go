@@ -2,7 +2,6 @@ package registry
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -35,7 +34,7 @@ func (e PolicyEdit) Apply(ctx context.Context, s *session.Session, layout Layout
 			return Policy{}, err
 		}
 		missing := stat.Czxid == 0
-		policy, data, err := e.merge(document, missing, path)
+		policy, data, err := e.merge(document, missing, service, path)
 		switch {
 		case err != nil || data == nil:
 			return policy, err
@@ -51,7 +50,7 @@ func (e PolicyEdit) Apply(ctx context.Context, s *session.Session, layout Layout
 }
 
 // merge returns the policy after the edit, and the node's new data, which is nil if it stays.
-func (e PolicyEdit) merge(document policyDocument, missing bool, path string) (policy Policy, data []byte, err error) {
+func (e PolicyEdit) merge(document policyDocument, missing bool, service, path string) (policy Policy, data []byte, err error) {
 	keys := map[string]string{}
 	maps.Copy(keys, document.Keys)
 	maps.Copy(keys, e.Set.keys)
@@ -63,12 +62,10 @@ func (e PolicyEdit) merge(document policyDocument, missing bool, path string) (p
 	}
 	// Setting an inherited policy again makes it the environment's own.
 	if !maps.Equal(keys, document.Keys) || missing && !e.Set.IsZero() {
+		document.Salt = document.saltFor(keys, service)
 		document.Keys = keys
 		document.ChangedBy = e.By
 		document.Changed = time.Now().UTC().Truncate(time.Second)
-		if document.Salt == "" {
-			document.Salt = rand.Text()
-		}
 		data, _ = json.Marshal(document) // strings and the present time cannot fail
 	}
 	policy, err = document.policy()
@@ -79,4 +76,19 @@ func (e PolicyEdit) merge(document policyDocument, missing bool, path string) (p
 		return Policy{}, nil, fmt.Errorf("the policy would have %d bytes, and the limit is %d", len(data), maxPolicySize)
 	}
 	return policy, data, nil
+}
+
+// saltFor gives the salt that goes with new keys. It follows from the keys and the service, so the
+// same commands on a new ensemble give the same cookies. Release 264c79b stored a random salt,
+// which stays if clients may have cookies that were made with it.
+func (d policyDocument) saltFor(keys map[string]string, service string) string {
+	startsCookies := keys["sticky"] == string(StickyCookie) && d.Keys["sticky"] != string(StickyCookie)
+	switch {
+	case keys[cookieSaltKey] != "":
+		return keys[cookieSaltKey]
+	case d.Salt == "", startsCookies, d.Keys[cookieSaltKey] != "":
+		return service
+	default:
+		return d.Salt
+	}
 }

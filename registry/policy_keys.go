@@ -17,6 +17,7 @@ import (
 const MaxShares = 16
 
 const (
+	cookieSaltKey  = "cookie-salt"
 	maxMaxRequests = 1_000_000
 	maxPolicyTime  = 24 * time.Hour
 )
@@ -24,6 +25,7 @@ const (
 var (
 	selectorPattern   = regexp.MustCompile(`^[a-zA-Z0-9_-]+(\.[a-zA-Z0-9_-]+)*$`)
 	percentPattern    = regexp.MustCompile(`^\d{1,3}(\.\d{1,2})?$`)
+	saltPattern       = regexp.MustCompile(`^[a-zA-Z0-9_+/=-]{16,128}$`)
 	headerNamePattern = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
 )
 
@@ -43,6 +45,8 @@ var policyKeys = []policyKey{
 		func(p *Policy, value string) (err error) { p.Split, err = parseSplit(value); return err }},
 	{"sticky", "cookie", "a client stays with one instance; also header:NAME or source",
 		func(p *Policy, value string) (err error) { p.Sticky, err = parseSticky(value); return err }},
+	{cookieSaltKey, "TEXT", "random text that keeps clients from testing a guessed address against a cookie",
+		checkCookieSalt},
 	{"response-timeout", "2s", "in place of each caller's --response-timeout, or off",
 		parseResponseTimeout},
 	{"max-requests", "N", "open requests from one sidecar",
@@ -149,6 +153,14 @@ func parseSticky(value string) (Sticky, error) {
 		return Sticky{By: kind}, nil
 	}
 	return Sticky{}, notOneOf(word, "cookie", "header:NAME", "source")
+}
+
+// checkCookieSalt sets no field, because PolicyEdit stores the value as the policy's salt.
+func checkCookieSalt(_ *Policy, value string) error {
+	if !saltPattern.MatchString(value) {
+		return errors.New("give 16 to 128 random letters and digits, as `openssl rand -hex 16` prints them")
+	}
+	return nil
 }
 
 func notOneOf(value string, words ...string) error {

@@ -136,3 +136,53 @@ func TestPHPWithFileSessions(t *testing.T) {
 		}
 	}
 }
+
+func TestSamePolicyOnANewEnsembleMovesNobody(t *testing.T) {
+	t.Parallel()
+	var addrs []string
+	for i := range 3 {
+		addrs = append(addrs, rig.StartService(t, rig.Loopback(11+i)).Addr)
+	}
+	// callerOn sets up a registry, which may have a stored policy, and runs `policy set`.
+	callerOn := func(stored string, words ...string) *rig.Sidecar {
+		server, chroot := zktest.Shared(t)
+		w := workstation{t, server + chroot, zktest.Observe(t, server+chroot)}
+		for _, addr := range addrs {
+			w.putProvider("shop", addr)
+		}
+		if stored != "" {
+			w.nodes.Put("/zksidecar/policy/shop", stored)
+		}
+		caller := rig.StartSidecar(t, w.zk)
+		w.setPolicy("shop", []*rig.Sidecar{caller}, words...)
+		caller.AwaitInstances("shop", addrs...)
+		return caller
+	}
+	moved := func(before, after *rig.Sidecar) (n int) {
+		for _, s := range newShoppers(30) {
+			home, _ := s.visit(t, http.MethodGet, before)
+			if now, _ := s.visit(t, http.MethodGet, after); now != home {
+				n++
+			}
+		}
+		return n
+	}
+	for _, sticky := range []string{"sticky=cookie", "sticky=header:X-User", "sticky=source"} {
+		if n := moved(callerOn("", sticky), callerOn("", sticky)); n > 0 {
+			t.Errorf("%s moved %d of 30 clients", sticky, n)
+		}
+	}
+
+	// Release 264c79b stored a random salt with the first key of a policy.
+	const salt = "Q3ZJ5T7WBN2KXH4RDM6YVAFCLE"
+	if n := moved(callerOn(`{"version":1,"keys":{"outliers":"off"},"salt":"`+salt+`"}`, "sticky=cookie"), callerOn("", "sticky=cookie")); n > 0 {
+		t.Errorf("a salt that no cookie had used moved %d of 30 clients", n)
+	}
+	upgraded := callerOn(`{"version":1,"keys":{"sticky":"cookie"},"salt":"`+salt+`"}`, "sticky=cookie", "outliers=off")
+	if n := moved(upgraded, callerOn("", "sticky=cookie", "cookie-salt="+salt)); n > 0 {
+		t.Errorf("the stored salt, given as cookie-salt, moved %d of 30 clients", n)
+	}
+	if moved(upgraded, callerOn("", "sticky=cookie")) == 0 {
+		t.Error("the salt makes no difference")
+	}
+}
