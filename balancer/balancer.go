@@ -15,6 +15,7 @@ package balancer
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"log/slog"
@@ -52,6 +53,8 @@ type Options struct {
 	ResponseTimeout time.Duration
 	// RootCAs verifies HTTPS instances. Nil means the system's.
 	RootCAs *x509.CertPool
+	// Certificate, unless it is nil, gives the present client certificate for HTTPS instances.
+	Certificate func() *tls.Certificate
 	// AccessLog, unless nil, gets a line for each request and tunnel.
 	AccessLog *slog.Logger
 }
@@ -114,7 +117,9 @@ func (b *Balancer) Configure(opts Options, open Opener) error {
 		})
 	}
 	return b.server.Configure(wanted, func() {
-		b.clusters.dialer.Configure(upstream.Settings{ConnectTimeout: opts.ConnectTimeout, RootCAs: opts.RootCAs, Domains: opts.Domains})
+		b.clusters.dialer.Configure(upstream.Settings{
+			ConnectTimeout: opts.ConnectTimeout, RootCAs: opts.RootCAs, ClientCertificate: opts.ClientCertificate, Domains: opts.Domains,
+		})
 		b.opts.Store(&opts)
 	})
 }
@@ -125,6 +130,17 @@ func (o *Options) Ports() []Upstream {
 		return o.Upstreams
 	}
 	return append([]Upstream{{Listen: o.Listen}}, o.Upstreams...)
+}
+
+// ClientCertificate is for tls.Config. One certificate serves all services, so an instance that
+// names other authorities gets none: it may accept that, and would refuse ours.
+func (o *Options) ClientCertificate(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	if o.Certificate != nil {
+		if cert := o.Certificate(); request.SupportsCertificate(cert) == nil {
+			return cert, nil
+		}
+	}
+	return &tls.Certificate{}, nil
 }
 
 // Addr is the address of the proxy port, or zero if there is none.

@@ -26,8 +26,9 @@ type KnownService struct {
 	// Tokens are secret, so a Knowledge must never be logged or saved.
 	Tokens map[string]string `json:"tokens,omitempty"`
 
-	StaleSince time.Time       `json:"stale_since,omitzero"`
-	Policy     registry.Policy `json:"policy,omitzero"`
+	StaleSince time.Time           `json:"stale_since,omitzero"`
+	Policy     registry.Policy     `json:"policy,omitzero"`
+	TLS        registry.TLSHistory `json:"tls,omitzero"`
 }
 
 // Knowledge returns the names, and the followed services that can be answered.
@@ -39,7 +40,7 @@ func (t *Tracker) Knowledge() (k Knowledge) {
 		if snap.Unavailable {
 			continue
 		}
-		known := KnownService{Name: snap.Name, Stale: snap.Stale(), StaleSince: snap.StaleSince, Policy: snap.Policy}
+		known := KnownService{Name: snap.Name, Stale: snap.Stale(), StaleSince: snap.StaleSince, Policy: snap.Policy, TLS: snap.TLSHistory}
 		for _, e := range snap.Endpoints {
 			if e.Held {
 				known.Held = append(known.Held, peerOf(e))
@@ -79,6 +80,7 @@ func (t *Tracker) startInherited(ctx context.Context) (watchers []*serviceWatche
 		service.unpackTokens()
 		f := newServiceWatcher(t, service.Name)
 		f.policy.inForce = service.Policy
+		f.memory.LearnTLS(service.TLS)
 		// A restored peer is held if the first read lacks it, which would keep one that has
 		// just been drained. So a live listing is read anew if that can be done.
 		if service.Stale || !connected {

@@ -30,6 +30,8 @@ type mark struct {
 	isNew bool
 	// fetched says that its data has been asked for.
 	fetched bool
+	// described says that its data has been read for the TLS history.
+	described bool
 }
 
 func newMarks(path string) marks {
@@ -56,13 +58,46 @@ func (m *marks) refresh(ctx context.Context, round session.Round, r *members.Rea
 			found.isNew = false
 			found.Restored = sameDir && found.Sequence < everCreated(before)
 		}
-		if found.Addr.IsValid() {
-			r.Marks = append(r.Marks, found.Mark)
-		}
 	}
+	r.Marks = m.list()
 	r.MarksID = registry.MarksID(m.dir.Stat)
 	r.MissedMarks = !sameDir || everCreated(m.dir.Stat)-everCreated(before) != seen
 	return r.MissedMarks || seen > 0, nil
+}
+
+func (m *marks) list() (list []members.Mark) {
+	for _, found := range m.dir.Children {
+		if found.Addr.IsValid() {
+			list = append(list, found.Mark)
+		}
+	}
+	return list
+}
+
+// describe gives the marks of a reading their instances, and reads each mark's data once.
+func (m *marks) describe(ctx context.Context, s *session.Session, r *members.Reading) error {
+	var reads errgroup.Group
+	reads.SetLimit(session.ReadsAtOnce)
+	for _, found := range m.dir.Children {
+		if found.described {
+			continue
+		}
+		reads.Go(func() error {
+			node, err := s.Get(ctx, m.dir.Path+"/"+found.name)
+			if session.Inconclusive(err) {
+				return err
+			}
+			found.described = true
+			if data, err := found.Parse(node.Data); err == nil {
+				found.Instance = data.Instance
+				found.Since = time.UnixMilli(node.Ctime)
+			}
+			return nil
+		})
+	}
+	err := reads.Wait()
+	r.Marks = m.list()
+	return err
 }
 
 // everCreated counts the children that a directory has had. Cversion counts each
@@ -85,6 +120,9 @@ func (f *serviceWatcher) readMarks(ctx context.Context, round session.Round, r *
 	f.marks.dir.IgnoreCreation = !expected || f.memory.Held() == 0 && round.Session == f.source
 	wasAhead := f.marks.ahead
 	created, err := f.marks.refresh(ctx, round, r)
+	if len(r.Marks) > 0 && f.needsMarkedProtocols(r) {
+		err = f.marks.describe(ctx, round.Session, r)
+	}
 	if session.Transient(err) {
 		return err
 	}

@@ -10,12 +10,13 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-// watchNames keeps the catalog's list of names, and tells serviceWatchers of new directories and policies.
+// watchNames keeps the catalog's list of names, and tells serviceWatchers of new directories,
+// policies and TLS histories.
 func (t *Tracker) watchNames(ctx context.Context) {
 	w := t.client.NewWatcher()
 	defer w.Close()
 	roots := newRoots(t.opts.Layout)
-	policies := session.DirCache[struct{}]{Path: registry.PolicyRoot, IsRoot: true}
+	ownRoots := []*session.DirCache[struct{}]{{Path: registry.PolicyRoot, IsRoot: true}, {Path: registry.TLSRoot, IsRoot: true}}
 	retry := session.Backoff{Limit: retryRefusal}
 	for periodic := false; ; {
 		w.Take()
@@ -34,9 +35,11 @@ func (t *Tracker) watchNames(ctx context.Context) {
 					t.noteNames(roots, problem)
 				}
 			}
-			// If this root is forbidden, each service watches for its own policy.
-			if err := policies.Refresh(ctx, round); problem == nil && session.Inconclusive(err) {
-				problem = err
+			// If one of these is forbidden, each service watches for its own node in it.
+			for _, root := range ownRoots {
+				if err := root.Refresh(ctx, round); problem == nil && session.Inconclusive(err) {
+					problem = err
+				}
 			}
 			again = time.After(round.Recheck(problem, &retry))
 		}

@@ -55,7 +55,7 @@ func (f *serviceWatcher) readPolicy(ctx context.Context, round session.Round) er
 func (f *serviceWatcher) keepLastPolicy(node *session.NodeCache[registry.Policy]) {
 	p, cause := &f.policy, node.Problem
 	if !f.known && p.inForce.IsZero() && f.opts.Store != nil {
-		p.inForce = f.opts.Store.LoadPolicy(f.name)
+		p.inForce = f.opts.Store.LoadService(f.name).Policy
 	}
 	if node == &p.inherited {
 		p.problem = "" // it is the default environment's node that is wrong

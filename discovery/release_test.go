@@ -18,12 +18,12 @@ import (
 // memoryStore remembers which services have saved peers.
 type memoryStore struct{ services sync.Map }
 
-func (*memoryStore) LoadPolicy(string) registry.Policy { return registry.Policy{} }
-func (*memoryStore) SaveNames([]string)                {}
-func (*memoryStore) SaveStaleSince(string, time.Time)  {}
-func (*memoryStore) Load() ([]string, []SavedService)  { return nil, nil }
-func (m *memoryStore) SavePeers(service string, _ []Peer, _ registry.Policy) {
-	m.services.Store(service, true)
+func (*memoryStore) LoadService(string) SavedService  { return SavedService{} }
+func (*memoryStore) SaveNames([]string)               {}
+func (*memoryStore) SaveStaleSince(string, time.Time) {}
+func (*memoryStore) Load() ([]string, []SavedService) { return nil, nil }
+func (m *memoryStore) SavePeers(service SavedService) {
+	m.services.Store(service.Name, true)
 }
 func (m *memoryStore) DeletePeers(service string) { m.services.Delete(service) }
 
@@ -31,7 +31,7 @@ func (m *memoryStore) DeletePeers(service string) { m.services.Delete(service) }
 // existence watch. Its report leaves out watches on children.
 func (x *tracked) watches() (paths []string) {
 	for line := range strings.Lines(x.server.Ask("wchp")) {
-		if path, ours := strings.CutPrefix(strings.TrimSpace(line), x.Chroot+"/"); ours && "/"+path != registry.PolicyRoot {
+		if path, ours := strings.CutPrefix(strings.TrimSpace(line), x.Chroot+"/"); ours && "/"+path != registry.PolicyRoot && "/"+path != registry.TLSRoot {
 			paths = append(paths, "/"+path)
 		}
 	}

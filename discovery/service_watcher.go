@@ -28,6 +28,7 @@ type serviceWatcher struct {
 	marks   marks
 	policy  policyNodes
 	primary primaryWatch
+	tls     tlsNode
 	memory  members.Memory
 	hosts   *hosts
 	prober  staleProber
@@ -59,6 +60,7 @@ func newServiceWatcher(t *Tracker, name string) *serviceWatcher {
 		marks:   newMarks(t.opts.Layout.Marks(name)),
 		policy:  newPolicyNodes(t.opts.Layout, name),
 		primary: primaryWatch{record: session.NodeCache[registry.PrimaryRecord]{Path: t.opts.Layout.Primary(name), Parse: registry.ParsePrimaryRecord}},
+		tls:     newTLSNode(t.opts.Layout, name),
 		hosts:   newHosts(t.opts.Resolver),
 		prober:  newStaleProber(),
 		closed:  closedPorts{},
@@ -178,10 +180,13 @@ func (f *serviceWatcher) refresh(ctx context.Context, w *session.Watcher, period
 		return time.After(f.retry.Next())
 	}
 	round := session.Round{Session: s, Watcher: w, Periodic: periodic}
-	err := session.FirstError(f.nodes.refresh(ctx, round), f.readPolicy(ctx, round))
+	nodesErr, policyErr, historyErr := f.nodes.refresh(ctx, round), f.readPolicy(ctx, round), f.readTLSHistory(ctx, round)
+	err := session.FirstError(nodesErr, policyErr, historyErr)
 	now := time.Now()
 	// A first query is better delayed than given a part of the instances.
 	delayFirst := (session.Inconclusive(err) || f.nodes.applications.found.Pending) && !f.known && now.Sub(f.created) < firstSnapshotWait
+	// Without the history, the first reading could let a plain instance in.
+	delayFirst = delayFirst || historyErr != nil && f.source == nil
 	if session.Transient(err) || ctx.Err() != nil || delayFirst {
 		f.markStale()
 		return time.After(f.retry.Next())
@@ -199,6 +204,8 @@ func (f *serviceWatcher) refresh(ctx context.Context, w *session.Watcher, period
 	if !session.Inconclusive(err) && !f.nodes.outdated() {
 		f.primary.confirmed = f.primary.asked
 	}
+	complete := err == nil && !session.Inconclusive(marksErr)
+	err = cmp.Or(err, f.updateTLSHistory(ctx, round, complete))
 	if err == nil && session.Inconclusive(marksErr) {
 		err = marksErr
 	}

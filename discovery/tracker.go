@@ -45,17 +45,17 @@ type Resolver interface {
 	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
-// Store keeps what ZooKeeper last said. Only Load and LoadPolicy may block.
+// Store keeps what ZooKeeper last said. Only Load and LoadService may block.
 type Store interface {
 	SaveNames(names []string)
-	SavePeers(service string, peers []Peer, policy registry.Policy)
+	SavePeers(service SavedService)
 	// SaveStaleSince dates the saved peers, until the next SavePeers.
 	SaveStaleSince(service string, since time.Time)
 	DeletePeers(service string)
 	// Load returns what is recent enough to use. names is nil if there is no list.
 	Load() (names []string, services []SavedService)
-	// LoadPolicy returns the policy that is saved with a service's peers, if any.
-	LoadPolicy(service string) registry.Policy
+	// LoadService returns the policy and the TLS history that are saved with a service's peers, if any.
+	LoadService(service string) SavedService
 }
 
 // Peer is a saved instance, with the address that its host had.
@@ -64,11 +64,12 @@ type Peer struct {
 	Addr netip.Addr `json:"addr"`
 }
 
-// SavedService is one service as a Store gives it back.
+// SavedService is one service as a Store keeps it.
 type SavedService struct {
 	Name   string
 	Peers  []Peer
 	Policy registry.Policy
+	TLS    registry.TLSHistory
 	// StaleSince is when ZooKeeper last confirmed the peers.
 	StaleSince time.Time
 }
@@ -88,11 +89,12 @@ type Tracker struct {
 	inherited Knowledge
 	// These keep one ACL from causing a warning for each service.
 	warnMarks, warnApplications, warnPolicy sync.Once
+	warnTLS                                 func(error)
 }
 
 // NewTracker returns a Tracker that does nothing until Run.
 func NewTracker(opts Options, client *session.Client, services *catalog.Catalog, log *slog.Logger) *Tracker {
-	t := &Tracker{opts: opts, client: client, catalog: services, log: log}
+	t := &Tracker{opts: opts, client: client, catalog: services, log: log, warnTLS: warnOnceOfTLS(log)}
 	definitions := &definitions{client: client, layout: opts.Layout, log: log, byKey: map[definitionKey]*definitionNode{}}
 	services.SetDefinitionSource(definitions.get)
 	t.problem.Store(new(""))
@@ -168,6 +170,7 @@ func (t *Tracker) start(ctx context.Context) []*serviceWatcher {
 	for i, saved := range services {
 		watchers[i] = newServiceWatcher(t, saved.Name)
 		watchers[i].policy.inForce = saved.Policy
+		watchers[i].memory.LearnTLS(saved.TLS)
 		watchers[i].remember(saved.Peers, nil, nil)
 		watchers[i].publishStale(ctx, saved.StaleSince)
 	}

@@ -60,7 +60,7 @@ func (f *serviceWatcher) publish(ctx context.Context) view {
 	f.published = &v.Listing
 	f.catalog.Publish(f.name, v.Listing)
 	if f.opts.Store != nil && !v.Stale() && !v.Unavailable {
-		f.opts.Store.SavePeers(f.name, v.peers, v.Policy)
+		f.opts.Store.SavePeers(SavedService{Name: f.name, Peers: v.peers, Policy: v.Policy, TLS: v.TLSHistory})
 	}
 	return v
 }
@@ -75,6 +75,8 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 		v.expires = f.memory.Expire(now)
 	}
 	facts, size := f.memory.Facts(f.name), f.memory.Registered()+f.memory.Held()
+	facts.TLSPolicy = v.Policy.TLS
+	v.TLSHistory = facts.TLSHistory
 	v.Overrides = registry.DescribeRules(facts.Rules)
 	v.Unavailable = f.refused && size == 0
 	v.Endpoints, v.peers = make([]catalog.Endpoint, 0, size), make([]Peer, 0, size)

@@ -17,6 +17,8 @@ const maxQuoted = 150
 
 const hostAdvice = "if the service expects its own name, give --check-header 'Host: NAME'"
 
+const certificateAdvice = "give a client certificate that it trusts, with --upstream-cert and --upstream-key"
+
 // explainStatus says who gave a status that does not pass, and which flag would help.
 func explainStatus(u *url.URL, resp *http.Response, body string, opts Options) error {
 	quote := func(text string) string {
@@ -66,6 +68,8 @@ func explainNoReply(u *url.URL, err error, headers Headers) error {
 	advice := ""
 	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); untrusted {
 		advice = "; give its authority with --upstream-ca"
+	} else if isTLSAlert(err) && strings.Contains(err.Error(), "certificate") {
+		advice = "; " + certificateAdvice
 	} else if !headers.has("Host") && (isTLSAlert(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
 		advice = "; " + hostAdvice
 	}

@@ -81,7 +81,7 @@ func (t Target) roundTrip(ctx context.Context, req *http.Request, headers Header
 // issued for a public name, and says nothing of the local address that a probe connects to.
 func (t Target) tlsConfig(req *http.Request) *tls.Config {
 	name := (&url.URL{Host: cmp.Or(req.Host, req.URL.Host)}).Hostname()
-	config := &tls.Config{ServerName: name, InsecureSkipVerify: true}
+	config := &tls.Config{ServerName: name, InsecureSkipVerify: true, GetClientCertificate: t.ClientCertificate}
 	if _, notIP := netip.ParseAddr(req.URL.Hostname()); notIP != nil && req.URL.Hostname() != "localhost" {
 		config.VerifyConnection = func(state tls.ConnectionState) error { return t.verify(state.PeerCertificates, name) }
 	}

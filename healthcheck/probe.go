@@ -3,6 +3,7 @@ package healthcheck
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"net"
 	"net/netip"
@@ -26,6 +27,8 @@ type Target struct {
 	Resolver *net.Resolver
 	// ExtraCAs gives the authorities to trust beside the host's. It may be nil, or give nil.
 	ExtraCAs func() *x509.CertPool
+	// ClientCertificate, unless it is nil, answers an HTTPS service that asks for a certificate.
+	ClientCertificate func(*tls.CertificateRequestInfo) (*tls.Certificate, error)
 	// OnSign, unless it is nil, is told when the Sign may have changed. Each failed probe then also tries the port.
 	OnSign func(Sign)
 }

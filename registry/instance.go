@@ -143,3 +143,9 @@ func (in Instance) SpeaksHTTP() bool {
 		return false
 	}
 }
+
+// IsPlain reports whether the balancer would send requests to the instance in clear text. Only
+// tunnels reach the other protocols, and those may carry TLS.
+func (in Instance) IsPlain() bool {
+	return in.Protocol != HTTPS && (in.SpeaksHTTP() || in.Protocol == Dubbo)
+}

@@ -19,6 +19,7 @@ const (
 	AddressesRoot = "/zksidecar/addresses/v1"
 	PolicyRoot    = "/zksidecar/policy"
 	SidecarsRoot  = "/zksidecar/sidecars/v1"
+	TLSRoot       = "/zksidecar/tls/v1"
 )
 
 // Environment is the root that names the environment: the Dubbo root, or the Curator root if
@@ -47,6 +48,11 @@ func (l Layout) Claim(service string) string {
 
 // Primary is the node of an exclusive service's PrimaryRecord.
 func (l Layout) Primary(service string) string { return l.Claim(service) + "/primary" }
+
+// TLSHistory is the node of a service's TLSHistory.
+func (l Layout) TLSHistory(service string) string {
+	return TLSRoot + "/" + JavaEscape(service) + l.suffix()
+}
 
 // Policy is the node of a service's policy.
 func (l Layout) Policy(service string) string {

@@ -38,6 +38,7 @@ type Policy struct {
 	Failback bool
 	// KeepPrimaryInOutage has a caller that has lost ZooKeeper go on using its last primary.
 	KeepPrimaryInOutage bool
+	TLS                 TLSPolicy
 	// TLSName is the name in the certificates of the service's HTTPS instances.
 	TLSName string
 
@@ -52,6 +53,16 @@ type Policy struct {
 	// keys holds every key as it was written, those of newer releases too.
 	keys map[string]string
 }
+
+// TLSPolicy says whether instances without TLS get traffic. If it is empty, the service's
+// TLSHistory decides.
+type TLSPolicy string
+
+// The values of the key tls.
+const (
+	TLSRequired TLSPolicy = "required"
+	TLSOptional TLSPolicy = "optional"
+)
 
 // Share is the part of a service's traffic that a selector gets.
 type Share struct {

@@ -73,6 +73,8 @@ var policyKeys = []policyKey{
 			p.KeepPrimaryInOutage, err = parseChoice(value, "keep", "drop")
 			return err
 		}},
+	{"tls", "required", "never call it in clear text; optional allows a mix, to move back from TLS",
+		parseTLS},
 	{"tls-name", "NAME", "the name in the certificates of its HTTPS instances",
 		parseTLSName},
 }
@@ -203,6 +205,12 @@ func parseCloseOnLeave(p *Policy, value string) error {
 	}
 	p.CloseOnLeave = &delay
 	return nil
+}
+
+func parseTLS(p *Policy, value string) error {
+	p.TLS = TLSPolicy(value)
+	_, err := parseChoice(value, string(TLSRequired), string(TLSOptional))
+	return err
 }
 
 func parseTLSName(p *Policy, value string) error {

@@ -52,6 +52,7 @@ func TestBadPolicyKeysSayWhatIsRight(t *testing.T) {
 		"split=a:60,b:40.01": "add up to 100.01", "split=a:1,A:2": "a once", "split=leader:5": "cannot have a share",
 		"response-timeout=2": "its unit", "response-timeout=-1s": "1ms to 24h", "close-on-leave=25h": "0s to 24h",
 		"max-requests=0": "from 1", "tls-name=*.example.com": "without *",
+		"tls=require": "the nearest is required", "cookie-salt=": "16 to 128",
 	} {
 		p := policyOf(t, soundKeys...)
 		key, value, _ := strings.Cut(word, "=")

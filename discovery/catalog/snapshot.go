@@ -38,6 +38,8 @@ type Listing struct {
 	// Policy is the one in force. PolicyProblem says why a later one could not be read.
 	Policy        registry.Policy
 	PolicyProblem string
+	// TLSHistory is kept here to be saved and handed over. Endpoints already obey it.
+	TLSHistory registry.TLSHistory
 	// Overrides describes the override:// rules, which Endpoints already obey.
 	Overrides []registry.Override
 	// StaleSince is when ZooKeeper could no longer confirm the listing. It is zero

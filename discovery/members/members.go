@@ -20,6 +20,9 @@ type Facts struct {
 	// Rules holds the override:// rules by the names of their nodes.
 	Rules map[string]registry.Rule
 	Marks []Mark
+	// TLSPolicy and TLSHistory decide, with the instances, whether a plain one gets traffic.
+	TLSPolicy  registry.TLSPolicy
+	TLSHistory registry.TLSHistory
 
 	// Only a Memory has the rest.
 	held        []registry.Instance
@@ -70,9 +73,9 @@ func List(f Facts) []Member {
 			l.addNode(withoutNode(in))
 		}
 	}
-	primaries := countPrimaries(f.Nodes)
+	terms := terms{primaries: countPrimaries(f.Nodes), requiresTLS: f.RequiresTLS()}
 	for i := range l.members {
-		l.members[i].judgeNodes(primaries, i >= registered)
+		l.members[i].judgeNodes(terms, i >= registered)
 	}
 	withNodes := len(l.members)
 
@@ -83,7 +86,7 @@ func List(f Facts) []Member {
 		in := withoutNode(d.instance)
 		if place := l.addUnlessKnown(Member{Instance: in, Status: Status{State: Gone}}); place >= withNodes {
 			l.members[place].Instance = in
-			l.members[place].LastResort = !d.instance.Disabled && !in.Disabled && in.SpeaksHTTP()
+			l.members[place].LastResort = !d.instance.Disabled && !in.Disabled && in.SpeaksHTTP() && !terms.refusesPlain(in)
 		}
 	}
 	for _, rule := range rules {
@@ -116,12 +119,12 @@ func (l *list) addNode(in *registry.Instance) {
 }
 
 // judgeNodes gives a member that has nodes its status. It is healthy if any of them gets traffic.
-func (m *Member) judgeNodes(primaries int, held bool) {
-	m.Serving = slices.DeleteFunc(slices.Clone(m.Nodes), func(in *registry.Instance) bool { return causeOf(in, primaries) != "" })
+func (m *Member) judgeNodes(t terms, held bool) {
+	m.Serving = slices.DeleteFunc(slices.Clone(m.Nodes), func(in *registry.Instance) bool { return t.causeOf(in) != "" })
 	m.Instance = slices.MaxFunc(m.Nodes, func(a, b *registry.Instance) int {
-		return cmp.Or(compare(causeOf(a, primaries) == "", causeOf(b, primaries) == ""), compare(!a.Disabled, !b.Disabled), compare(a.NewerThan(*b), b.NewerThan(*a)))
+		return cmp.Or(compare(t.causeOf(a) == "", t.causeOf(b) == ""), compare(!a.Disabled, !b.Disabled), compare(a.NewerThan(*b), b.NewerThan(*a)))
 	})
-	cause := causeOf(m.Instance, primaries)
+	cause := t.causeOf(m.Instance)
 	if cause == "" && held {
 		cause = CauseHeld
 	}
@@ -131,17 +134,27 @@ func (m *Member) judgeNodes(primaries int, held bool) {
 	}
 }
 
+// terms is what the service as a whole asks of each node.
+type terms struct {
+	primaries   int
+	requiresTLS bool
+}
+
+func (t terms) refusesPlain(in *registry.Instance) bool { return t.requiresTLS && in.IsPlain() }
+
 // causeOf says why a node gets no traffic, or is empty.
-func causeOf(in *registry.Instance, primaries int) registry.Cause {
+func (t terms) causeOf(in *registry.Instance) registry.Cause {
 	switch {
 	case in.Disabled:
 		return registry.CauseDisabled
-	case primaries > 0 && !in.Exclusive:
+	case t.primaries > 0 && !in.Exclusive:
 		return CauseNotExclusive
-	case primaries > 1:
+	case t.primaries > 1:
 		// Usually the primary has changed between the reads of two directories, and the event for
 		// that change brings the next read.
 		return CauseTwoPrimaries
+	case t.refusesPlain(in):
+		return CauseNoTLS
 	default:
 		return ""
 	}

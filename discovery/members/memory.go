@@ -15,6 +15,7 @@ type Memory struct {
 	latest     Reading
 	hold       hold
 	departures departures
+	tls        registry.TLSHistory
 	primary    primary
 }
 
@@ -157,7 +158,7 @@ func (m *Memory) Expire(now time.Time) time.Time {
 // Facts gives all that is known.
 func (m *Memory) Facts(service string) Facts {
 	return Facts{
-		Service: service, Nodes: m.latest.Nodes, Rules: m.latest.Rules, Marks: m.latest.Marks,
+		Service: service, Nodes: m.latest.Nodes, Rules: m.latest.Rules, Marks: m.latest.Marks, TLSHistory: m.tls,
 		held: m.held(), lastResorts: m.departures.usable(), lostRules: m.hold.lostRules,
 	}
 }

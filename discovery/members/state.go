@@ -32,6 +32,8 @@ const (
 	CauseNotExclusive registry.Cause = "not-exclusive"
 	// CauseTwoPrimaries: it and another instance are both registered as the primary.
 	CauseTwoPrimaries registry.Cause = "two-primaries"
+	// CauseNoTLS: it is plain, and its service requires TLS.
+	CauseNoTLS registry.Cause = "no-tls"
 
 	// Only its own sidecar knows these two. CauseUnconfirmed: it was registered when ZooKeeper was
 	// last reached. CauseUnregistered: it should be, and ZooKeeper has not taken its node.
@@ -73,6 +75,7 @@ var causes = map[registry.Cause]struct {
 	registry.CauseStop:        {Disabled, "stopping"},
 	CauseNotExclusive:         {Disabled, "lacks --exclusive, so sidecars use only the primary"},
 	CauseTwoPrimaries:         {Disabled, "one of two primaries, so sidecars use neither"},
+	CauseNoTLS:                {Disabled, "has no TLS, which its service requires unless the policy has tls=optional"},
 	registry.CauseStandby:     {Standby, "another instance is the primary"},
 	registry.CauseReplica:     {Standby, "a replica"},
 	registry.CauseFenced:      {Fenced, "was the primary, and may lack later writes"},

@@ -35,6 +35,7 @@ var Phases = []Phase{Registered, Starting, Unhealthy, Unconfirmed, Drained, InMa
 
 var phaseByCause = map[registry.Cause]Phase{
 	"":                        Registered,
+	members.CauseNoTLS:        Registered,
 	registry.CauseStarting:    Starting,
 	members.CauseUnconfirmed:  Unconfirmed,
 	members.CauseUnregistered: Unconfirmed,

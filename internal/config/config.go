@@ -53,8 +53,9 @@ type Config struct {
 	AccessLog bool
 
 	// drainDelay is nil if each service is to have its default.
-	drainDelay *time.Duration
-	tls        tlsFiles
+	drainDelay   *time.Duration
+	tls          tlsFiles
+	upstreamPair keyPairFiles
 	// credentials, mechanism and kerberos are what finishAuth puts into Session.
 	credentials, mechanism string
 	kerberos               kerberos.Options

@@ -205,6 +205,8 @@ func TestBadInputNamesTheSettingAndTheFix(t *testing.T) {
 		{"", "dubbo-root=off curator-root=off", "just one off"},
 		{"", "zk-auth-file=app:hunter2", "not the credentials themselves"},
 		{"", "zk-tls-cert=a.pem", "give both"},
+		{"", "upstream-key=a.pem", "give both"},
+		{"", "upstream-cert=testdata/sidecar.yaml upstream-key=testdata/sidecar.yaml", "unencrypted PEM key"},
 		{"", "zk-tls-ca=testdata/sidecar.yaml", "no PEM certificate"},
 		{"zk: a\n\nwieght: 1", "", `f.yaml:3: unknown key "wieght"; the nearest is "weight"`},
 		{"drain_delay: 1s", "", `the nearest is "drain-delay"`},
@@ -237,7 +239,7 @@ func FuzzFile(f *testing.F) {
 	f.Add(sample(f))
 	f.Add("services: &a [*a]")
 	f.Fuzz(func(t *testing.T, text string) {
-		if strings.Contains(text, "{{") || strings.Contains(text, "-file") || strings.Contains(text, "-ca") || strings.Contains(text, "-tls") {
+		if strings.Contains(text, "{{") || strings.Contains(text, "-file") || strings.Contains(text, "-ca") || strings.Contains(text, "-tls") || strings.Contains(text, "upstream-") {
 			t.Skip("it would run a template or read some file of this host")
 		}
 		if c, err := Load(from(t, text)); err == nil {

@@ -84,6 +84,10 @@ func load(src Sources, wanted func(Group) bool) (*Config, []entry, error) {
 			return nil, nil, err
 		}
 	}
+	c.Balancer.Certificate, err = c.upstreamPair.load("--upstream-cert and --upstream-key")
+	if err != nil {
+		return nil, nil, err
+	}
 	c.Session.TLS, err = c.tls.config()
 	if err == nil && c.Session.TLS != nil && c.Session.TLS.RootCAs != nil {
 		c.Session.RootCAs = rereadCertPool(c.tls.ca, c.Session.TLS.RootCAs)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -63,23 +64,60 @@ func readCertPool(path string) (*x509.CertPool, error) {
 	return pool, nil
 }
 
-// rereadCertPool returns a function that reads the file at each call. While the file cannot
-// be read, as during a rotation or if it was a pipe, that gives the last good pool.
-func rereadCertPool(path string, first *x509.CertPool) func() *x509.CertPool {
-	var last atomic.Pointer[x509.CertPool]
+// reread returns a function that reads the files at each call. While they cannot be read, as
+// during a renewal or if one was a pipe, that gives the last good value.
+func reread[T any](first *T, read func() (*T, error), paths ...string) func() *T {
+	var last atomic.Pointer[T]
 	last.Store(first)
-	return func() *x509.CertPool {
-		// Opening a named pipe again would wait for a writer.
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
-			if pool, err := readCertPool(path); err == nil {
-				last.Store(pool)
+	// Opening a named pipe again would wait for a writer.
+	irregular := func(path string) bool {
+		info, err := os.Stat(path)
+		return err != nil || !info.Mode().IsRegular()
+	}
+	return func() *T {
+		if !slices.ContainsFunc(paths, irregular) {
+			if value, err := read(); err == nil {
+				last.Store(value)
 			}
 		}
 		return last.Load()
 	}
 }
 
-type tlsFiles struct{ ca, cert, key string }
+func rereadCertPool(path string, first *x509.CertPool) func() *x509.CertPool {
+	return reread(first, func() (*x509.CertPool, error) { return readCertPool(path) }, path)
+}
+
+// keyPairFiles are the files of a client certificate.
+type keyPairFiles struct{ cert, key string }
+
+// load returns a function that gives the present certificate, or nil if no file is given.
+// flags names the two settings in errors.
+func (f keyPairFiles) load(flags string) (func() *tls.Certificate, error) {
+	switch {
+	case f == keyPairFiles{}:
+		return nil, nil
+	case f.cert == "" || f.key == "":
+		return nil, fmt.Errorf("%s work only together; give both", flags)
+	}
+	first, err := f.read()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; give a PEM certificate and its unencrypted PEM key", flags, err)
+	}
+	return reread(first, f.read, f.cert, f.key), nil
+}
+
+func (f keyPairFiles) read() (*tls.Certificate, error) {
+	cert, certErr := ReadText(f.cert)
+	key, keyErr := ReadText(f.key)
+	pair, pairErr := tls.X509KeyPair(cert, key)
+	return &pair, cmp.Or(certErr, keyErr, pairErr)
+}
+
+type tlsFiles struct {
+	ca   string
+	pair keyPairFiles
+}
 
 // config is nil if no file is given.
 func (f tlsFiles) config() (*tls.Config, error) {
@@ -91,22 +129,9 @@ func (f tlsFiles) config() (*tls.Config, error) {
 		return nil, fmt.Errorf("--zk-tls-ca: %w", err)
 	}
 	config := &tls.Config{RootCAs: pool}
-	switch {
-	case f.cert == "" && f.key == "":
-		return config, nil
-	case f.cert == "" || f.key == "":
-		return nil, errors.New("--zk-tls-cert and --zk-tls-key work only together; give both")
+	certificate, err := f.pair.load("--zk-tls-cert and --zk-tls-key")
+	if certificate != nil {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate(), nil }
 	}
-	// Read at each connection, so that a renewed certificate needs no restart.
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		cert, certErr := ReadText(f.cert)
-		key, keyErr := ReadText(f.key)
-		pair, pairErr := tls.X509KeyPair(cert, key)
-		if err := cmp.Or(certErr, keyErr, pairErr); err != nil {
-			return nil, fmt.Errorf("--zk-tls-cert and --zk-tls-key: %w; give a PEM certificate and its unencrypted PEM key", err)
-		}
-		return &pair, nil
-	}
-	_, err = config.GetClientCertificate(nil)
 	return config, err
 }

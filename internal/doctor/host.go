@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry/advertise"
 	"github.com/zksidecar/zksidecar/registry/registrar"
@@ -84,6 +85,9 @@ func (e *diagnosis) registration(ctx context.Context, service api.HostService) {
 		e.add(Problem, "registration", fmt.Sprintf("For %s, %s.", service.Name, service.Problem), "Correct or delete the rule, or let the sidecar read it.")
 	case service.Problem != "":
 		e.add(Problem, "registration", fmt.Sprintf("The node of %s is not as it should be: %s.", service.Name, service.Problem), aclFix)
+	case service.Cause == members.CauseNoTLS:
+		e.add(Problem, "registration", fmt.Sprintf("%s has no TLS, which its service requires, so sidecars send it nothing.", service.Name),
+			"Give it TLS and --protocol https, or run `zksidecar policy set NAME tls=optional`.")
 	case service.Phase == api.Unhealthy && service.External:
 		e.add(Problem, "registration", service.Summary, "Fix the service or the network to it, or correct --check and --external.")
 	case service.Phase == api.Standby, service.Phase == api.Registered && service.External:

@@ -35,7 +35,7 @@ func (r Reader) survey() *discovery.Survey {
 	return cmp.Or(r.shared, &discovery.Survey{Session: r.Session, Layout: r.Layout})
 }
 
-// Services reads every service, in order of name. It costs about six requests for each.
+// Services reads every service, in order of name. It costs about seven requests for each.
 // A service that is partly forbidden has a Problem, and is no error. If a root is forbidden,
 // the error comes with the services of the other.
 func (r Reader) Services(ctx context.Context) ([]Service, error) {
@@ -75,13 +75,16 @@ func (r Reader) Service(ctx context.Context, name string) (Service, error) {
 	facts, unreadable, nodesErr := r.survey().Read(ctx, name)
 	marks, marksErr := r.marks(ctx, name)
 	policy, policyErr := registry.ReadPolicy(ctx, r.Session, r.Layout, name)
+	history, historyErr := r.Session.Get(ctx, r.Layout.TLSHistory(name))
 	facts.Marks = marks
+	facts.TLSPolicy = policy.TLS
+	facts.TLSHistory, _ = registry.ParseTLSHistory(history.Data) // callers also take a missing or malformed one for none
 	service := newService(facts)
 	service.Policy = policy
 	service.Unreadable = unreadable
 	service.partial = nodesErr != nil
 	// Where an ACL closes /zksidecar, no sidecar writes or obeys anything there.
-	for _, err := range []error{nodesErr, unlessAbsent(marksErr), unlessAbsent(policyErr)} {
+	for _, err := range []error{nodesErr, unlessAbsent(marksErr), unlessAbsent(policyErr), unlessAbsent(historyErr)} {
 		if session.Transient(err) || ctx.Err() != nil {
 			return Service{}, cmp.Or(err, ctx.Err())
 		}

@@ -5,6 +5,7 @@ package hostservice
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"crypto/x509"
 	"log/slog"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zksidecar/zksidecar/base/process"
@@ -32,6 +34,10 @@ type Options struct {
 	ExtraCAs func() *x509.CertPool
 	// Occupants is set by package host.
 	Occupants *registrar.Occupants
+	// ClientCertificate gives the certificate for a service that asks its checks for one.
+	ClientCertificate func(*tls.CertificateRequestInfo) (*tls.Certificate, error)
+	// FollowTLS, unless it is nil, is discovery.HostTLS.Follow.
+	FollowTLS func(ctx context.Context, service, protocol string, report func(refused bool))
 }
 
 // Service is one host service at one advertised address.
@@ -43,6 +49,8 @@ type Service struct {
 	located chan struct{}
 	// monitorReplaced tells Run to start the new monitor.
 	monitorReplaced chan struct{}
+	// lacksTLS says that callers refuse the service because it is plain.
+	lacksTLS atomic.Bool
 
 	mu         sync.Mutex
 	cfg        config.Service
@@ -143,12 +151,14 @@ func (s *Service) Run(ctx context.Context) {
 	}
 }
 
-// runMonitor runs the present monitor until it is replaced or ctx ends.
+// runMonitor runs the present monitor until it is replaced or ctx ends. A change of the protocol
+// replaces it.
 func (s *Service) runMonitor(ctx context.Context) {
 	s.mu.Lock()
 	monitor := s.monitor
 	target := healthcheck.Target{
 		Addr: netip.AddrPortFrom(s.checkAt, s.cfg.Port), Protocol: s.cfg.Protocol, Resolver: s.opts.Resolver, ExtraCAs: s.opts.ExtraCAs,
+		ClientCertificate: s.opts.ClientCertificate,
 	}
 	if external := s.cfg.External; external.IsValid() {
 		target.Name = external.Host()
@@ -165,6 +175,10 @@ func (s *Service) runMonitor(ctx context.Context) {
 	s.mu.Unlock()
 	checking, stop := context.WithCancel(ctx)
 	var checks sync.WaitGroup
+	s.lacksTLS.Store(false)
+	if s.opts.FollowTLS != nil {
+		checks.Go(func() { s.opts.FollowTLS(checking, s.name, target.Protocol, s.lacksTLS.Store) })
+	}
 	checks.Go(func() { monitor.Run(checking, target, func(health healthcheck.Health) { s.observe(monitor, health) }) })
 	select {
 	case <-ctx.Done():

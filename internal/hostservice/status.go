@@ -35,6 +35,10 @@ func (s *Service) Status(zk api.Session) api.HostService {
 		status.Problem = registration.Problem.Error()
 	}
 	cause, detail := s.state.condition(status, registration, zk)
+	if cause == "" && s.lacksTLS.Load() {
+		cause = members.CauseNoTLS
+		detail = fmt.Sprintf("it has no TLS, which its service requires. Give it TLS and `--protocol https`, or run `zksidecar policy set %s tls=optional`", api.ShellWord(s.name))
+	}
 	status.Status = members.Because(cause)
 	status.Phase = api.PhaseOf(cause, s.state.health)
 	status.Summary = summary(status, detail, zk)
@@ -88,6 +92,8 @@ func (m *machine) condition(status api.HostService, registration registrar.Statu
 // summary puts no text from elsewhere before its first ": ", where the page ends the verdict.
 func summary(h api.HostService, cause string, zk api.Session) string {
 	switch listed := len(h.Nodes) > 0; {
+	case h.Cause == members.CauseNoTLS:
+		return fmt.Sprintf("%s is not getting traffic from sidecars: %s.", h.Name, cause)
 	case h.Phase == api.Registered && !listed:
 		return fmt.Sprintf("%s is registered at %s by another sidecar, and this one vouches for it too.", h.Name, h.Address)
 	case h.Phase == api.Registered && h.Override != "":

@@ -58,7 +58,7 @@ func (s *Sidecar) newProcessAdvice() string {
 
 func (s *Sidecar) readSettings() (next *config.Config, err error) {
 	first := s.opts.Config
-	if first.File == "" && first.Balancer.RootCAs == nil && first.Session.TLS == nil {
+	if first.File == "" && first.Balancer.RootCAs == nil && first.Balancer.Certificate == nil && first.Session.TLS == nil {
 		return nil, api.Errorf(http.StatusConflict, "there is nothing to reload; the sidecar was started without --config")
 	}
 	process.WithoutReaping(func() { next, err = config.Load(s.opts.Sources) })

@@ -3,6 +3,7 @@
 package sidecar
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"log/slog"
@@ -90,8 +91,14 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 	s.leases = coordination.NewLeases(s.client, log)
 
 	extraCAs := func() *x509.CertPool { return s.ports.settings().Balancer.RootCAs }
+	clientCertificate := func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		return s.ports.settings().Balancer.ClientCertificate(request)
+	}
 	s.host = host.New(s.life.ctx, host.Options{
-		Options:          hostservice.Options{Client: s.client, Layout: cfg.Layout, Resolver: resolver, ExtraCAs: extraCAs},
+		Options: hostservice.Options{
+			Client: s.client, Layout: cfg.Layout, Resolver: resolver, ExtraCAs: extraCAs, ClientCertificate: clientCertificate,
+			FollowTLS: discovery.NewHostTLS(s.client, cfg.Layout, log).Follow,
+		},
 		StateDir:         cfg.StateDir,
 		Environment:      fmt.Sprintf("chroot=%s root=%s", cfg.Session.Ensemble.Chroot, cfg.Layout.Environment()),
 		AwaitPredecessor: s.predecessors.awaitTold,

@@ -37,9 +37,10 @@ type namesFile struct {
 
 type serviceFile struct {
 	header
-	Service string           `json:"service"`
-	Peers   []discovery.Peer `json:"peers"`
-	Policy  registry.Policy  `json:"policy,omitzero"`
+	Service string              `json:"service"`
+	Peers   []discovery.Peer    `json:"peers"`
+	Policy  registry.Policy     `json:"policy,omitzero"`
+	TLS     registry.TLSHistory `json:"tls,omitzero"`
 	// StaleSince is zero if ZooKeeper confirmed the peers until the file's modification time.
 	StaleSince time.Time `json:"stale_since,omitzero"`
 }
@@ -73,18 +74,18 @@ func (p *Peers) SaveNames(names []string) {
 }
 
 // SavePeers queues one service.
-func (p *Peers) SavePeers(service string, peers []discovery.Peer, policy registry.Policy) {
-	path := p.servicePath(service)
+func (p *Peers) SavePeers(service discovery.SavedService) {
+	path := p.servicePath(service.Name)
 	p.queue(path, func() error {
-		return write(path, serviceFile{header: header{version}, Service: service, Peers: peers, Policy: policy})
+		return write(path, serviceFile{header: header{version}, Service: service.Name, Peers: service.Peers, Policy: service.Policy, TLS: service.TLS})
 	})
 }
 
-// LoadPolicy has no limit on the file's age, because a policy does not go out of date as
-// addresses do.
-func (p *Peers) LoadPolicy(service string) registry.Policy {
-	file, _ := read[serviceFile](p.servicePath(service)) // without the file there is no policy
-	return file.Policy
+// LoadService has no limit on the file's age, because it leaves out the addresses. The rest does
+// not go out of date as they do.
+func (p *Peers) LoadService(service string) discovery.SavedService {
+	file, _ := read[serviceFile](p.servicePath(service)) // without the file nothing is known
+	return discovery.SavedService{Name: service, Policy: file.Policy, TLS: file.TLS}
 }
 
 // SaveStaleSince queues a change of that date alone, because a sidecar that shares the
@@ -171,7 +172,7 @@ func (p *Peers) Load() (names []string, services []discovery.SavedService) {
 			var file serviceFile
 			file, readErr = read[serviceFile](path)
 			if readErr == nil {
-				services = append(services, discovery.SavedService{Name: file.Service, Peers: file.Peers, Policy: file.Policy, StaleSince: cmp.Or(file.StaleSince, info.ModTime())})
+				services = append(services, discovery.SavedService{Name: file.Service, Peers: file.Peers, Policy: file.Policy, TLS: file.TLS, StaleSince: cmp.Or(file.StaleSince, info.ModTime())})
 			}
 		default:
 			continue

@@ -46,7 +46,7 @@ func newStore(dir string) (*Peers, *bytes.Buffer) {
 func save(store *Peers, services ...discovery.SavedService) {
 	store.SaveNames([]string{"billing", "orders"})
 	for _, service := range services {
-		store.SavePeers(service.Name, service.Peers, service.Policy)
+		store.SavePeers(service)
 	}
 	stopped, stop := context.WithCancel(context.Background())
 	stop()
@@ -139,7 +139,7 @@ func TestPeersKeepTheirAgeAcrossRestarts(t *testing.T) {
 		return store
 	}
 	store, _ := newStore(dir)
-	store.SavePeers(orders.Name, orders.Peers, orders.Policy)
+	store.SavePeers(orders)
 	store.SaveStaleSince(orders.Name, order.Since)
 	save(store)
 

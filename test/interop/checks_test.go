@@ -41,8 +41,8 @@ func TestDefaultCheckDeregistersAFrozenProvider(t *testing.T) {
 
 func TestRotatedAuthoritiesNeedNoRestart(t *testing.T) {
 	t.Parallel()
-	old, next := issue(t, "old authority", nil), issue(t, "next authority", nil)
-	pair, err := tls.LoadX509KeyPair(next.certFile, next.keyFile)
+	old, next := rig.Issue(t, "old authority", nil), rig.Issue(t, "next authority", nil)
+	pair, err := tls.LoadX509KeyPair(next.CertFile, next.KeyFile)
 	must(t, err)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
@@ -51,19 +51,19 @@ func TestRotatedAuthoritiesNeedNoRestart(t *testing.T) {
 	zooKeeper := startSecured(t, zooKeeper39(t), next, zk.WorldACL(zk.PermAll), "ssl.clientAuth=none")
 
 	// A check verifies only a URL with a host name. This one is in the sidecar's own DNS.
-	names := rig.StartSidecar(t, zooKeeper.connect, "--zk-tls-ca", next.certFile, "--service=web", "--port=80", "--check=exec:true", "--rise=1")
+	names := rig.StartSidecar(t, zooKeeper.connect, "--zk-tls-ca", next.CertFile, "--service=web", "--port=80", "--check=exec:true", "--rise=1")
 	names.AwaitInstances("web", "127.0.0.1:80")
 	check := strings.Replace(server.URL, "127.0.0.1", "web.zk.local.", 1)
-	sidecar := rig.StartSidecar(t, zooKeeper.connect, append(rig.Fast, "--zk-tls-ca", old.certFile, "--upstream-ca", old.certFile,
+	sidecar := rig.StartSidecar(t, zooKeeper.connect, append(rig.Fast, "--zk-tls-ca", old.CertFile, "--upstream-ca", old.CertFile,
 		"--dns-forward", names.DNS, "--service=orders", "--port=80", "--check", check, "--check-header=Host: 127.0.0.1")...)
 	zktest.Eventually(t, "neither server is trusted", func() bool {
 		status := sidecar.Status()
 		return strings.Contains(status.Session.Problem, "--zk-tls-ca") && strings.Contains(status.Services[0].Checks[0].Output, "--upstream-ca")
 	})
 
-	rotated, err := os.ReadFile(next.certFile)
+	rotated, err := os.ReadFile(next.CertFile)
 	must(t, err)
-	must(t, os.WriteFile(old.certFile, rotated, 0o600))
+	must(t, os.WriteFile(old.CertFile, rotated, 0o600))
 	if result := sidecar.Command("reload"); result.Status != 0 || strings.Contains(result.Stdout, "restart") {
 		t.Errorf("%+v", result)
 	}

@@ -57,9 +57,9 @@ func digestFlags(t *testing.T, credentials string) []string {
 
 // withSASLDigest leaves SASL optional, so that the superuser gets in.
 func withSASLDigest(t *testing.T, server zktest.Options) secured {
-	ca := issue(t, "authority", nil)
+	ca := rig.Issue(t, "authority", nil)
 	s := startSecured(t, serveDigest(t, server), ca, []zk.ACL{{Scheme: "sasl", ID: "blue", Perms: zk.PermAll}}, "ssl.clientAuth=none")
-	trust := []string{"--zk-tls-ca", ca.certFile}
+	trust := []string{"--zk-tls-ca", ca.CertFile}
 	s.flags = append(digestFlags(t, "blue:"+password), trust...)
 	s.denied = []wrongFlags{{trust, "--zk-sasl"}}
 	s.rejected = []wrongFlags{{append(digestFlags(t, "blue:not-"+password), trust...), "the password in --zk-auth-file is wrong"}}
@@ -67,9 +67,9 @@ func withSASLDigest(t *testing.T, server zktest.Options) secured {
 }
 
 func withKerberos(t *testing.T, server zktest.Options) secured {
-	k, ca := startKDC(t, realm), issue(t, "authority", nil)
+	k, ca := startKDC(t, realm), rig.Issue(t, "authority", nil)
 	s := startSecured(t, k.serve(server), ca, []zk.ACL{{Scheme: "sasl", ID: "blue@" + realm, Perms: zk.PermAll}}, "ssl.clientAuth=none")
-	trust := "--zk-tls-ca=" + ca.certFile
+	trust := "--zk-tls-ca=" + ca.CertFile
 	s.env = []string{"KRB5_CONFIG=" + k.conf}
 	s.flags = kerberosFlags(k.add("blue", "+requires_preauth"), trust)
 	s.denied = []wrongFlags{{kerberosFlags(k.add("red", ""), trust), "the SASL login worked, but an ACL"}}

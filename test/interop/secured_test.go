@@ -46,7 +46,7 @@ type wrongFlags struct {
 
 // startSecured starts a server. Given an authority, it also has a TLS port,
 // which the connect string then names.
-func startSecured(t *testing.T, server zktest.Options, ca *identity, acl []zk.ACL, config ...string) secured {
+func startSecured(t *testing.T, server zktest.Options, ca *rig.Identity, acl []zk.ACL, config ...string) secured {
 	t.Helper()
 	server.Config = config
 	server.JVMFlags = append(server.JVMFlags, "-Dzookeeper.DigestAuthenticationProvider.superDigest="+zk.DigestACL(0, "super", "user")[0].ID)
@@ -55,7 +55,7 @@ func startSecured(t *testing.T, server zktest.Options, ca *identity, acl []zk.AC
 		host, port, _ := net.SplitHostPort(addr)
 		server.Config = append(server.Config,
 			"serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory", "secureClientPortAddress="+host, "secureClientPort="+port,
-			"ssl.keyStore.location="+issue(t, "zookeeper", ca).storeFile, "ssl.trustStore.location="+ca.certFile)
+			"ssl.keyStore.location="+rig.Issue(t, "zookeeper", ca).StoreFile, "ssl.trustStore.location="+ca.CertFile)
 	}
 	plain := zktest.Start(t, server).ConnectString()
 	if ca == nil {
@@ -89,28 +89,28 @@ func withEnforcedDigest(t *testing.T, server zktest.Options) secured {
 }
 
 func withTLS(t *testing.T, server zktest.Options) secured {
-	ca := issue(t, "authority", nil)
+	ca := rig.Issue(t, "authority", nil)
 	s := startSecured(t, server, ca, zk.WorldACL(zk.PermAll), "ssl.clientAuth=none")
-	s.flags = []string{"--zk-tls-ca", ca.certFile}
+	s.flags = []string{"--zk-tls-ca", ca.CertFile}
 	s.rejected = []wrongFlags{
 		{nil, "--zk-tls-ca"},
-		{[]string{"--zk-tls-ca", issue(t, "another authority", nil).certFile}, "--zk-tls-ca"},
-		{[]string{"--zk-tls-ca", ca.certFile, "--zk", strings.Replace(s.connect, "127.0.0.1", "localhost", 1)}, "localhost"},
+		{[]string{"--zk-tls-ca", rig.Issue(t, "another authority", nil).CertFile}, "--zk-tls-ca"},
+		{[]string{"--zk-tls-ca", ca.CertFile, "--zk", strings.Replace(s.connect, "127.0.0.1", "localhost", 1)}, "localhost"},
 	}
 	return s
 }
 
 func withMutualTLS(t *testing.T, server zktest.Options) secured {
-	ca := issue(t, "authority", nil)
-	as := func(id *identity) []string {
-		return []string{"--zk-tls-ca", ca.certFile, "--zk-tls-cert", id.certFile, "--zk-tls-key", id.keyFile}
+	ca := rig.Issue(t, "authority", nil)
+	as := func(id *rig.Identity) []string {
+		return []string{"--zk-tls-ca", ca.CertFile, "--zk-tls-cert", id.CertFile, "--zk-tls-key", id.KeyFile}
 	}
 	s := startSecured(t, server, ca, []zk.ACL{{Scheme: "x509", ID: "CN=blue", Perms: zk.PermAll}}, "ssl.clientAuth=need")
-	s.flags = as(issue(t, "blue", ca))
-	s.denied = []wrongFlags{{as(issue(t, "red", ca)), "--zk-tls-cert"}}
+	s.flags = as(rig.Issue(t, "blue", ca))
+	s.denied = []wrongFlags{{as(rig.Issue(t, "red", ca)), "--zk-tls-cert"}}
 	s.rejected = []wrongFlags{
-		{[]string{"--zk-tls-ca", ca.certFile}, "--zk-tls-cert"},
-		{as(issue(t, "blue", issue(t, "another authority", nil))), "--zk-tls-cert"},
+		{[]string{"--zk-tls-ca", ca.CertFile}, "--zk-tls-cert"},
+		{as(rig.Issue(t, "blue", rig.Issue(t, "another authority", nil))), "--zk-tls-cert"},
 	}
 	return s
 }

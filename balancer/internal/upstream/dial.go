@@ -37,6 +37,8 @@ type Settings struct {
 	ConnectTimeout time.Duration
 	// RootCAs verifies HTTPS instances. Nil means the system's.
 	RootCAs *x509.CertPool
+	// ClientCertificate, unless it is nil, answers an instance that asks for a certificate.
+	ClientCertificate func(*tls.CertificateRequestInfo) (*tls.Certificate, error)
 	// Domains are those under which a certificate may name the service.
 	Domains []string
 }
@@ -140,8 +142,9 @@ func (s *Settings) tlsConfig(to Target, tlsName string, offerH2 bool) *tls.Confi
 		names = slices.Insert(names, 0, tlsName)
 	}
 	config := &tls.Config{
-		ServerName:         names[0],
-		InsecureSkipVerify: true, // crypto/tls verifies against one name only
+		ServerName:           names[0],
+		GetClientCertificate: s.ClientCertificate,
+		InsecureSkipVerify:   true, // crypto/tls verifies against one name only
 		VerifyConnection: func(state tls.ConnectionState) error {
 			leaf := state.PeerCertificates[0]
 			named := slices.IndexFunc(names, func(name string) bool { return leaf.VerifyHostname(name) == nil })
