@@ -35,7 +35,12 @@ func explainStatus(u *url.URL, resp *http.Response, body string, opts Options) e
 	} else if body := quote(bodyText(resp.Header, opts.Headers.mask(body))); body != "" {
 		message += ": " + body
 	}
-	if advice := statusAdvice(resp.StatusCode, u.Scheme == "http" && location.Scheme == "https", opts); advice != "" {
+	advice := statusAdvice(resp.StatusCode, u.Scheme == "http" && location.Scheme == "https", opts)
+	// nginx completes the handshake, and then refuses the request.
+	if resp.StatusCode == http.StatusBadRequest && strings.Contains(body, "SSL certificate") {
+		advice = certificateAdvice
+	}
+	if advice != "" {
 		message += "; " + advice
 	}
 	return errors.New(clip(message))

@@ -50,6 +50,10 @@ func TestNginxThatAsksForAClientCertificate(t *testing.T) {
 	expect("strict", "CN=first")
 	expect("open", "anyone")
 
+	_, port, _ := net.SplitHostPort(strict)
+	without := rig.StartSidecar(t, w.zk, "--service=without", "--advertise=127.0.0.1", "--port", port, "--protocol=https", "--check=/health")
+	without.AwaitOutput("--upstream-cert")
+
 	renewed := rig.Issue(t, "second", authority)
 	for _, step := range []struct{ from, to, want string }{
 		{renewed.CertFile, client.CertFile, "CN=first"}, // the key does not match yet
