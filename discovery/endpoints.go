@@ -45,7 +45,9 @@ func (f *serviceWatcher) locate(ctx context.Context, v *view, m *members.Member,
 		return found, true
 	}
 	found.wasClosed = closed
-	usable := f.keepProbing(v, found.addr) && (!closed || !m.Container)
+	// A container that ZooKeeper lists again is judged as a host is, since the fault may have been our own network's.
+	reassigned := closed && m.Container && (held || v.Stale())
+	usable := f.keepProbing(v, found.addr) && !reassigned
 	m.Instance = &registry.Instance{Host: ip.String(), Port: m.Port} // its state is shown beside its traffic
 	if !usable {
 		v.dropUnreachable(m)
@@ -59,7 +61,7 @@ func (v *view) dropUnreachable(m *members.Member) {
 }
 
 // addEndpoints leaves out the members whose port has been closed, unless they are most of the
-// service. These are not known to be containers, so a restart is likelier than another service.
+// service. These are listed or are not containers, so another service is the less likely cause.
 func (v *view) addEndpoints(located []locatedMember, now time.Time) {
 	closed := 0
 	for _, m := range located {

@@ -156,6 +156,21 @@ func TestRightService(t *testing.T) {
 			h.awaitStale(false)
 			h.neverReaches(billing)
 		})
+		t.Run("a live container that the caller could not reach for a while", func(t *testing.T) {
+			h := newContainerHost(t)
+			link := fmt.Sprint("veth", h.start("orders", reusedAddress).namespace.PID())
+			h.caller.AwaitInstances("orders", dead)
+			h.caller.relay.Refuse()
+			rig.Output(t, "ip", "link", "set", link, "down")
+			h.caller.AwaitInstances("orders")
+			time.Sleep(2 * time.Second) // half of the session timeout makes it an outage
+			rig.Output(t, "ip", "link", "set", link, "up")
+			h.caller.relay.Heal()
+			h.awaitStale(false)
+			if listed := h.caller.Instances("orders"); len(listed) != 1 {
+				t.Errorf("ZooKeeper lists the instance again, and the caller has %v", listed)
+			}
+		})
 		t.Run("a caller that saw nothing of it", func(t *testing.T) {
 			h := newContainerHost(t)
 			orders := h.start("orders", reusedAddress)
