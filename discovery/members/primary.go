@@ -29,8 +29,9 @@ func (p *primary) update(r Reading, marks map[address]Mark) {
 	// The mark counts too, in case ZooKeeper has refused its sidecar's write to the record.
 	addr := addressOf(&p.nodes[0])
 	cause := cmp.Or(r.Primary.Left, marks[addr].Cause)
-	p.held = cause == "" || cause == registry.CauseVouching
-	p.failing = cause == registry.CauseFailed || cause == registry.CauseStarting
+	// The record says why one sidecar of an external primary has left. Another may still vouch for it.
+	p.held = cause == "" || marks[addr].Cause == registry.CauseVouching
+	p.failing = !p.held && (cause == registry.CauseFailed || cause == registry.CauseStarting)
 	if recorded := (address{r.Primary.Primary.Host(), r.Primary.Primary.Port()}); recorded != addr || countPrimaries(p.nodes) > 1 || !p.held && !p.failing {
 		*p = primary{}
 	}

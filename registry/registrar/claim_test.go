@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -133,4 +134,28 @@ func TestAClaimNeedsNoRightToWriteTheCuratorDirectory(t *testing.T) {
 	if got := r.Status(); len(got.Nodes) != 1 || got.Problem != nil {
 		t.Errorf("the status is %+v", got)
 	}
+}
+
+func TestAnExternalPrimaryStaysWhileAnotherSidecarVouchesForIt(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	o, standby := zktest.Observe(t, addr+chroot), runRivals(t, addr, chroot, 1, false)[0]
+	holder := runRivals(t, addr, chroot, 1, true)[0]
+	want := orders(100, registry.FormatDubbo)
+	want.Service.Exclusive = true
+	holder.Describe(want.Service, true)
+	standby.Describe(want.Service, false)
+	setAndConfirm(t, holder, want)
+	setAndConfirm(t, standby, want)
+	// This is the mark of a second sidecar, which is slower than the standby.
+	mark := registry.DefaultLayout.Marks("orders") + "/db.example.com:5432,vouching,0000000099"
+	o.Put(mark, "{}")
+
+	setAndConfirm(t, holder, nil)
+	time.Sleep(500 * time.Millisecond)
+	if nodes := o.Children(ordersDir); len(nodes) > 0 {
+		t.Fatalf("the standby has taken over: %v", nodes)
+	}
+	o.Remove(mark)
+	zktest.Eventually(t, "the standby takes over", func() bool { return len(standby.Status().Nodes) == 1 })
 }

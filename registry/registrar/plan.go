@@ -27,6 +27,8 @@ type situation struct {
 	record registry.PrimaryRecord
 	// fenced says that we must not take over, and replica that the server is another's replica.
 	fenced, replica bool
+	// primaryVouched says that an external primary has no node, and that one of its sidecars is about to create one.
+	primaryVouched bool
 }
 
 // directory is one in which the service may be listed.
@@ -154,7 +156,7 @@ func (s situation) role() Role {
 	}
 	switch {
 	// While our address has an exclusive node, any other instance is one that ignores the claim.
-	case s.exclusive && otherAddress && lacksNode && !isPrimary:
+	case s.exclusive && (otherAddress || s.primaryVouched) && lacksNode && !isPrimary:
 		return RoleStandby
 	case otherSession && s.external:
 		return RoleVouching

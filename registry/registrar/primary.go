@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/zksidecar/zksidecar/registry"
@@ -66,6 +68,14 @@ func (p *pass) judgeFence(ctx context.Context, found *situation, stored *storedR
 	found.addr = p.addr
 	found.record, found.fenced = p.fence.judge(s)
 	found.replica = server.refuses && s.otherListed
+	if primary := found.record.Primary; found.competes && !s.listed && !s.otherListed && primary.IsValid() && primary != p.addr {
+		marks, err := p.session.WatchChildren(ctx, p.layout.Marks(p.name), p.watcher)
+		if session.Transient(err) {
+			return err
+		}
+		vouching := registry.Mark{Addr: primary, Cause: registry.CauseVouching}.Prefix()
+		found.primaryVouched = slices.ContainsFunc(marks.Children, func(child string) bool { return strings.HasPrefix(child, vouching) })
+	}
 	if !found.fenced && !found.replica {
 		return nil
 	}
