@@ -113,7 +113,9 @@ func (m *markWriter) read(ctx context.Context, data registry.MarkData) (found []
 		}
 		theirs, _ := mark.Parse(node.Data) // one that cannot be read has no Dirs
 		sharesDir := slices.ContainsFunc(theirs.Dirs, func(dir string) bool { return slices.Contains(data.Dirs, dir) })
-		found = append(found, foundMark{path: path, cause: mark.Cause, ours: node.EphemeralOwner == m.session.ID(), replaceable: sharesDir && !m.cleaned})
+		// A sidecar that took us for dead does not write that mark again.
+		replaceable := sharesDir && (!m.cleaned || mark.Cause == registry.CauseReplaced)
+		found = append(found, foundMark{path: path, cause: mark.Cause, ours: node.EphemeralOwner == m.session.ID(), replaceable: replaceable})
 	}
 	m.data, _ = json.Marshal(data) // strings and numbers cannot fail
 	return found, nil

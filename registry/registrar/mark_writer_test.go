@@ -109,3 +109,14 @@ func TestRefusedMarksAreNotAnnouncedAndStopNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestALiveInstanceThatWasTakenForDeadRemovesThatMark(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	r, o := runRivals(t, addr, chroot, 1, false)[0], zktest.Observe(t, addr+chroot)
+	setAndConfirm(t, r, orders(100, registry.FormatDubbo))
+	marks := registry.DefaultLayout.Marks("orders")
+	o.Put(marks+"/127.0.0.1:80,replaced,0000000099", `{"dirs":["`+ordersDir+`"]}`)
+	o.Remove(ordersDir + "/" + o.Children(ordersDir)[0])
+	zktest.Eventually(t, "it has a node and no mark", func() bool { return len(o.Children(ordersDir)) == 1 && len(o.Children(marks)) == 0 })
+}
