@@ -81,7 +81,7 @@ func (r *redis) replicate(primary engine) {
 }
 
 func (r *redis) writableCheck() string {
-	return "exec:" + strings.Join(r.cli("role"), " ") + " | grep -qx master"
+	return "exec:" + strings.Join(r.cli("-e", "role"), " ") + " | grep -qx master"
 }
 
 func (r *redis) write(port string, n int) bool {
