@@ -109,9 +109,9 @@ func (s *Session) sleep(ctx context.Context, d time.Duration) bool {
 func (c *Client) setMixed(problem string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
-	case problem == c.status.Mixed:
-	case problem == "":
+	switch problem {
+	case c.status.Mixed:
+	case "":
 		c.log.Info("the servers in --zk now belong to one ensemble")
 	default:
 		c.log.Warn("--zk names servers of different ensembles, and each session picks one by chance; list the servers of only one", "cause", problem)

@@ -56,7 +56,11 @@ func TestACopyOfAnEnsembleIsAnother(t *testing.T) {
 
 func TestOneEnsembleIsNeverTakenForTwo(t *testing.T) {
 	t.Parallel()
-	e := zktest.Start(t, zktest.Options{Servers: 3, JVMFlags: []string{"-Dreadonlymode.enabled=true"}, Config: []string{"localSessionsEnabled=true"}})
+	e := zktest.Start(t, zktest.Options{
+		Servers:  3,
+		JVMFlags: []string{"-Dreadonlymode.enabled=true"},
+		Config:   []string{"localSessionsEnabled=true", "localSessionsUpgradingEnabled=true"},
+	})
 	own := e.Leader()
 	followers := slices.DeleteFunc(slices.Clone(e.Servers), func(s *zktest.Server) bool { return s == own })
 	second, third := followers[0], followers[1]

@@ -75,10 +75,11 @@ func (h *Host) awaitAbsent(ctx context.Context, s *service, removed time.Time) e
 		h.awaitDrainDelay(ctx, s, time.Now())
 		after = h.presence(ctx, s, after)
 	}
-	switch addr := s.State().Addr; {
-	case after == registrar.Absent:
+	addr := s.State().Addr
+	switch after {
+	case registrar.Absent:
 		return nil
-	case after == registrar.Vouched:
+	case registrar.Vouched:
 		return api.Errorf(http.StatusConflict, "%s is drained here, but is still registered at %s, because another sidecar vouches for it; "+
 			"before you stop it, drain it there too, or run `zksidecar disable %s %s`", s.Name(), addr, s.Name(), addr)
 	default:

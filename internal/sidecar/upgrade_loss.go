@@ -45,7 +45,8 @@ func (s *Sidecar) registered() (list []handover.Registration) {
 // findMissing is the new process's part. It reads until ctx ends.
 func (s *Sidecar) findMissing(ctx context.Context, offer handover.Offer) (missing handover.Instances) {
 	moved, connected := offer.Registry != registryOf(s.opts.Config), s.client.Current() != nil
-	if offer.Registry == "" || (!moved && !(connected && offer.Connected)) {
+	outage := !connected || !offer.Connected
+	if offer.Registry == "" || (outage && !moved) {
 		return nil // the old process would not use the answer, or an outage hides the same from both
 	}
 	wanted := handover.ListedIn(offer.Peers.Services)

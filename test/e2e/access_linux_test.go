@@ -62,6 +62,11 @@ func TestOtherUsersMayLookButNotControl(t *testing.T) {
 		}
 	}
 	wantAs(t, nobody, s.Admin, "POST /v1/drain", http.StatusForbidden, "-H", "Zksidecar-User: 0")
+	// Java, too, reaches an IPv4 address from an IPv6 socket.
+	mapped := "[::ffff:" + strings.Replace(s.Admin, ":", "]:", 1)
+	if body := wantAs(t, nobody, mapped, "POST /v1/drain", http.StatusForbidden); !strings.Contains(body, "--admin-allow nobody") {
+		t.Error(body)
+	}
 	if got := phases(s); got != "registered" {
 		t.Error(got)
 	}
