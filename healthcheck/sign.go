@@ -35,6 +35,9 @@ var busy = sync.OnceValue(func() *regexp.Regexp {
 		`in recovery mode|not yet accepting|shutdown in progress|\bLOADING\b|\bBUSY\b|timed? ?out`)
 })
 
+// broken matches the output of a server or a check that does not work, where a replica would say no.
+var broken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(50[024] |exit status 1(2[6-9]|[3-9]\d)\b)`) })
+
 // errNoAnswer comes with the time that a probe was given.
 var errNoAnswer = errors.New("no answer")
 
@@ -49,7 +52,7 @@ func (m *Monitor) signOf(ctx context.Context, check Check, target Target, failur
 		return NoSign
 	case closed != nil:
 		return Closed
-	case check.kind == heartbeat, network, errors.Is(failure, errNoAnswer), busy().MatchString(failure.Error()):
+	case check.kind == heartbeat, network, errors.Is(failure, errNoAnswer), busy().MatchString(failure.Error()), broken().MatchString(failure.Error()):
 		return NoSign
 	default:
 		return Refuses

@@ -130,11 +130,11 @@ func (s *Service) Run(ctx context.Context) {
 	}
 	s.log.Info("advertising", "address", addr, "source", source)
 	r := registrar.New(s.opts.Client, s.opts.Layout, s.name, addr, s.log)
+	checkAt := checkAddress(addr.Addr())
 	if !cfg.External.IsValid() {
 		defer s.opts.Occupants.Add(s.name, addr)()
-		process.WithoutReaping(func() { r.InContainer = advertise.IsContainer(addr.Addr()) })
+		r.InContainer = advertise.IsContainer(checkAt)
 	}
-	checkAt := checkAddress(addr.Addr())
 	s.update(func() {
 		s.addr, s.addrSource = addr, source
 		s.checkAt = checkAt

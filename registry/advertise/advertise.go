@@ -103,9 +103,12 @@ func addrOf(a sockaddr.IfAddr) netip.Addr {
 	return addr.Unmap()
 }
 
-// IsContainer reports whether a service that is advertised at addr runs in a container. Its address,
-// or its published port, then goes to the next container when it stops.
+// IsContainer reports whether an address of ours, from CheckAddress, is a container's. That address, or
+// a port that is published for it, goes to the next container when this one stops.
 func IsContainer(addr netip.Addr) bool {
-	face, found := InterfaceOf(CheckAddress(addr))
+	if addr.IsLoopback() {
+		return false
+	}
+	face, found := InterfaceOf(addr)
 	return found && leadsToOtherNamespace(face)
 }
