@@ -111,7 +111,7 @@ func summary(h api.HostService, cause string, zk api.Session) string {
 	// Before the first session, nobody has been told that the node of an earlier process is to go.
 	case (listed || zk.Sessions == 0) && zk.State != session.Connected:
 		return fmt.Sprintf("%s may still get traffic: %s, but %s.", h.Name, cause, zk.Outage())
-	case listed && h.Problem != "" && h.Phase != api.Disabled:
+	case listed && h.Problem != "" && h.Phase != api.Disabled, h.Problem == registrar.ErrConflict.Error():
 		return fmt.Sprintf("%s may still get traffic: %s, but %s.", h.Name, cause, h.Problem)
 	case h.Phase == api.Starting: // the node of an earlier process may still be there
 		return fmt.Sprintf("%s is not registered yet: %s.", h.Name, cause)
