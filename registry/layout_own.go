@@ -49,9 +49,14 @@ func (l Layout) Claim(service string) string {
 // Primary is the node of an exclusive service's PrimaryRecord.
 func (l Layout) Primary(service string) string { return l.Claim(service) + "/primary" }
 
-// TLSHistory is the node of a service's TLSHistory.
+// TLSHistory is the node of a service's TLSHistory. Another Curator root has other instances, and
+// so a history of its own.
 func (l Layout) TLSHistory(service string) string {
-	return TLSRoot + "/" + JavaEscape(service) + l.suffix()
+	path := TLSRoot + "/" + JavaEscape(service)
+	if l.Dubbo == "" || l.Curator == "" || l.Curator == DefaultLayout.Curator {
+		return path + l.suffix()
+	}
+	return path + "@" + url.QueryEscape(l.Dubbo) + "@" + url.QueryEscape(l.Curator)
 }
 
 // Policy is the node of a service's policy.
