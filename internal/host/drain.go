@@ -71,6 +71,9 @@ func (h *Host) awaitAbsent(ctx context.Context, s *service, removed time.Time) e
 	}
 	h.awaitDrainDelay(ctx, s, removed)
 	after := h.presence(ctx, s, before)
+	if external && after == registrar.Listed {
+		before, after = after, h.awaitExpiry(ctx, s)
+	}
 	if before != registrar.Absent && after == registrar.Absent {
 		h.awaitDrainDelay(ctx, s, time.Now())
 		after = h.presence(ctx, s, after)
@@ -86,6 +89,24 @@ func (h *Host) awaitAbsent(ctx context.Context, s *service, removed time.Time) e
 		return api.Errorf(http.StatusConflict, "%s is drained here, but is still registered at %s, because another sidecar registers the same address, "+
 			"or the service does so itself; before you stop it, drain or stop that sidecar", s.Name(), addr)
 	}
+}
+
+// awaitExpiry waits for the node of an external address that no sidecar vouches for. Such a node is
+// that of a sidecar that has died, as ours may have before a restart, and goes with its session.
+func (h *Host) awaitExpiry(ctx context.Context, s *service) registrar.Presence {
+	timeout := h.opts.Client.Status().Timeout
+	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
+	defer cancel()
+	s.log.Info("waiting for the node of another session to expire")
+	now := registrar.Listed
+	for now == registrar.Listed && ctx.Err() == nil {
+		select {
+		case <-time.After(timeout / 20):
+			now = h.presence(ctx, s, now)
+		case <-ctx.Done():
+		}
+	}
+	return now
 }
 
 // presence reads what keeps a service's address in the registry. Without an answer it gives last.

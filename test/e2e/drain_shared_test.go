@@ -52,3 +52,15 @@ func TestDrainSeesASidecarThatRegistersDuringTheDelay(t *testing.T) {
 		t.Error(drain.Output())
 	}
 }
+
+func TestDrainOfAnExternalServiceOutwaitsADeadSidecar(t *testing.T) {
+	connect := rig.Parallel(t)
+	flags := []string{"--service=orders", "--external=127.0.0.1:80", "--check=exec:true", "--rise=1", "--drain-delay=100ms", "--session-timeout=4s"}
+	dead := rig.StartSidecar(t, connect, flags...)
+	dead.AwaitPhase(api.Registered)
+	dead.Kill()
+	restarted := rig.StartSidecar(t, connect, flags...)
+	restarted.AwaitPhase(api.Registered)
+	mustSucceed(t, restarted.Command("drain"))
+	restarted.AwaitInstances("orders")
+}
