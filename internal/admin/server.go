@@ -69,6 +69,7 @@ type Server struct {
 	log          *slog.Logger
 	listener     *net.TCPListener
 	writeLocks   writeLocks
+	repeats      repeats
 	readingFleet sync.Mutex
 	retired      atomic.Bool
 }
