@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +25,7 @@ var errClosed = errors.New("the caller has already closed its connection")
 func Peer(conn net.Conn) (ID, error) {
 	switch conn := conn.(type) {
 	case *net.TCPConn:
-		return tcpPeer(conn)
+		return tcpPeer(conn, findSocket)
 	case *net.UnixConn:
 		return unixPeer(conn)
 	default:
@@ -41,8 +42,12 @@ func MarkRelayed(conn *net.TCPConn) error {
 	return control(conn, func(fd int) error { return unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TOS, relayedTOS) })
 }
 
-func tcpPeer(conn *net.TCPConn) (ID, error) {
-	peer, err := findSocket(conn.RemoteAddr().(*net.TCPAddr).AddrPort(), conn.LocalAddr().(*net.TCPAddr).AddrPort())
+func tcpPeer(conn *net.TCPConn, sockDiag func(local, remote netip.AddrPort) (socketInfo, error)) (ID, error) {
+	theirs, ours := conn.RemoteAddr().(*net.TCPAddr).AddrPort(), conn.LocalAddr().(*net.TCPAddr).AddrPort()
+	peer, err := sockDiag(theirs, ours)
+	if lacksSockDiag(err) {
+		peer, err = findSocketInProc(theirs, ours)
+	}
 	// After a reset we can still read the request, while the addresses are free for another
 	// user's connection. So our end must be connected after the search.
 	reset := control(conn, func(fd int) error {
@@ -54,7 +59,7 @@ func tcpPeer(conn *net.TCPConn) (ID, error) {
 		return 0, errClosed
 	case err != nil:
 		// Not wrapped: some of the kernel's errors would count as errors.ErrUnsupported.
-		return 0, errors.New("the kernel's sock_diag did not find its socket: " + err.Error())
+		return 0, errors.New("the kernel did not find its socket: " + err.Error())
 	case !peer.isOpen():
 		return 0, errClosed
 	case peer.tos&^ecnBits == relayedTOS:

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"strconv"
+	"syscall"
 	"testing"
 )
 
@@ -51,6 +53,10 @@ func TestPeer(t *testing.T) {
 				}
 				if id, err := Peer(server); !errors.Is(err, c.want) || (err == nil && id != Self()) {
 					t.Errorf("got %v, %v; want %v", id, err, c.want)
+				}
+				missing := func(_, _ netip.AddrPort) (socketInfo, error) { return socketInfo{}, syscall.EPROTONOSUPPORT }
+				if id, err := tcpPeer(server.(*net.TCPConn), missing); !errors.Is(err, c.want) || (err == nil && id != Self()) {
+					t.Errorf("without sock_diag: got %v, %v; want %v", id, err, c.want)
 				}
 			})
 		}
