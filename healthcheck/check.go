@@ -61,6 +61,9 @@ func (c Check) UsesTargetHost() bool {
 	return c.kind != command && c.kind != heartbeat && c.parsedURL().Hostname() == ""
 }
 
+// OnlyConnectsToTarget reports whether the check does nothing but connect to the Target's host and port.
+func (c Check) OnlyConnectsToTarget() bool { return c.UsesTargetHost() && c.parsedURL().Host == "" }
+
 // TestsStatus reports whether Options.Statuses applies to the check.
 func (c Check) TestsStatus() bool { return c.kind == httpGet }
 

@@ -73,6 +73,9 @@ func statusRows(status api.Status) (rows [][]string) {
 	}
 	for _, service := range status.Services {
 		row("Service", "%s, %s, %s on port %d, weight %d", service.Name, service.Status, service.Protocol, service.Port, service.Weight)
+		if service.Container != "" {
+			row("  container", "%s", service.Container)
+		}
 		for _, check := range service.Checks {
 			row("  check", "%s is %s: %s", check.Check, check.Health, cmp.Or(check.Output, "no output"))
 		}

@@ -504,6 +504,21 @@ components:
             properties:
               name: {type: string}
               problem: {type: string}
+        docker:
+          type: object
+          description: Only with --docker
+          properties:
+            problem: {type: string, description: Why the engine is unreachable}
+            skipped:
+              type: array
+              description: Running containers that have labels for the sidecar, and no host service
+              items:
+                type: object
+                required: [name, problem, misconfigured]
+                properties:
+                  name: {type: string}
+                  problem: {type: string}
+                  misconfigured: {type: boolean, description: "The problem is in its labels or its network, and not in its state"}
         registry_problem: {type: string}
         events: {type: array, description: "The latest 100, newest first", items: {$ref: "#/components/schemas/Event"}}
     HostService:
@@ -518,6 +533,7 @@ components:
         address_source: {type: string}
         exclusive: {type: boolean, description: Only one instance of the service is registered at a time}
         external: {type: boolean, description: "It runs elsewhere, and other sidecars may vouch for it too"}
+        container: {type: string, description: The container whose labels describe it}
         checked_at: {type: string, description: Where the checks that name no host go}
         state: {$ref: "#/components/schemas/State"}
         cause: {$ref: "#/components/schemas/Cause"}

@@ -68,6 +68,8 @@ type HostService struct {
 	// Exclusive and External say that it has the flag of that name.
 	Exclusive bool `json:"exclusive,omitempty"`
 	External  bool `json:"external,omitempty"`
+	// Container names the container whose labels describe it, if any.
+	Container string `json:"container,omitempty"`
 	// CheckedAt is where its checks go if they name no host. It is empty if none goes there.
 	CheckedAt string `json:"checked_at,omitempty"`
 

@@ -54,6 +54,9 @@ func (s Status) Notices() (headline Notice, others []Notice) {
 	if s.RegistryProblem != "" {
 		add(Warn, "The registry cannot be read in full: "+s.RegistryProblem+".")
 	}
+	for _, notice := range s.Docker.Notices() {
+		add(notice.Severity, notice.Text)
+	}
 	for _, u := range s.Unanswered {
 		add(Warn, fmt.Sprintf("%s is unknown: %s.", u.Name, u.Problem))
 	}
@@ -64,6 +67,24 @@ func (s Status) Notices() (headline Notice, others []Notice) {
 	}
 	slices.SortStableFunc(others, func(a, b Notice) int { return cmp.Compare(b.Severity, a.Severity) })
 	return headline, others
+}
+
+// Notices says what is wrong with the engine and with containers. d may be nil.
+func (d *Docker) Notices() (list []Notice) {
+	if d == nil {
+		return nil
+	}
+	if d.Problem != "" {
+		list = append(list, Notice{Severity: Bad, Text: "Docker is unreachable, so no container is added: " + d.Problem + "."})
+	}
+	for _, c := range d.Skipped {
+		notice := Notice{Severity: Warn, Text: fmt.Sprintf("The container %s is not registered: %s.", c.Name, c.Problem)}
+		if c.Misconfigured {
+			notice.Severity = Bad
+		}
+		list = append(list, notice)
+	}
+	return list
 }
 
 // CallsInOutage says what becomes of calls while ZooKeeper is unreachable.

@@ -23,11 +23,13 @@ type Status struct {
 	// Zone is --zone.
 	Zone string `json:"zone,omitempty"`
 
-	Services  []HostService `json:"services"`
-	Session   Session       `json:"session"`
-	Listeners Listeners     `json:"listeners"`
-	Upstreams []Upstream    `json:"upstreams"`
-	Domains   []string      `json:"domains"`
+	Services []HostService `json:"services"`
+	// Docker is nil without --docker.
+	Docker    *Docker    `json:"docker,omitempty"`
+	Session   Session    `json:"session"`
+	Listeners Listeners  `json:"listeners"`
+	Upstreams []Upstream `json:"upstreams"`
+	Domains   []string   `json:"domains"`
 	// DNSForward lists who answers other names, and DNSToProxy is that flag.
 	DNSForward []netip.AddrPort `json:"dns_forward"`
 	DNSToProxy []string         `json:"dns_to_proxy"`
@@ -44,6 +46,21 @@ type Status struct {
 
 	// Events is newest first.
 	Events []Event `json:"events"`
+}
+
+// Docker is the state of --docker.
+type Docker struct {
+	// Problem is why the engine is unreachable.
+	Problem string             `json:"problem,omitempty"`
+	Skipped []SkippedContainer `json:"skipped,omitempty"`
+}
+
+// SkippedContainer is a running container that has labels for the sidecar, and no host service.
+type SkippedContainer struct {
+	Name    string `json:"name"`
+	Problem string `json:"problem"`
+	// Misconfigured says that the problem is in its labels or its network, and not in its state.
+	Misconfigured bool `json:"misconfigured"`
 }
 
 // Unanswered is a name, and why it leads to no service.

@@ -28,7 +28,9 @@ type Config struct {
 	Session session.Options
 	Layout  registry.Layout
 
-	Services    []Service
+	Services []Service
+	// Docker says that containers add more services. See ContainerService.
+	Docker      bool
 	StopTimeout time.Duration
 	// StopSignal is zero if the command is to get the signal that the sidecar got.
 	StopSignal syscall.Signal
@@ -56,6 +58,8 @@ type Config struct {
 	drainDelay   *time.Duration
 	tls          tlsFiles
 	upstreamPair keyPairFiles
+	// advertise is set only with Docker.
+	advertise netip.Addr
 	// credentials, mechanism and kerberos are what finishAuth puts into Session.
 	credentials, mechanism string
 	kerberos               kerberos.Options
@@ -74,6 +78,10 @@ type Service struct {
 	// ports and Advertise are then taken from it.
 	External registry.Address
 	Health   healthcheck.Options
+	// Container names the container whose labels describe the service, if any. CheckAdvertised
+	// says that its checks go to Advertise, even if that is not an address of this host.
+	Container       string
+	CheckAdvertised bool
 
 	given layer
 }

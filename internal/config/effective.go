@@ -14,7 +14,11 @@ import (
 // WriteYAML prints the effective settings as a file that --config takes, except
 // that secrets are masked.
 func (c *Config) WriteYAML(w io.Writer) error {
-	root := c.given.mapping(func(g Group) bool { return g != Host })
+	top := c.given
+	if c.Docker {
+		top = top.without(notForContainers...)
+	}
+	root := top.mapping(func(g Group) bool { return g != Host || c.Docker })
 	services := &yaml.Node{Kind: yaml.SequenceNode}
 	for _, s := range c.Services {
 		services.Content = append(services.Content, s.given.mapping(func(g Group) bool { return g == Host }))
@@ -29,7 +33,7 @@ func (c *Config) WriteYAML(w io.Writer) error {
 func (c *Config) NeedRestart(next *Config) []string {
 	var names []string
 	for _, s := range Settings {
-		fixed := s.Group == ZooKeeper || s.Group == Registry || s.Name == "state-dir" || s.Name == "stop-signal"
+		fixed := s.Group == ZooKeeper || s.Group == Registry || s.Group == Docker || s.Name == "state-dir" || s.Name == "stop-signal"
 		newPassword := s.Name == "zk-auth-file" && c.credentials != next.credentials
 		if newPassword || fixed && !slices.Equal(c.given[s.Name].values, next.given[s.Name].values) {
 			names = append(names, s.Name)

@@ -32,6 +32,17 @@ func (l layer) add(s *Setting, origin, text string) {
 	}
 }
 
+// addLines is add for text that holds all of a setting's values, as a variable or a label does.
+func (l layer) addLines(s *Setting, origin, text string) {
+	if s.Form != Lines {
+		l.add(s, origin, text)
+		return
+	}
+	for line := range strings.SplitSeq(text, "\n") {
+		l.add(s, origin, line)
+	}
+}
+
 // merge combines layers. The last that names a setting gives all of its values.
 func merge(layers ...layer) layer {
 	top := layer{}
@@ -80,13 +91,7 @@ func (src Sources) overrides() layer {
 	env, flags := layer{}, layer{}
 	for i := range Settings {
 		s := &Settings[i]
-		texts := []string{src.getenv(s.Env())}
-		if s.Form == Lines {
-			texts = strings.Split(texts[0], "\n")
-		}
-		for _, text := range texts {
-			env.add(s, s.Env(), text)
-		}
+		env.addLines(s, s.Env(), src.getenv(s.Env()))
 		for _, flag := range src.Flags {
 			if flag.Name == s.Name {
 				flags.add(s, "--"+s.Name, flag.Value)

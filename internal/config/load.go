@@ -50,6 +50,13 @@ func Load(src Sources) (*Config, error) {
 		}
 		c.Services = append(c.Services, service)
 	}
+	if c.Docker {
+		var inherited Service
+		if err := c.apply(c.given, &inherited, func(g Group) bool { return g == Host }); err != nil {
+			return nil, err
+		}
+		c.advertise = inherited.Advertise
+	}
 	return c, cmp.Or(c.checkUnusedSettings(), c.checkUnusedCheckSettings(), c.checkListeners(), c.finishDNS())
 }
 
@@ -144,13 +151,19 @@ func (c *Config) checkService(s Service) error {
 		return errors.New("--format curator has nowhere to write with --curator-root off; give --format dubbo")
 	}
 	for _, other := range c.Services {
-		// An address that is yet to be chosen could turn out to be any.
-		apart := other.host() != s.host() && (other.host() != "" && s.host() != "" || other.External != s.External)
-		if other.Name == s.Name && other.AdvertisePort == s.AdvertisePort && !apart {
+		if s.Repeats(other) {
 			return fmt.Errorf("--service %q is given twice with port %d; remove one", s.Name, s.AdvertisePort)
 		}
 	}
 	return format.Validate(s.Service)
+}
+
+// Repeats reports whether two services may have the same name and address. An address that is
+// yet to be chosen could turn out to be any of this host's.
+func (s Service) Repeats(other Service) bool {
+	elsewhere := other.External != s.External || other.CheckAdvertised != s.CheckAdvertised
+	apart := other.host() != s.host() && (other.host() != "" && s.host() != "" || elsewhere)
+	return other.Name == s.Name && other.AdvertisePort == s.AdvertisePort && !apart
 }
 
 // checkUnusedSettings refuses settings that would otherwise be ignored silently.
@@ -159,7 +172,11 @@ func (c *Config) checkUnusedSettings() error {
 		return nil
 	}
 	needService := identity
-	if len(c.Services) == 0 {
+	switch {
+	case len(c.Services) > 0:
+	case c.Docker:
+		needService = slices.Concat(identity, []string{"check", "check-header"})
+	default:
 		needService = slices.Concat(identity, []string{"check", "check-header", "tag", "meta"})
 	}
 	for _, name := range needService {

@@ -24,6 +24,7 @@ const (
 	ZooKeeper Group = "ZooKeeper"
 	Registry  Group = "Registry"
 	Host      Group = "Host service"
+	Docker    Group = "Docker"
 	Stopping  Group = "Stopping"
 	Peers     Group = "Peers"
 	DNS       Group = "DNS"
@@ -138,6 +139,9 @@ var Settings = []Setting{
 		setHost(number(1), func(s *Service, v int) { s.Health.Rise = v })},
 	{Host, Single, "fall", "N", "3", "failures in a row that deregister it",
 		setHost(number(1), func(s *Service, v int) { s.Health.Fall = v })},
+
+	{Docker, Switch, "docker", "", "false", "register this host's containers from their zksidecar. labels; the engine is at DOCKER_HOST",
+		set(parseSwitch, func(c *Config, v bool) { c.Docker = v })},
 
 	{Stopping, Single, "drain-delay", "DURATION", "", "wait after deregistering, for callers to notice; without it 5s, but 15s for dubbo and tri, and 40s for --format curator",
 		set(duration(0), func(c *Config, v time.Duration) { c.drainDelay = &v })},

@@ -42,9 +42,14 @@ func (e *diagnosis) hostServices(ctx context.Context, zk *zkConn) {
 		}
 		return
 	}
+	for _, notice := range e.status.Docker.Notices() {
+		if notice.Severity == api.Bad {
+			e.add(Problem, "docker", notice.Text, "Correct the container's labels, or the sidecar's access to DOCKER_HOST.")
+		}
+	}
 	for _, service := range e.status.Services {
 		runsHere := e.sidecarIsHere() && !service.External
-		if !runsHere || (!e.listensOnLoopback(ctx, service) && !e.checksOtherHost(ctx, service)) {
+		if !runsHere || service.Container != "" || (!e.listensOnLoopback(ctx, service) && !e.checksOtherHost(ctx, service)) {
 			e.registration(ctx, service)
 		}
 		if runsHere && service.Address.IsValid() {

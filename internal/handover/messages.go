@@ -19,6 +19,7 @@ import (
 	"net/netip"
 
 	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/internal/docker"
 	"github.com/zksidecar/zksidecar/internal/host"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -65,6 +66,10 @@ type Commit struct {
 	Draining []Predecessor `json:"draining"`
 	// NeverRead says that none of them has read the registry.
 	NeverRead bool `json:"never_read,omitempty"`
+	// Containers is what the old process knows from Docker. ContainersReady says that they no
+	// longer keep it from being ready.
+	Containers      []docker.Container `json:"containers,omitempty"`
+	ContainersReady bool               `json:"containers_ready,omitempty"`
 }
 
 // Predecessor is a process that has handed over and is finishing what it had open.

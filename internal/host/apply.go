@@ -76,7 +76,7 @@ func (h *Host) Apply(settings Settings) (wait func()) {
 
 // movedFrom finds the service whose orders cfg takes, although its address is another.
 func movedFrom(left []*origin, cfg config.Service) *origin {
-	sameName := func(old *origin) bool { return old.Name == cfg.Name }
+	sameName := func(old *origin) bool { return old.Name == cfg.Name && old.Container == cfg.Container }
 	return cmp.Or(find(left, func(old *origin) bool { return sameName(old) && old.Port == cfg.Port }), find(left, sameName))
 }
 
@@ -89,7 +89,7 @@ func (h *Host) origins() (list []*origin) {
 		return list
 	}
 	for _, old := range h.paused.Services {
-		flag := state.Flag{Dir: h.paused.StateDir, Environment: h.paused.Environment, Service: old.Name, Port: old.Port}
+		flag := state.Flag{Dir: h.paused.StateDir, Environment: h.paused.Environment, Service: old.Name, Port: flagPort(old.Container, old.Port)}
 		list = append(list, &origin{State: old, flag: flag})
 	}
 	return list
@@ -123,11 +123,11 @@ func (h *Host) add(cfg config.Service, old *origin) *service {
 }
 
 // remove takes a service out, after any added one of that name has had time to register, so
-// that a move to another address leaves no gap.
+// that a move to another address leaves no gap. A container's old address may be another's at once.
 func (h *Host) remove(s *service, added []*service) {
 	timeout := h.opts.Client.Status().Timeout
 	for _, successor := range added {
-		if checks := successor.Config().Health; successor.Name() == s.Name() {
+		if checks := successor.Config().Health; successor.Name() == s.Name() && s.Config().Container == "" {
 			checking := time.Duration(max(checks.Rise, checks.Fall)) * (checks.Interval + checks.Timeout)
 			successor.confirmWithin(checking + timeout)
 		}

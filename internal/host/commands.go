@@ -65,7 +65,12 @@ func (h *Host) SetMaintenance(name string, on bool, reason string) error {
 	}
 	h.orders = next
 	for _, s := range picked {
-		if err := s.flag.Save(order); err != nil {
+		saved := order
+		if name == "" && s.Config().Container != "" {
+			// The host's flag covers it. Its own would outlast a `maint off` while it is stopped.
+			saved = nil
+		}
+		if err := s.flag.Save(saved); err != nil {
 			return api.Errorf(http.StatusInternalServerError, "%s is unchanged, because its maintenance flag cannot be saved (%v); check --state-dir", s.Name(), err)
 		}
 		s.SetMaintenance(order)

@@ -9,7 +9,15 @@ import (
 )
 
 func (h *Host) serviceFlag(cfg config.Service) state.Flag {
-	return state.Flag{Dir: h.opts.StateDir, Environment: h.opts.Environment, Service: cfg.Name, Port: cfg.Port}
+	return state.Flag{Dir: h.opts.StateDir, Environment: h.opts.Environment, Service: cfg.Name, Port: flagPort(cfg.Container, cfg.Port)}
+}
+
+// flagPort gives all containers of a service one flag, because a container's port may change at each start.
+func flagPort(container string, port uint16) uint16 {
+	if container != "" {
+		return 0
+	}
+	return port
 }
 
 // hostFlag is for the maintenance of all services. The caller holds mu.

@@ -98,8 +98,9 @@ func (h *Host) Status(zk api.Session) []api.HostService {
 }
 
 // NotReady describes the first service that has never been registered or a standby, or is empty.
+// Containers come and go, and do not count.
 func (h *Host) NotReady(zk api.Session) string {
-	if s := find(h.wanted(), func(s *service) bool { return !s.Ready() }); s != nil {
+	if s := find(h.wanted(), func(s *service) bool { return s.Config().Container == "" && !s.Ready() }); s != nil {
 		return s.Status(zk).Explanation()
 	}
 	return ""

@@ -40,7 +40,7 @@ func (s *Service) FollowNetwork(network advertise.Network) (outdated bool) {
 	addr, checkAt, cfg := s.addr.Addr(), s.checkAt, s.cfg
 	s.mu.Unlock()
 	switch {
-	case !checkAt.IsValid(), cfg.External.IsValid():
+	case !checkAt.IsValid(), cfg.External.IsValid(), cfg.CheckAdvertised:
 	case cfg.Advertise.IsValid():
 		if !network.Has(checkAt) && network.Choice.IsValid() {
 			s.moveChecks(addr)

@@ -19,6 +19,7 @@ type State struct {
 	Advertise     netip.Addr       `json:"advertise"`
 	AdvertisePort uint16           `json:"advertise_port"`
 	External      registry.Address `json:"external,omitzero"`
+	Container     string           `json:"container,omitempty"`
 	// Addr is zero if the address is yet to be chosen.
 	Addr       registry.Address `json:"addr"`
 	AddrSource string           `json:"addr_source"`
@@ -49,7 +50,7 @@ func (s *Service) State() State {
 	}
 	return State{
 		Name: s.name, Port: s.cfg.Port, Advertise: s.cfg.Advertise, AdvertisePort: s.cfg.AdvertisePort, External: s.cfg.External,
-		Addr: s.addr, AddrSource: s.addrSource, Outdated: s.chosen.outdated,
+		Container: s.cfg.Container, Addr: s.addr, AddrSource: s.addrSource, Outdated: s.chosen.outdated,
 		Health: s.state.health, HealthySince: s.state.healthySince, Failed: s.state.failed, Checks: s.monitor.State(),
 		Drained: s.state.drained, Final: s.state.final, Maintenance: s.state.maintenance,
 		Ready: s.noteReady(), Nodes: registration.Nodes, Removed: registration.Removed,
@@ -61,8 +62,11 @@ func (o Options) SameNode(old State, cfg config.Service) bool {
 	if cfg.Name != old.Name || cfg.AdvertisePort != old.AdvertisePort {
 		return false
 	}
+	if cfg.Advertise == old.Advertise && cfg.External == old.External && !old.Outdated {
+		return true
+	}
 	addr, _ := o.advertisedAddress(cfg)
-	return (cfg.Advertise == old.Advertise && cfg.External == old.External && !old.Outdated) || (old.Addr.IsValid() && addr == old.Addr)
+	return old.Addr.IsValid() && addr == old.Addr
 }
 
 // Restore goes on from the state of a service of the same name. Unless that is the same node,

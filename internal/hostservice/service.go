@@ -130,10 +130,13 @@ func (s *Service) Run(ctx context.Context) {
 	}
 	s.log.Info("advertising", "address", addr, "source", source)
 	r := registrar.New(s.opts.Client, s.opts.Layout, s.name, addr, s.log)
-	checkAt := checkAddress(addr.Addr())
+	checkAt := addr.Addr()
+	if !cfg.CheckAdvertised {
+		checkAt = checkAddress(checkAt)
+	}
 	if !cfg.External.IsValid() {
 		defer s.opts.Occupants.Add(s.name, addr)()
-		r.InContainer = advertise.IsContainer(checkAt)
+		r.InContainer = cfg.Container != "" || advertise.IsContainer(checkAt)
 	}
 	s.update(func() {
 		s.addr, s.addrSource = addr, source

@@ -20,7 +20,10 @@ func (s *Service) Status(zk api.Session) api.HostService {
 	status := api.HostService{
 		Name: s.name, Port: s.cfg.Port, Protocol: s.cfg.Protocol, Weight: s.cfg.Weight,
 		Address: s.addr, AddressSource: s.addrSource, Checks: s.monitor.Results(), Nodes: []string{},
-		Exclusive: s.cfg.Exclusive, External: s.cfg.External.IsValid(), CheckedAt: s.checkedAt,
+		Exclusive: s.cfg.Exclusive, External: s.cfg.External.IsValid(), CheckedAt: s.checkedAt, Container: s.cfg.Container,
+	}
+	if s.cfg.CheckAdvertised {
+		status.AddressSource = "from Docker"
 	}
 	if status.External {
 		status.AddressSource = "--external" // a reload may have given it for the same address

@@ -19,6 +19,9 @@ func (s *Sidecar) Ready() error {
 	default:
 		why = cmp.Or(s.tracker.Problem(), "the registry has yet to be read")
 	}
+	if why == "" && s.containers != nil {
+		why = s.containers.notReady(func() []api.HostService { return s.host.Status(zk) })
+	}
 	if why == "" {
 		return nil
 	}

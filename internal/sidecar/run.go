@@ -47,6 +47,9 @@ func (s *Sidecar) Run() (status int, err error) {
 		return 1, fmt.Errorf("cannot take over: %w", err)
 	}
 	s.life.running.Go(s.announce)
+	if s.containers != nil {
+		s.life.running.Go(func() { s.containers.Run(s.life.inCharge) })
+	}
 	s.life.running.Go(func() { s.client.WatchServers(s.life.inCharge) })
 	var child *process.Job
 	var exited <-chan struct{}

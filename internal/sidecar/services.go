@@ -2,12 +2,17 @@ package sidecar
 
 import "github.com/zksidecar/zksidecar/internal/host"
 
-// applyServices makes the host services match the present settings.
+// applyServices makes the host services match the present settings and containers.
 func (s *Sidecar) applyServices() (wait func()) {
 	s.applying.Lock()
 	defer s.applying.Unlock()
 	cfg := s.ports.settings()
-	return s.host.Apply(host.Settings{Services: cfg.Services, MayGrow: cfg.File != "", Admin: cfg.Admin, DrainDelay: cfg.DrainDelay})
+	settings := host.Settings{Services: cfg.Services, MayGrow: cfg.File != "", Admin: cfg.Admin, DrainDelay: cfg.DrainDelay}
+	if s.containers != nil {
+		settings.Services = s.containers.services(cfg)
+		settings.MayGrow = true
+	}
+	return s.host.Apply(settings)
 }
 
 // refreshServices is for a change that no operator waits for.

@@ -59,6 +59,7 @@ type Sidecar struct {
 	client      *session.Client
 	leases      *coordination.Leases
 	host        *host.Host
+	containers  *containers // nil without --docker
 	catalog     *catalog.Catalog
 	tracker     *discovery.Tracker
 	peers       *state.Peers // nil without a state directory
@@ -103,6 +104,14 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 		Environment:      fmt.Sprintf("chroot=%s root=%s", cfg.Session.Ensemble.Chroot, cfg.Layout.Environment()),
 		AwaitPredecessor: s.predecessors.awaitTold,
 	}, log)
+
+	if cfg.Docker {
+		var err error
+		s.containers, err = s.newContainers()
+		if err != nil {
+			return nil, err
+		}
+	}
 
 	tracking := discovery.Options{Layout: cfg.Layout, Watch: cfg.Watch, Hold: cfg.Hold, Resolver: resolver}
 	if cfg.StateDir != "" {

@@ -27,6 +27,9 @@ func (s *Sidecar) Status() api.Status {
 		Services: []api.HostService{}, Followed: s.followed(), Events: s.eventLog.Recent(),
 		Collisions: s.catalog.Collisions(), RegistryProblem: s.tracker.Problem(), Unanswered: s.unanswered(now.cfg.Watch),
 	}
+	if s.containers != nil {
+		status.Docker = s.containers.status()
+	}
 	status.PID = os.Getpid()
 	status.Draining = []int{}
 	for _, earlier := range s.predecessors.running() {
@@ -108,6 +111,8 @@ func headline(status api.Status) string {
 	switch {
 	case len(names) > 0:
 		return fmt.Sprintf("All %d services are registered: %s.", len(names), strings.Join(names, ", "))
+	case status.Docker != nil && status.Session.State == session.Connected:
+		return "No container is registered."
 	case status.Session.State != session.Connected:
 		return "This sidecar registers no service, and serves the last known peers: " + status.Session.Outage() + "."
 	case status.RegistryProblem != "":

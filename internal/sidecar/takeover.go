@@ -88,6 +88,10 @@ func (s *Sidecar) takeServices() (refusal error) {
 	}
 	s.predecessors.inherit(commit.Draining)
 	s.predecessors.hadRead.Store(!commit.NeverRead)
+	if s.containers != nil {
+		s.containers.Inherit(commit.Containers)
+		s.containers.ready.Store(commit.ContainersReady)
+	}
 	s.host.Inherit(commit.State)
 	s.applyServices()
 	if s.client.Current() == nil {

@@ -124,8 +124,13 @@ func (s *Sidecar) commit(next *handover.Successor) (*successor, error) {
 	if err != nil {
 		return nil, err
 	}
+	commit := handover.Commit{Draining: append(s.predecessors.running(), self), State: s.host.Pause(), NeverRead: !s.hasReadRegistry()}
+	if s.containers != nil {
+		commit.Containers = s.containers.Containers()
+		commit.ContainersReady = s.containers.ready.Load()
+	}
 	var answer handover.Serving
-	err = handover.Send(next.Conn, handover.Commit{Draining: append(s.predecessors.running(), self), State: s.host.Pause(), NeverRead: !s.hasReadRegistry()})
+	err = handover.Send(next.Conn, commit)
 	if err == nil {
 		answer, err = handover.Receive[handover.Serving](next.Conn)
 	}

@@ -1,0 +1,81 @@
+package docker
+
+import (
+	"context"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+)
+
+// inspection is the reading of one container. Each has its own goroutine, because the engine
+// can hang on one container and still answer for the others.
+type inspection struct {
+	cancel context.CancelFunc
+	// tried says that its first outcome has been reported.
+	tried bool
+}
+
+// inspect begins an inspection, in place of any earlier one. The caller holds mu.
+func (w *Watcher) inspect(ctx context.Context, id string) {
+	w.cancelInspection(id)
+	ctx, cancel := context.WithCancel(ctx)
+	this := &inspection{cancel: cancel}
+	w.inspections[id] = this
+	w.working.Go(func() {
+		defer w.endInspection(id, this)
+		for first := true; ; first = false {
+			again, err := w.read(ctx, id)
+			if err == nil {
+				w.opts.Changed()
+			} else if first && ctx.Err() == nil {
+				w.log.Warn("Docker does not describe a container; still trying", "container", id, "cause", err)
+			}
+			w.mu.Lock()
+			this.tried = true
+			w.mu.Unlock()
+			if again.IsZero() || !sleep(ctx, time.Until(again)) {
+				return
+			}
+		}
+	})
+}
+
+// cancelInspection keeps an answer from before an event from being stored after it. The caller holds mu.
+func (w *Watcher) cancelInspection(id string) {
+	if earlier := w.inspections[id]; earlier != nil {
+		earlier.cancel()
+		delete(w.inspections, id)
+	}
+}
+
+func (w *Watcher) endInspection(id string, this *inspection) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.inspections[id] == this {
+		w.cancelInspection(id)
+	}
+}
+
+// read stores what the engine says of a container. again is when to read it next, or zero.
+func (w *Watcher) read(ctx context.Context, id string) (again time.Time, err error) {
+	calling, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	found, err := w.engine.ContainerInspect(calling, id, client.ContainerInspectOptions{})
+	if err != nil && !errdefs.IsNotFound(err) {
+		return time.Now().Add(retryPause), err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if ctx.Err() != nil {
+		return time.Time{}, ctx.Err()
+	}
+	c, wanted := describe(found.Container)
+	if !wanted {
+		delete(w.containers, id)
+		return time.Time{}, nil
+	}
+	c = c.after(w.containers[id], time.Now())
+	w.containers[id] = c
+	return c.StoppingUntil, nil
+}
