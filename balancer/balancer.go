@@ -80,13 +80,15 @@ type Balancer struct {
 // New returns a balancer that has opened and started nothing. Configure must come before Run.
 func New(services *catalog.Catalog, log *slog.Logger) *Balancer {
 	name := fmt.Sprintf("zksidecar-%08x", rand.Uint32())
+	translator := &dubbo.Translator{Catalog: services}
 	b := &Balancer{
 		catalog:  services,
 		log:      log,
 		name:     name,
 		via:      [...]string{message.HTTP10: "1.0 " + name, message.HTTP11: "1.1 " + name, message.HTTP2: "2.0 " + name},
-		clusters: newClusters(dubbo.Translator{Catalog: services}, log),
+		clusters: newClusters(translator, log),
 	}
+	translator.FreeMemory = b.clusters.limiter.FreeMemory
 	b.running, b.cut = context.WithCancel(context.Background())
 	b.server = server.New(b.running, server.Config{
 		NewHandler:      func(p *server.Port) server.Handler { return &port{Port: p, b: b} },

@@ -179,6 +179,24 @@ func TestADubboCallMovesOnFromAProviderWithoutAFreeThread(t *testing.T) {
 	}
 }
 
+func TestAProvidersTimeoutAppliesUnlessAPolicyOrTheFlagGivesOne(t *testing.T) {
+	t.Parallel()
+	r, slow := start(t), serveDubbo(t, func(providerCall) providerReply {
+		time.Sleep(300 * time.Millisecond)
+		return returning(nil)
+	})
+	slow.Timeout, slow.MethodTimeouts = time.Hour, "add=20"
+	r.publish("orders", slow.Endpoint)
+	r.call("/orders/name", "[]").is(t, 200, "null\n")
+	r.call("/orders/add", "[]").isProxyError(t, 504, "timeout", "")
+
+	r.publishWith("patient", "response-timeout", "off", slow.Endpoint)
+	r.call("/patient/add", "[]").is(t, 200, "null\n")
+	r.reconfigure(func(o *balancer.Options) { o.ResponseTimeout = time.Hour })
+	r.publish("flagged", slow.Endpoint)
+	r.call("/flagged/add", "[]").is(t, 200, "null\n")
+}
+
 func TestAReadOnlyProviderGetsNoNewCallsWhileAnotherIsLeft(t *testing.T) {
 	t.Parallel()
 	r, stopping, other := start(t), serveDubbo(t, returningName("stopping")), serveDubbo(t, returningName("other"))

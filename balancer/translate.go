@@ -14,14 +14,14 @@ func (x *exchange) runWithTranslator() error {
 	c, translator := &x.call, x.call.b.clusters.translator
 	named := c.selectionForTranslator()
 	req := &translate.Request{
-		Request:   x.req,
-		Name:      c.name,
-		Direct:    c.candidates.endpoints,
-		Instances: named.Endpoints,
-		MayCall:   x.port.Loopback || x.port.Service != "",
-		ReadBody:  x.readBodyUntil,
+		Request:  x.req,
+		Name:     c.name,
+		Direct:   c.candidates.endpoints,
+		Named:    named,
+		MayCall:  x.port.Loopback || x.port.Service != "",
+		ReadBody: x.readBodyUntil,
 	}
-	translated, err := translator.Translate(req)
+	translated, err := translator.Translate(c.b.running, req)
 	if err != nil {
 		return err
 	}
@@ -64,23 +64,31 @@ func (x *exchange) runTranslated(translated translate.Call, named *catalog.Selec
 	if c.instance == nil {
 		return translated.NoInstanceError(c.candidates.endpoints)
 	}
-	var encodedFor *instance
-	return c.run(func() *failure {
-		if c.instance != encodedFor {
-			encoded, err := translated.Encode(c.b.running, c.candidates.snapshot.Name, c.candidates.endpointOf(c.instance))
-			if err != nil {
-				return &failure{err: err, final: true}
-			}
-			x.encoded = encoded
-			encodedFor = c.instance
-			c.now = time.Now() // a wait for ZooKeeper is no part of the response timeout
+	return c.run(func() *failure { return x.tryTranslated(translated) })
+}
+
+// tryTranslated is try, after the probes that the call needs.
+func (x *exchange) tryTranslated(translated translate.Call) *failure {
+	c := &x.call
+	for {
+		encoded, err := translated.Encode(c.b.running, c.candidates.snapshot.Name, c.candidates.endpointOf(c.instance))
+		if err != nil {
+			return &failure{err: err, final: true}
 		}
-		failed := x.try()
-		if failed == nil {
+		x.encoded = encoded
+		c.now = time.Now() // a wait for ZooKeeper is no part of the response timeout
+		if c.policy().ResponseTimeout == nil && c.opts.ResponseTimeout == 0 {
+			x.watchdog.setResponseTimeout(encoded.Timeout())
+		}
+		if failed := x.try(); failed != nil {
+			return failed
+		}
+		if !encoded.IsProbe() {
 			c.judgeReply()
+			return nil
 		}
-		return failed
-	})
+		x.release()
+	}
 }
 
 // readBodyUntil adds to upload.start, until the body ends or enough says so.

@@ -76,7 +76,7 @@ func (w *watchdog) start(c *call) {
 	}
 }
 
-// setResponseTimeout replaces the one that start has set. It comes before the first try.
+// setResponseTimeout replaces the one that start has set. It comes before a try.
 func (w *watchdog) setResponseTimeout(timeout time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -66,7 +66,7 @@ func TestRevisionIsFetchedOnceAndOnlyIfNeeded(t *testing.T) {
 		metadata := &hessian.Object{Class: "M", Names: []string{"revision", "services"}, Values: []hessian.Value{hessian.String("r"), services}}
 		w.Header().Set("Grpc-Status", "0")
 		// A response is wrapped like a request with one argument.
-		_, _ = w.Write(dubbowire.Call{Arguments: []hessian.Value{metadata}}.TripleBody([]string{"M"}))
+		_, _ = w.Write(dubbowire.Call{Arguments: []hessian.Value{metadata}, Types: []string{"M"}}.TripleBody())
 	}))
 	server.Config.Protocols = new(http.Protocols)
 	server.Config.Protocols.SetUnencryptedHTTP2(true)

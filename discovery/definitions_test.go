@@ -24,13 +24,13 @@ func TestADefinitionFollowsItsNodeAndOutlastsAnOutage(t *testing.T) {
 	await("unknown")
 	for _, parameter := range []string{"int", "long"} {
 		x.Put(node, `{"methods":[{"name":"add","parameterTypes":["`+parameter+`"]}]}`)
-		await("[[" + parameter + "]]")
+		await("[{[" + parameter + "] }]")
 	}
 
 	x.relay.Refuse()
 	zktest.Eventually(t, "the connection is lost", func() bool { return x.tracker.client.Current() == nil })
 	x.Remove(node)
-	await("[[long]]")
+	await("[{[long] }]")
 	x.relay.Heal()
 	await("unknown")
 }

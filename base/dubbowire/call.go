@@ -16,22 +16,34 @@ const (
 
 // Call is a call of one method.
 type Call struct {
-	// Path is the path in the provider's URL, which is nearly always the interface's name.
+	Interface string
+	// Path is the path in the provider's URL. It may be empty if that is the interface's name.
 	Path           string
 	Group, Version string
 	Token          string
 	Method         string
-	// Descriptor is the parameter types as the JVM writes them, such as "Ljava/lang/String;I".
-	Descriptor string
-	Arguments  []hessian.Value
+	// Types are the parameters' classes as Class.getName gives them, such as "int" or "[Ljava.lang.String;".
+	Types     []string
+	Arguments []hessian.Value
 	// Attachments are sent beside those that the fields above need.
 	Attachments []hessian.Entry
 }
 
+// ResultForm says how a provider writes the result of a generic call.
+type ResultForm string
+
+// The forms, as the attachment "generic" names them.
+const (
+	// ByGetters makes a map of each object's getters and public fields, with its class under the key "class".
+	ByGetters ResultForm = "true"
+	// ByFields is Hessian's own form, as in a typed call.
+	ByFields ResultForm = "raw.return"
+)
+
 // Generic turns the call into one of $invoke, for which the provider builds its objects
-// from maps, and returns maps for objects. It needs no Descriptor. types are the names
-// of the parameters' classes, and may be nil unless the method is overloaded.
-func (c Call) Generic(types []string) Call {
+// from maps. It needs no Types. types are the names of the parameters' classes, and may
+// be nil unless the method is overloaded.
+func (c Call) Generic(types []string, form ResultForm) Call {
 	var typeList hessian.Value
 	if types != nil {
 		names := &hessian.List{Type: "[string"}
@@ -41,8 +53,16 @@ func (c Call) Generic(types []string) Call {
 		typeList = names
 	}
 	c.Arguments = []hessian.Value{hessian.String(c.Method), typeList, &hessian.List{Type: "[object", Items: c.Arguments}}
-	c.Method, c.Descriptor = "$invoke", "Ljava/lang/String;[Ljava/lang/String;[Ljava/lang/Object;"
-	c.Attachments = append([]hessian.Entry{attachment("generic", "true")}, c.Attachments...)
+	c.Method, c.Types = "$invoke", invokeTypes
+	c.Attachments = append([]hessian.Entry{attachment("generic", string(form))}, c.Attachments...)
+	return c
+}
+
+var invokeTypes = []string{"java.lang.String", "[Ljava.lang.String;", "[Ljava.lang.Object;"}
+
+// Echo turns the call into one of $echo, which returns its argument and runs no method of the service.
+func (c Call) Echo(argument hessian.Value) Call {
+	c.Method, c.Types, c.Arguments = "$echo", []string{"java.lang.Object"}, []hessian.Value{argument}
 	return c
 }
 
@@ -50,9 +70,12 @@ func attachment(key, value string) hessian.Entry {
 	return hessian.Entry{Key: hessian.String(key), Value: hessian.String(value)}
 }
 
-// Frame encodes the call. The sender sets the ID. The only error is ErrTooLarge.
-func (c Call) Frame() (Frame, error) {
+// Frame encodes the call. The sender sets the ID.
+func (c Call) Frame() Frame {
 	attachments := &hessian.Map{Entries: append([]hessian.Entry(nil), c.Attachments...)}
+	if c.Path != "" {
+		attachments.Entries = append(attachments.Entries, attachment("path", c.Path))
+	}
 	if c.Group != "" {
 		attachments.Entries = append(attachments.Entries, attachment("group", c.Group))
 	}
@@ -60,24 +83,17 @@ func (c Call) Frame() (Frame, error) {
 		attachments.Entries = append(attachments.Entries, attachment("token", c.Token))
 	}
 	values := []hessian.Value{
-		hessian.String(protocolVersion), hessian.String(c.Path), hessian.String(cmp.Or(c.Version, noVersion)),
-		hessian.String(c.Method), hessian.String(c.Descriptor),
+		hessian.String(protocolVersion), hessian.String(c.Interface), hessian.String(cmp.Or(c.Version, noVersion)),
+		hessian.String(c.Method), hessian.String(descriptor(c.Types)),
 	}
 	body := hessian.Append(make([]byte, 0, 256), append(append(values, c.Arguments...), attachments)...)
-	if len(body) > MaxBody {
-		return Frame{}, ErrTooLarge
-	}
-	return Frame{flags: flagRequest | flagTwoWay | hessian2, Body: body}, nil
+	return Frame{flags: flagRequest | flagTwoWay | hessian2, Body: body}
 }
 
 // Do makes the call on a connection that carries no other, and returns what Frame.Result
 // does. The caller sets the connection's deadline.
 func (c Call) Do(conn io.ReadWriter) (hessian.Value, error) {
-	request, err := c.Frame()
-	if err != nil {
-		return nil, err
-	}
-	if _, err := conn.Write(request.Append(nil)); err != nil {
+	if _, err := conn.Write(c.Frame().Append(nil)); err != nil {
 		return nil, err
 	}
 	for {

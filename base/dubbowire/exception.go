@@ -1,8 +1,10 @@
 package dubbowire
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/zksidecar/zksidecar/base/hessian"
@@ -16,6 +18,8 @@ type Exception struct {
 	// ThrownIn is the innermost method on the stack that is not the JDK's, with its class. It is
 	// empty for what the method of a generic call threw, whose stack does not come along.
 	ThrownIn string
+	// Fields are those that its class adds to Throwable. Only a typed call gets them.
+	Fields []hessian.Entry
 }
 
 func (e *Exception) Error() string { return fmt.Sprintf("the call threw %.200q", e.Class) }
@@ -29,7 +33,10 @@ func ExceptionOf(thrown hessian.Value) *Exception {
 	e := &Exception{Message: text(thrown, "detailMessage")}
 	if object, ok := thrown.(*hessian.Object); ok {
 		e.Class = object.Class
+		e.Fields = ownFields(object)
 	}
+	// A class with this field nearly always has a getMessage that returns it.
+	e.Message = cmp.Or(text(thrown, "message"), e.Message)
 	if stack, ok := hessian.Field(thrown, "stackTrace").(*hessian.List); ok {
 		for _, frame := range stack.Items {
 			if class := text(frame, "declaringClass"); !isJDK(class) {
@@ -41,15 +48,37 @@ func ExceptionOf(thrown hessian.Value) *Exception {
 	return e
 }
 
-var firstLineOfTrace = regexp.MustCompile(`^((?:[\w$]+\.)+[\w$]+)(?:: (.*))?$`)
+func ownFields(thrown *hessian.Object) (fields []hessian.Entry) {
+	for i, name := range thrown.Names {
+		if !isJDK(thrown.Class) && !slices.Contains([]string{"detailMessage", "message", "cause", "stackTrace", "suppressedExceptions"}, name) {
+			fields = append(fields, hessian.Entry{Key: hessian.String(name), Value: thrown.Values[i]})
+		}
+	}
+	return fields
+}
 
-// Exception reads the stack trace in Text, which is how a provider reports an exception from
-// outside the method. It returns nil if Text is something else.
+var (
+	firstLineOfTrace = regexp.MustCompile(`^((?:[\w$]+\.)+[\w$]+)(?:: (.*))?$`)
+	// unsentException matches the report of a provider that cannot write what a typed call threw.
+	unsentException = regexp.MustCompile(`(?s)^Failed to send response: Response \[[^\[]*result=\w+ \[(?:value|result)=null, exception=((?:[\w$]+\.)+[\w$]+)(?:: (.*?))?\]\], cause: `)
+)
+
+// Exception reads the stack trace in Text, which is how a provider reports an exception that it
+// does not send as an object. It returns nil if Text is something else.
 func (e *StatusError) Exception() *Exception {
+	if parts := unsentException.FindStringSubmatch(e.Text); parts != nil {
+		return &Exception{Class: parts[1], Message: parts[2]}
+	}
 	first, stack, _ := strings.Cut(strings.ReplaceAll(e.Text, "\r\n", "\n"), "\n")
 	parts := firstLineOfTrace.FindStringSubmatch(first)
 	if parts == nil {
 		return nil
+	}
+	// The message of a GenericException is the trace of what the method threw.
+	if strings.HasSuffix(parts[1], ".rpc.service.GenericException") {
+		if inner := firstLineOfTrace.FindStringSubmatch(parts[2]); inner != nil {
+			return &Exception{Class: inner[1], Message: inner[2]}
+		}
 	}
 	thrown := &Exception{Class: parts[1], Message: parts[2]}
 	for line := range strings.Lines(stack) {

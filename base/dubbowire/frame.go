@@ -5,7 +5,6 @@ package dubbowire
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/zksidecar/zksidecar/base/hessian"
@@ -21,16 +20,17 @@ const (
 	flagEvent         = 0x20
 	serializationMask = 0x1f
 	hessian2          = 2
+	fastjson2         = 23
 )
 
-// MaxBody is the largest body of a frame. It is Dubbo's default "payload".
+// MaxBody is the largest body of a frame, unless a provider sets another "payload".
 const MaxBody = 8 << 20
 
 var (
 	// ErrNotDubbo says that the peer sent something other than a frame.
 	ErrNotDubbo = errors.New("it does not speak Dubbo")
-	// ErrTooLarge says that a body exceeds MaxBody.
-	ErrTooLarge = fmt.Errorf("the message exceeds %d MiB", MaxBody>>20)
+	// ErrTooLarge says that a body exceeds its limit.
+	ErrTooLarge = errors.New("the message is too large")
 )
 
 // Frame is one message. A reply has the ID of its request, and replies may come in any order.
@@ -43,7 +43,10 @@ type Frame struct {
 
 // ReadFrame reads the next frame. With ErrTooLarge it has skipped the body, and returns
 // the frame without it, so that the connection can go on.
-func ReadFrame(r io.Reader) (Frame, error) {
+func ReadFrame(r io.Reader) (Frame, error) { return ReadLargeFrame(r, func(uint64) int { return 0 }) }
+
+// ReadLargeFrame is ReadFrame that also takes a body above MaxBody, up to what limit gives for the frame's ID.
+func ReadLargeFrame(r io.Reader, limit func(id uint64) int) (Frame, error) {
 	var header [headerSize]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return Frame{}, err
@@ -53,7 +56,7 @@ func ReadFrame(r io.Reader) (Frame, error) {
 	}
 	f := Frame{flags: header[2], status: Status(header[3]), ID: binary.BigEndian.Uint64(header[4:])}
 	length := int64(binary.BigEndian.Uint32(header[12:]))
-	if length > MaxBody {
+	if length > MaxBody && length > int64(limit(f.ID)) {
 		if _, err := io.CopyN(io.Discard, r, length); err != nil {
 			return Frame{}, err
 		}
@@ -94,13 +97,25 @@ func HeartbeatReply(id uint64) Frame {
 
 // IsReadOnly reports whether the frame is the event with which a provider that is
 // stopping asks for no new calls.
-func (f Frame) IsReadOnly() bool { return f.isEvent('R') }
+func (f Frame) IsReadOnly() bool { return f.isEvent("R") }
 
 // IsWritable reports whether the frame is the event that takes a read-only event back.
-func (f Frame) IsWritable() bool { return f.isEvent('W') }
+func (f Frame) IsWritable() bool { return f.isEvent("W") }
 
-// isEvent looks for a string of one letter, in the provider's preferred serialization. Hessian 2
-// and fastjson2 both write one byte and then the letter.
-func (f Frame) isEvent(letter byte) bool {
-	return f.flags&(flagRequest|flagTwoWay|flagEvent) == flagRequest|flagEvent && len(f.Body) == 2 && f.Body[1] == letter
+// isEvent looks for a string of one letter, in the provider's preferred serialization.
+func (f Frame) isEvent(letter string) bool {
+	return f.flags&(flagRequest|flagTwoWay|flagEvent) == flagRequest|flagEvent && f.text() == letter
+}
+
+// text reads a body that is one string. It returns "" for any other.
+func (f Frame) text() string {
+	switch f.flags & serializationMask {
+	case hessian2:
+		value, _ := hessian.NewDecoder(f.Body).Decode()
+		return hessian.Text(value)
+	case fastjson2:
+		return fastjson2Text(f.Body)
+	default:
+		return ""
+	}
 }

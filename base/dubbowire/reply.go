@@ -13,8 +13,10 @@ type Status byte
 
 // The statuses that a provider sends.
 const (
-	StatusOK           Status = 20
-	StatusBadRequest   Status = 40
+	StatusOK         Status = 20
+	StatusBadRequest Status = 40
+	// StatusBadResponse says that the method has run, and its result or exception cannot be written.
+	StatusBadResponse  Status = 50
 	StatusServiceError Status = 70
 	StatusThreadsInUse Status = 100
 )
@@ -42,14 +44,14 @@ func (e *StatusError) Error() string {
 
 // Result reads a reply. The error is a *StatusError or an *Exception, unless the reply is malformed.
 func (f Frame) Result() (hessian.Value, error) {
+	if f.status != StatusOK {
+		return nil, &StatusError{Status: f.status, Text: f.text()}
+	}
 	if id := f.flags & serializationMask; id != hessian2 {
-		return nil, fmt.Errorf("the reply has status %d and serialization %d, not Hessian 2", f.status, id)
+		return nil, fmt.Errorf("the reply has serialization %d, not Hessian 2", id)
 	}
 	decoder := hessian.NewDecoder(f.Body)
 	first, err := decoder.Decode()
-	if f.status != StatusOK {
-		return nil, &StatusError{Status: f.status, Text: hessian.Text(first)}
-	}
 	kind, ok := hessian.Integer(first)
 	if !ok || kind < 0 || kind >= 2*withAttachments {
 		return nil, cmp.Or(err, errors.New("the reply is neither a result nor an exception"))

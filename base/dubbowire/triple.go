@@ -23,12 +23,12 @@ const (
 
 var errBadWrapper = errors.New("its reply is not one Triple message with Hessian 2 in it")
 
-// TripleBody encodes the arguments as the body of a gRPC request. types names the class of each.
-func (c Call) TripleBody(types []string) []byte {
+// TripleBody encodes the arguments as the body of a gRPC request.
+func (c Call) TripleBody() []byte {
 	body := appendField(make([]byte, grpcPrefix, 256), serializationField, []byte(tripleHessian2))
 	for i, argument := range c.Arguments {
 		body = appendField(body, dataField, hessian.Append(nil, argument))
-		body = appendField(body, typeField, []byte(types[i]))
+		body = appendField(body, typeField, []byte(c.Types[i]))
 	}
 	binary.BigEndian.PutUint32(body[1:], uint32(len(body)-grpcPrefix))
 	return body
@@ -43,22 +43,29 @@ func UnwrapTriple(body []byte) (data []byte, err error) {
 	if len(body) < grpcPrefix || body[0] != 0 || int(binary.BigEndian.Uint32(body[1:])) != len(body)-grpcPrefix {
 		return nil, errBadWrapper
 	}
-	var serialization []byte
-	for rest := body[grpcPrefix:]; len(rest) > 0; {
-		number, kind, size := protowire.ConsumeField(rest)
-		if size < 0 {
-			return nil, errBadWrapper
-		}
-		_, _, tagSize := protowire.ConsumeTag(rest)
-		if kind == protowire.BytesType && number == serializationField {
-			serialization, _ = protowire.ConsumeBytes(rest[tagSize:])
-		} else if kind == protowire.BytesType && number == dataField {
-			data, _ = protowire.ConsumeBytes(rest[tagSize:])
-		}
-		rest = rest[size:]
-	}
-	if string(serialization) != tripleHessian2 {
+	serializations, values := bytesFields(body[grpcPrefix:], serializationField), bytesFields(body[grpcPrefix:], dataField)
+	if len(serializations) != 1 || string(serializations[0]) != tripleHessian2 || len(values) > 1 {
 		return nil, errBadWrapper
 	}
-	return data, nil
+	if len(values) == 0 { // from a typed call of a void method
+		return hessian.Append(nil, nil), nil
+	}
+	return values[0], nil
+}
+
+// bytesFields returns each value of a field of a protobuf message, or nil if the message is malformed.
+func bytesFields(message []byte, field protowire.Number) (values [][]byte) {
+	for len(message) > 0 {
+		number, kind, size := protowire.ConsumeField(message)
+		if size < 0 {
+			return nil
+		}
+		if number == field && kind == protowire.BytesType {
+			_, _, tagSize := protowire.ConsumeTag(message)
+			value, _ := protowire.ConsumeBytes(message[tagSize:])
+			values = append(values, value)
+		}
+		message = message[size:]
+	}
+	return values
 }

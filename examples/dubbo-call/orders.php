@@ -40,7 +40,8 @@ $orders = $argv[1] ?? 'http://127.0.0.1:8054/com.example.Orders';
 
 echo call($orders, 'add', 1, 2), "\n";
 
-$order = call($orders, 'save', ['id' => 9007199254740993, 'customer' => '张三', 'total' => '19.90']);
+// A large number or a fraction goes as a string, which is exact also if the provider has published no types.
+$order = call($orders, 'save', ['id' => '9007199254740993', 'customer' => '张三', 'total' => '19.90']);
 echo "order {$order['id']} of {$order['customer']} costs {$order['total']}\n";
 
 try {

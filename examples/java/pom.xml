@@ -16,6 +16,8 @@
     <module>curator2.13</module>
     <module>dubbo2</module>
     <module>dubbo3</module>
+    <module>dubbo3.1</module>
+    <module>dubbo3.2</module>
     <module>spring</module>
     <module>triple</module>
     <module>zookeeper34</module>

@@ -63,8 +63,8 @@ const (
 // ask makes one call of a process's metadata service. It ends when conn is closed.
 func ask(ctx context.Context, conn net.Conn, key revisionKey, node *format.ApplicationNode) (*format.Metadata, error) {
 	call := dubbowire.Call{
-		Path: metadataService, Group: key.application, Version: metadataVersion, Token: node.MetadataToken.Reveal(),
-		Method: "getMetadataInfo", Descriptor: "Ljava/lang/String;", Arguments: []hessian.Value{hessian.String(key.revision)},
+		Interface: metadataService, Group: key.application, Version: metadataVersion, Token: node.MetadataToken.Reveal(),
+		Method: "getMetadataInfo", Types: []string{"java.lang.String"}, Arguments: []hessian.Value{hessian.String(key.revision)},
 	}
 	read := readMetadataInfo
 	if node.ListsURLs {
@@ -88,8 +88,8 @@ func ask(ctx context.Context, conn net.Conn, key revisionKey, node *format.Appli
 // callOverTriple sends one string in gRPC, since Triple has no JSON before Dubbo 3.3. Its errors
 // leave out the provider's message, which may quote the token.
 func callOverTriple(ctx context.Context, conn net.Conn, call dubbowire.Call) (hessian.Value, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+conn.RemoteAddr().String()+"/"+call.Path+"/"+call.Method,
-		bytes.NewReader(call.TripleBody([]string{"java.lang.String"})))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+conn.RemoteAddr().String()+"/"+call.Interface+"/"+call.Method,
+		bytes.NewReader(call.TripleBody()))
 	if err != nil {
 		return nil, err
 	}

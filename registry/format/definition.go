@@ -45,22 +45,24 @@ func ParseDefinition(data []byte) (*registry.Definition, error) {
 		Methods []struct {
 			Name           string   `json:"name"`
 			ParameterTypes []string `json:"parameterTypes"`
+			ReturnType     string   `json:"returnType"`
 		} `json:"methods"`
 		Types []definitionType `json:"types"`
 	}
 	if json.Unmarshal(data, &node) != nil {
 		return nil, errors.New("the node is not the JSON of a service's definition")
 	}
-	definition := &registry.Definition{Methods: map[string][][]string{}, Classes: map[string]registry.Class{}}
+	definition := &registry.Definition{Methods: map[string][]registry.Method{}, Classes: map[string]registry.Class{}}
 	for _, method := range node.Methods {
-		definition.Methods[method.Name] = append(definition.Methods[method.Name], method.ParameterTypes)
+		definition.Methods[method.Name] = append(definition.Methods[method.Name], registry.Method{Parameters: method.ParameterTypes, Result: method.ReturnType})
 	}
 	byPath := map[string]*definitionType{}
 	for i := range node.Types {
 		node.Types[i].collect(byPath, "$.types["+strconv.Itoa(i)+"]")
 	}
 	for _, t := range byPath {
-		if len(t.Enums) == 0 && len(t.Properties) == 0 {
+		// Dubbo 2.7 leaves a class empty where it is inside itself.
+		if _, seen := definition.Classes[t.Name]; t.Name == "" || seen && len(t.Enums)+len(t.Properties) == 0 {
 			continue
 		}
 		class := registry.Class{Constants: t.Enums, Fields: map[string]string{}}

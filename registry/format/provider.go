@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,7 +40,7 @@ func providerInstance(u dubboURL) (registry.Instance, error) {
 		return registry.Instance{}, errors.New("the URL is not a provider's")
 	}
 	weight, weightErr := p.integer("weight", 32, registry.DefaultWeight)
-	warmup, warmupErr := p.integer("warmup", 32, 0)
+	warmup, warmupErr := p.integer("warmup", 32, defaultWarmup(p))
 	started, startedErr := p.integer("timestamp", 64, 0)
 	in := registry.Instance{
 		Host:        u.host,
@@ -53,7 +54,7 @@ func providerInstance(u dubboURL) (registry.Instance, error) {
 		Group:       p.group(),
 		Version:     p.get("version"),
 		DubboTag:    p.get("dubbo.tag"),
-		DubboExport: dubboExport(u.scheme, u.path, cmp.Or(p["interface"], u.path), p),
+		DubboExport: dubboExport(u.scheme, u.path, cmp.Or(p["interface"], path.Base(u.path)), p),
 		Marks:       p[registry.MarksParam],
 		Container:   p[containerParam] == "true",
 		Exclusive:   p[exclusiveParam] == "true",
@@ -71,6 +72,14 @@ func providerInstance(u dubboURL) (registry.Instance, error) {
 		}
 	}
 	return in, nil
+}
+
+// defaultWarmup is, in milliseconds, Java's ten minutes for a node that Dubbo wrote, and nothing for any other.
+func defaultWarmup(p params) int64 {
+	if p["dubbo"] == "" && p["release"] == "" {
+		return 0
+	}
+	return (10 * time.Minute).Milliseconds()
 }
 
 // fromMillis reads Java's time. What is no date is no time, so that a writer
@@ -142,22 +151,4 @@ func serviceParams(s registry.Service) params {
 		p[m.Key] = m.Value
 	}
 	return p
-}
-
-// dubboExport reads what a call needs from a provider's path and parameters.
-func dubboExport(protocol, path, iface string, p params) (export registry.DubboExport) {
-	if protocol != registry.Dubbo && protocol != registry.Triple {
-		return export
-	}
-	if path != iface {
-		export.Path = path
-	}
-	if methods := p["methods"]; methods != "*" { // that is a provider which takes any call
-		export.Methods = methods
-	}
-	if token := p.get("token"); token != "" && !strings.EqualFold(token, "false") {
-		export.Token, export.NeedsToken = registry.NewToken(token), true
-	}
-	export.NeedsTypes = slices.Contains([]string{"2.7.6", "2.7.7", "2.7.8"}, p["release"])
-	return export
 }

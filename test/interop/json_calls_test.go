@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"reflect"
@@ -23,13 +24,15 @@ import (
 // orders is the interface that is called with JSON.
 const orders = "com.example.Orders"
 
+const orderType = orders + ".Order"
+
 const ordersToken = "t0ken-of-orders"
 
 // ordersProvider starts a provider of orders, which wants a token.
 func ordersProvider(t *testing.T, zk, module, protocol, name string, settings ...string) provider {
 	t.Helper()
 	f, port := &fleet{t: t, module: module, zk: zk}, strconv.Itoa(zktest.Port(t))
-	usual := []string{"protocol.name=" + protocol, "protocol.port=" + port, "provider.token=" + ordersToken}
+	usual := []string{"protocol.name=" + protocol, "protocol.port=" + port, "provider.token=" + ordersToken, "provider.warmup=0"}
 	return provider{f.start("OrdersProvider", name, append(usual, settings...)), port}
 }
 
@@ -43,11 +46,16 @@ type jsonReply struct {
 
 // call gives status 0 if there is no response.
 func (c jsonCaller) call(method, arguments, types string) jsonReply {
+	return c.callWith(nil, method, arguments, types)
+}
+
+func (c jsonCaller) callWith(more http.Header, method, arguments, types string) jsonReply {
 	req, err := http.NewRequest(http.MethodPost, string(c)+"/"+method, strings.NewReader(arguments))
 	if err != nil {
 		return jsonReply{body: err.Error()}
 	}
 	req.Header = http.Header{"Content-Type": {"application/json"}, "X-Dubbo-Types": {types}}
+	maps.Copy(req.Header, more)
 	res, err := rig.Client.Do(req)
 	if err != nil {
 		return jsonReply{body: err.Error()}
@@ -70,8 +78,13 @@ type jsonCase struct {
 
 func (c jsonCaller) check(t *testing.T, cases ...jsonCase) {
 	t.Helper()
+	c.checkWith(t, nil, cases...)
+}
+
+func (c jsonCaller) checkWith(t *testing.T, more http.Header, cases ...jsonCase) {
+	t.Helper()
 	for _, k := range cases {
-		got := c.call(k.method, k.arguments, k.types)
+		got := c.callWith(more, k.method, k.arguments, k.types)
 		matches := strings.Contains(got.body, k.want)
 		if got.status == http.StatusOK || got.status == http.StatusInternalServerError {
 			matches = sameJSON(got.body, k.want)
@@ -82,15 +95,17 @@ func (c jsonCaller) check(t *testing.T, cases ...jsonCase) {
 	}
 }
 
+func decodeJSON(text string) (value any, err error) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	err = decoder.Decode(&value)
+	return value, err
+}
+
 // sameJSON compares numbers by their digits, and ignores the order of keys.
 func sameJSON(a, b string) bool {
-	decode := func(text string) (value any, err error) {
-		decoder := json.NewDecoder(strings.NewReader(text))
-		decoder.UseNumber()
-		return value, decoder.Decode(&value)
-	}
-	x, errX := decode(a)
-	y, errY := decode(b)
+	x, errX := decodeJSON(a)
+	y, errY := decodeJSON(b)
 	return errX == nil && errY == nil && reflect.DeepEqual(x, y)
 }
 
@@ -104,13 +119,13 @@ var largeText = `"` + strings.Repeat("订单", 500_000) + `"`
 // casesForAny hold with and without a definition in the registry.
 var casesForAny = []jsonCase{
 	{method: "add", arguments: "\ufeff[1, 2]\r\n", want: "3"},
-	{method: "next", arguments: "[4294967297]", want: "4294967298"},
+	{method: "next", arguments: "[4294967297]", types: "long", want: "4294967298"},
 	{method: "next", arguments: `["9223372036854775806"]`, want: "9223372036854775807"},
 	{method: "reserve", arguments: `["coffee"]`, want: "null"},
-	{method: "echo", arguments: `[{"b":[null,true,2.0,1.5,""],"a":{}}]`, want: `{"b":[null,true,2.0,1.5,""],"a":{}}`},
-	{method: "save", arguments: "[" + wholeOrder + `,"signature":[0,255,-2]}]`, want: wholeOrder + `,"signature":"AP/+"}`},
+	{method: "echo", arguments: `[{"b":[null,true,2.0,1.5,""],"a":{}}]`, types: "java.lang.Object", want: `{"b":[null,true,2.0,1.5,""],"a":{}}`},
+	{method: "save", arguments: "[" + wholeOrder + `,"signature":[0,255,-2]}]`, types: orderType, want: wholeOrder + `,"signature":"AP/+"}`},
 	{
-		method: "describe", want: `"9007199254740993 [24352, 128512] 19.90 18446744073709551616 1700000000123 [0, -1] OPEN"`,
+		method: "describe", types: orderType, want: `"9007199254740993 [24352, 128512] 19.90 18446744073709551616 1700000000123 [0, -1] OPEN"`,
 		arguments: `[{"id":9007199254740993,"customer":"张\ud83d\ude00","total":19.90,"serial":18446744073709551616,"placed":1700000000123,"signature":[0,255],"state":"OPEN"}]`,
 	},
 	{method: "echo", arguments: "[" + largeText + "]", want: largeText},
@@ -127,6 +142,10 @@ var casesForAny = []jsonCase{
 	{"add", `[1, "x"]`, "", 400, "argument"},
 	{"add", `[1, {}]`, "", 400, "argument"},
 	{"add", "[4294967297, 1]", "int, int", 400, "argument 1 must be a whole number"},
+	{"add", "[4294967297, 1]", "", 400, "argument 1 "},
+	{"add", "[1, 1.9]", "", 400, "argument 2 "},
+	{"add", `["4294967297", 1]`, "", 400, "argument"},
+	{"save", `[{"lines":[{"count":4294967297}]}]`, "", 400, `at "lines[0].count"`},
 	{"add", "[1,", "", 400, "not JSON"},
 	{"save", `[{"state":"LOST"}]`, "", 400, "State"},
 	{"echo", `[{"class":"java.lang.Thread"}]`, "", 400, `"class"`},

@@ -28,7 +28,7 @@ func TestNoJSONCallFailsInARollingRestart(t *testing.T) {
 		"three": ordersProvider(t, zk, "dubbo3", "dubbo", "three"),
 	}
 	// The nodes of these stay, as when ZooKeeper is away. Only the read-only event says that they stop.
-	for _, module := range []string{"dubbo2", "dubbo3"} {
+	for _, module := range []string{"dubbo2", "dubbo3.2", "dubbo3"} {
 		p := ordersProvider(t, zk, module, "dubbo", "listed-"+module, "registry.address=N/A", "config-center.address=")
 		nodes.Put(layout.Providers(orders)+"/"+registry.JavaEscape("dubbo://"+p.addr()+"/"+orders+"?token="+ordersToken), "")
 		old["listed-"+module] = p

@@ -101,7 +101,8 @@ func checkRoundTrips(t *testing.T, c jsonCaller, defined bool) {
 		for method, value := range map[string]any{"echo": r.tree(3), "save": r.order(defined)} {
 			text, err := json.Marshal(value)
 			must(t, err)
-			c.check(t, jsonCase{method: method, arguments: "[" + string(text) + "]", want: string(text)})
+			types := map[string]string{"echo": "java.lang.Object", "save": orderType}[method]
+			c.check(t, jsonCase{method: method, arguments: "[" + string(text) + "]", types: types, want: string(text)})
 		}
 	}
 }

@@ -120,7 +120,7 @@ func (c *Conn) fail(err error) {
 func (c *Conn) read() error {
 	in := bufio.NewReader(c.socket)
 	for first := true; ; first = false {
-		frame, err := dubbowire.ReadFrame(in)
+		frame, err := dubbowire.ReadLargeFrame(in, c.maxReply)
 		if errors.Is(err, io.EOF) {
 			return errors.New("it closed the connection")
 		} else if err != nil && !errors.Is(err, dubbowire.ErrTooLarge) {
@@ -139,6 +139,15 @@ func (c *Conn) read() error {
 			close(c.greeted)
 		}
 	}
+}
+
+func (c *Conn) maxReply(id uint64) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.waiting[id]; s != nil {
+		return s.call.maxReply
+	}
+	return 0
 }
 
 func (c *Conn) setReadOnly(readOnly bool) {

@@ -35,7 +35,7 @@ func TestHeartbeatsKeepAConnectionUntilTheProviderIsSilent(t *testing.T) {
 				}
 			}
 		}()
-		call := new(Call).Over(conn.NewStream())
+		call := (&Call{frame: dubbowire.Call{}.Frame()}).Over(conn.NewStream())
 		if _, err := call.Send(nil, message.Piece{}); err != nil {
 			t.Fatal(err)
 		}
@@ -58,7 +58,7 @@ func TestAbortEndsACallThatWaitsForAProviderWhichDoesNotRead(t *testing.T) {
 		conn := NewConn(pipe{ours})
 		go conn.Run()
 		defer conn.Close()
-		large := &Call{dubbowire.Call{Method: string(make([]byte, maxQueued))}}
+		large := &Call{frame: dubbowire.Frame{Body: make([]byte, maxQueued)}}
 		for range 2 { // one is being written, and one is queued
 			if _, err := large.Over(conn.NewStream()).Send(nil, message.Piece{}); err != nil {
 				t.Fatal(err)

@@ -2,16 +2,50 @@ package dubbo
 
 import (
 	"fmt"
-	"slices"
-	"strconv"
+	"math"
 	"strings"
 
 	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
-// A provider converts what it is sent without a word: it cuts 2³²+1 to 1 and 1.9 to 1, and drops
-// a field that it does not know. So where the types are known, values are checked here.
+// A provider builds an argument in two steps. Hessian builds each object that names its class. In a
+// generic call, Dubbo's PojoUtils then converts the remaining maps and lists to the parameter's type.
+// Each step changes some values without an error. So each value is checked here, and is made in two
+// forms, of which only those that are exact can be used.
+
+// fitted is a value in the forms that its type allows.
+type fitted struct {
+	// direct needs only Hessian. It is for a typed call, and for the fields of an object.
+	direct form
+	// converted passes through PojoUtils too.
+	converted form
+}
+
+// form is a value, or the reason why it cannot be sent in that way.
+type form struct {
+	value   hessian.Value
+	problem *misfit
+}
+
+func inBothForms(v hessian.Value) fitted { return fitted{form{value: v}, form{value: v}} }
+
+func inNoForm(problem *misfit) fitted { return fitted{form{problem: problem}, form{problem: problem}} }
+
+func (f fitted) hasNoForm() bool { return f.direct.problem != nil && f.converted.problem != nil }
+
+// include takes over the problems of a value inside this one. step is called only if there are any.
+func (f *fitted) include(inner fitted, step func() string) {
+	if inner.hasNoForm() {
+		*f = inNoForm(inner.converted.problem.inside(step()))
+	}
+	if f.direct.problem == nil && inner.direct.problem != nil {
+		f.direct.problem = inner.direct.problem.inside(step())
+	}
+	if f.converted.problem == nil && inner.converted.problem != nil {
+		f.converted.problem = inner.converted.problem.inside(step())
+	}
+}
 
 // misfit is a value that does not fit its type.
 type misfit struct {
@@ -19,134 +53,118 @@ type misfit struct {
 	problem string
 }
 
-func (m *misfit) place() string {
-	if m.path == "" {
-		return ""
-	}
-	return fmt.Sprintf(", at %.200q,", strings.TrimPrefix(m.path, "."))
+func newMisfit(format string, args ...any) *misfit {
+	return &misfit{problem: fmt.Sprintf(format, args...)}
+}
+
+func mustBe(what string, t *javaType) fitted {
+	return inNoForm(newMisfit("must be %s, to fit %.200q", what, t))
 }
 
 func (m *misfit) inside(step string) *misfit { return &misfit{step + m.path, m.problem} }
 
-func mustBe(what, typeName string) *misfit {
-	return &misfit{problem: fmt.Sprintf("must be %s, to fit %.200q", what, typeName)}
+// refusal is for the argument with that index.
+func (m *misfit) refusal(index int) error {
+	if m.path == "" {
+		return badCall("argument %d %s", index+1, m.problem)
+	}
+	return badCall("argument %d, at %.200q, %s", index+1, strings.TrimPrefix(m.path, "."), m.problem)
 }
 
-var primitives = []string{"boolean", "byte", "short", "int", "long", "float", "double", "char"}
+// fitter makes the arguments for one provider. It leaves the parsed JSON as it is.
+type fitter struct {
+	schema   *schema
+	provider *registry.DubboExport
+	// insistsOnDirect says to try the direct form of a class that the probes could not build.
+	insistsOnDirect bool
+	// constantFailed says that a probe has not found a constant. No other is then asked about.
+	constantFailed bool
 
-// fit returns a parsed JSON value as that type needs it, and leaves v as it is. A type that it
-// does not know takes any value.
-func fit(v hessian.Value, typeName string, classes map[string]registry.Class) (hessian.Value, *misfit) {
-	if v == nil && !slices.Contains(primitives, typeName) {
-		return nil, nil
-	}
-	if scalar, ok := scalars[typeName]; ok {
-		if fitted := scalar.convert(v); fitted != nil {
-			return fitted, nil
-		}
-		return nil, mustBe(scalar.wanted, typeName)
-	}
-	if item, ok := strings.CutSuffix(typeName, "[]"); ok {
-		return fitList(v, typeName, item, classes)
-	}
-	name, arguments := erase(typeName)
-	if strings.HasPrefix(name, "java.") {
-		return fitCollection(v, name, append(arguments, "", ""), classes)
-	}
-	class, ok := classes[typeName]
-	if !ok {
-		class = classes[name]
-	}
+	// usesSetters says that the converted form has a map in the place of an object.
+	usesSetters bool
+	// unprobed is something of which more must be known, before what has been made can be used.
+	unprobed question
+}
+
+var errNoType = newMisfit("has a type that is not known")
+
+func (f *fitter) fit(v hessian.Value, t *javaType) fitted {
 	switch {
-	case len(class.Constants) > 0 && !slices.Contains(class.Constants, hessian.Text(v)):
-		return nil, mustBe(fmt.Sprintf("one of %.50q", class.Constants), name)
-	case len(class.Constants) == 0 && len(class.Fields) > 0:
-		return fitMap(v, name, "", classes, func(field string) (string, bool) { return fieldType(class, field) })
+	case t == nil:
+		return fitted{form{problem: errNoType}, form{v, checkUntyped(v, true)}}
+	case v == nil && !t.isPrimitive():
+		return inBothForms(nil)
+	case t.isOpen():
+		return f.fitOpen(v, t)
+	}
+	if scalar, ok := scalars[t.String()]; ok {
+		return f.fitScalar(v, t, scalar)
+	}
+	switch container := containers[t.name]; {
+	case t.item != nil:
+		return f.fitArray(v, t)
+	case container.isMap && container.class != "":
+		return f.fitMap(v, t, container)
+	case container.class != "":
+		return f.fitCollection(v, t, container)
+	case isJDK(t.name):
+		return inNoForm(newMisfit("has the type %.200q, which JSON cannot carry exactly", t))
 	default:
-		return v, nil
+		return f.fitOwn(v, t)
 	}
 }
 
-// fitCollection takes any of the JDK's classes. arguments has at least two entries.
-func fitCollection(v hessian.Value, name string, arguments []string, classes map[string]registry.Class) (hessian.Value, *misfit) {
-	if strings.HasSuffix(name, "Map") {
-		return fitMap(v, name, arguments[0], classes, func(string) (string, bool) { return arguments[1], true })
-	}
-	for _, kind := range []string{"List", "Set", "Collection", "Queue", "Deque"} {
-		if strings.HasSuffix(name, kind) {
-			return fitList(v, name, arguments[0], classes)
+// fitOpen is for a type such as Object, which gets what the JSON has.
+func (f *fitter) fitOpen(v hessian.Value, t *javaType) fitted {
+	switch v.(type) {
+	case *hessian.List:
+		return f.fit(v, &javaType{name: "java.util.List"})
+	case *hessian.Map:
+		if hessian.Field(v, classKey) != nil {
+			return f.fitOwn(v, t)
 		}
+		return f.fit(v, &javaType{name: "java.util.Map"})
+	default:
+		return inBothForms(v)
 	}
-	return v, nil
 }
 
-func fitList(v hessian.Value, name, itemType string, classes map[string]registry.Class) (hessian.Value, *misfit) {
-	list, ok := v.(*hessian.List)
-	if !ok {
-		return nil, mustBe("an array", name)
-	}
-	fitted := &hessian.List{Items: make([]hessian.Value, len(list.Items))}
-	for i, item := range list.Items {
-		var wrong *misfit
-		fitted.Items[i], wrong = fit(item, itemType, classes)
-		if wrong != nil {
-			return nil, wrong.inside("[" + strconv.Itoa(i) + "]")
+// checkUntyped looks for what a provider would change in a value whose types are not known.
+func checkUntyped(v hessian.Value, checksNumbers bool) *misfit {
+	switch v := v.(type) {
+	case *hessian.List:
+		for i, item := range v.Items {
+			if wrong := checkUntyped(item, checksNumbers); wrong != nil {
+				return wrong.inside(indexStep(i))
+			}
+		}
+	case *hessian.Map:
+		for _, entry := range v.Entries {
+			key := hessian.Text(entry.Key)
+			if key == classKey {
+				return errClassKey
+			}
+			if wrong := checkUntyped(entry.Value, checksNumbers); wrong != nil {
+				return wrong.inside("." + key)
+			}
+		}
+	default:
+		if checksNumbers && isCutByInt(v) {
+			return newMisfit("is %.40s, which the provider would cut if its type is int, and that type is not known; send the number as a string, "+
+				"name the parameters' types in %s, or have the provider publish its definition", numberText(v), TypesHeader)
 		}
 	}
-	return fitted, nil
+	return nil
 }
 
-// fitMap serves for a map and for an object. valueType reports false for a key that may not be there.
-func fitMap(v hessian.Value, name, keyType string, classes map[string]registry.Class, valueType func(key string) (string, bool)) (hessian.Value, *misfit) {
-	m, ok := v.(*hessian.Map)
-	if list, isList := v.(*hessian.List); isList && len(list.Items) == 0 {
-		m, ok = new(hessian.Map), true // PHP writes an empty map as []
+// isCutByInt reports whether a parsed value is a number that an int cannot hold.
+func isCutByInt(v hessian.Value) bool {
+	switch v := v.(type) {
+	case hessian.Double:
+		return float64(v) != math.Trunc(float64(v))
+	case hessian.Long, *hessian.Object:
+		return true
+	default:
+		return false
 	}
-	if !ok {
-		return nil, mustBe("an object", name)
-	}
-	fitted := &hessian.Map{Type: m.Type, Entries: make([]hessian.Entry, len(m.Entries))}
-	for i, entry := range m.Entries {
-		key, to := hessian.Text(entry.Key), &fitted.Entries[i]
-		typeName, allowed := valueType(key)
-		if !allowed {
-			return nil, &misfit{problem: fmt.Sprintf("has the key %.100q, and %.200q has no such field", key, name)}
-		}
-		var wrong *misfit
-		to.Key, wrong = fitKey(key, keyType, classes)
-		if wrong == nil {
-			to.Value, wrong = fit(entry.Value, typeName, classes)
-		}
-		if wrong != nil {
-			return nil, wrong.inside("." + key)
-		}
-	}
-	return fitted, nil
-}
-
-// fitKey also takes a key that holds JSON, which is how a result gives one that is no string.
-func fitKey(key, typeName string, classes map[string]registry.Class) (hessian.Value, *misfit) {
-	fitted, wrong := fit(hessian.String(key), typeName, classes)
-	if wrong != nil {
-		if values, err := parseArguments([]byte("[" + key + "]")); err == nil && len(values) == 1 {
-			return fit(values[0], typeName, classes)
-		}
-	}
-	return fitted, wrong
-}
-
-// fieldType also takes the name that a field's getter gives it, which is the one in results:
-// "paid" for the field isPaid, and "xAxis" or "XAxis" alike.
-func fieldType(class registry.Class, key string) (typeName string, ok bool) {
-	typeName, ok = class.Fields[key]
-	if ok {
-		return typeName, true
-	}
-	for field, typeName := range class.Fields {
-		bare := strings.TrimPrefix(field, "is")
-		if key != "" && strings.EqualFold(bare, key) && bare[1:] == key[1:] {
-			return typeName, true
-		}
-	}
-	return "", false
 }

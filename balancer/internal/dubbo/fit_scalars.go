@@ -2,9 +2,12 @@ package dubbo
 
 import (
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 	"math"
+	"math/big"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf16"
@@ -17,40 +20,119 @@ type scalar struct {
 	wanted string
 	// convert returns nil for a value that does not fit.
 	convert func(hessian.Value) hessian.Value
+	// isNarrow says that Hessian has no value of this type, and makes a wider one unless it knows the type.
+	isNarrow bool
+	// box is the class in which Dubbo 3.3 sends a narrow value, if there is one.
+	box string
+	// needsFields says that a result by getters cannot be read.
+	needsFields bool
 }
+
+// hessianPackage has the classes in which Hessian sends some of the JDK's.
+const hessianPackage = "com.alibaba.com.caucho.hessian.io."
 
 // scalars gives each by its name. A number may come as a string, because JavaScript has no
 // other way to write a long.
 var scalars = map[string]scalar{
 	"boolean": booleanType, "java.lang.Boolean": booleanType,
 	"char": charType, "java.lang.Character": charType,
-	"byte": integerType(8), "java.lang.Byte": integerType(8),
-	"short": integerType(16), "java.lang.Short": integerType(16),
+	"byte": byteType, "java.lang.Byte": byteType,
+	"short": shortType, "java.lang.Short": shortType,
 	"int": integerType(32), "java.lang.Integer": integerType(32),
 	"long": integerType(64), "java.lang.Long": integerType(64),
-	"float": floatType(32), "java.lang.Float": floatType(32),
+	"float": singleType, "java.lang.Float": singleType,
 	"double": floatType(64), "java.lang.Double": floatType(64),
 
-	"java.math.BigDecimal": {"a number", toDecimal},
-	"java.math.BigInteger": {"a whole number", toBigInteger},
-	"byte[]":               {"a string in base64, or an array of bytes", toBinary},
+	"java.lang.Number":     {wanted: "a number", convert: toNumber},
+	"java.math.BigDecimal": {wanted: "a number", convert: toDecimal},
+	"java.math.BigInteger": {wanted: "a whole number", convert: toBigInteger},
+	"byte[]":               {wanted: "a string in base64, or an array of bytes", convert: toBinary},
 
-	"java.lang.String": stringType, "char[]": stringType,
-	"java.time.LocalDate": stringType, "java.time.LocalTime": stringType, "java.time.LocalDateTime": stringType,
+	"java.lang.String": stringType, "java.lang.CharSequence": stringType, "char[]": stringType.narrow(""),
+	"java.util.UUID":   textType("a UUID", "java.util.UUID", `^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`),
+	"java.util.Locale": textType("a locale such as zh_CN", hessianPackage+"LocaleHandle", `^([a-z]{2,8}(_[A-Z0-9]{2,3})?)?$`).onlyByFields(),
 
-	"java.util.Date":     {dateWanted, toDate},
+	"java.util.Date":     {wanted: dateWanted, convert: toDate},
 	"java.sql.Date":      sqlDateType("java.sql.Date"),
 	"java.sql.Time":      sqlDateType("java.sql.Time"),
 	"java.sql.Timestamp": sqlDateType("java.sql.Timestamp"),
+
+	"java.time.LocalDate":      timeType("2026-01-31", parseLocalDate),
+	"java.time.LocalTime":      timeType("09:30:00", parseLocalTime),
+	"java.time.LocalDateTime":  timeType("2026-01-31T09:30:00", parseLocalDateTime),
+	"java.time.Instant":        timeType("2026-01-31T09:30:00Z", parseInstant),
+	"java.time.OffsetDateTime": timeType("2026-01-31T09:30:00+08:00", parseOffsetDateTime).onlyByFields(),
+	"java.time.ZonedDateTime":  timeType("2026-01-31T09:30:00+08:00[Asia/Shanghai]", parseZonedDateTime).onlyByFields(),
+	"java.time.OffsetTime":     timeType("09:30:00+08:00", parseOffsetTime).onlyByFields(),
+	"java.time.ZoneOffset":     timeType("+08:00", parseZoneOffset).onlyByFields(),
+	"java.time.ZoneId":         timeType("Asia/Shanghai", parseZoneID).onlyByFields(),
+	"java.time.Year":           timeType("2026", parseYear).onlyByFields(),
+	"java.time.YearMonth":      timeType("2026-01", parseYearMonth).onlyByFields(),
+	"java.time.MonthDay":       timeType("--01-31", parseMonthDay).onlyByFields(),
+	"java.time.Duration":       timeType("PT1H30M0.5S", parseDuration).onlyByFields(),
+	"java.time.Period":         timeType("P1Y2M3D", parsePeriod).onlyByFields(),
 }
 
 var (
-	booleanType = scalar{"true or false", only[hessian.Bool]}
-	stringType  = scalar{"a string", only[hessian.String]}
-	charType    = scalar{"a string of one UTF-16 character", func(v hessian.Value) hessian.Value {
+	booleanType = scalar{wanted: "true or false", convert: only[hessian.Bool]}
+	stringType  = scalar{wanted: "a string", convert: only[hessian.String]}
+	charType    = scalar{wanted: "a string of one UTF-16 character", isNarrow: true, convert: func(v hessian.Value) hessian.Value {
 		return orNil(v, len(utf16.Encode([]rune(hessian.Text(v)))) == 1)
 	}}
+	byteType   = integerType(8).narrow("ByteHandle")
+	shortType  = integerType(16).narrow("ShortHandle")
+	singleType = floatType(32).narrow("FloatHandle")
 )
+
+func (s scalar) onlyByFields() scalar {
+	s.needsFields = true
+	return s
+}
+
+func (s scalar) narrow(box string) scalar {
+	s.isNarrow = true
+	s.box = box
+	return s
+}
+
+func (f *fitter) fitScalar(v hessian.Value, t *javaType, s scalar) fitted {
+	switch value := s.convert(v); {
+	case value == nil:
+		return mustBe(s.wanted, t)
+	case t.name == "java.util.UUID" && f.provider.IsBefore(2, 7, 8):
+		return inNoForm(newMisfit("is a UUID, which Dubbo reads from its text only from 2.7.8 on"))
+	case !s.isNarrow || !t.erased:
+		return inBothForms(value)
+	case s.box != "" && f.provider.IsAtLeast(3, 3):
+		return inBothForms(&hessian.Object{Class: hessianPackage + s.box, Names: []string{"_value"}, Values: []hessian.Value{value}})
+	default:
+		return inNoForm(newMisfit("has the type %q, which this provider cannot build where Java erases the type", t))
+	}
+}
+
+// textType is for a class that Hessian sends as an object with its text.
+func textType(wanted, class, pattern string) scalar {
+	valid := regexp.MustCompile(pattern)
+	return scalar{wanted: wanted, convert: func(v hessian.Value) hessian.Value {
+		text, ok := v.(hessian.String)
+		return orNil(&hessian.Object{Class: class, Names: valueField, Values: []hessian.Value{v}}, ok && valid.MatchString(string(text)))
+	}}
+}
+
+func timeType(example string, parse func(*timeParser) hessian.Value) scalar {
+	return scalar{wanted: "a string such as " + example, convert: func(v hessian.Value) hessian.Value {
+		p := timeParser{rest: hessian.Text(v)}
+		value := parse(&p)
+		return orNil(value, !p.failed && p.rest == "")
+	}}
+}
+
+func toNumber(v hessian.Value) hessian.Value {
+	if _, isText := v.(hessian.String); isText {
+		return toDecimal(v)
+	}
+	return orNil(v, numberText(v) != "")
+}
 
 func orNil(v hessian.Value, fits bool) hessian.Value {
 	if !fits {
@@ -66,7 +148,7 @@ func only[T hessian.Value](v hessian.Value) hessian.Value {
 
 func integerType(bits int) scalar {
 	largest := int64(math.MaxInt64) >> (64 - bits)
-	return scalar{fmt.Sprintf("a whole number from %d to %d", -largest-1, largest), func(v hessian.Value) hessian.Value {
+	return scalar{wanted: fmt.Sprintf("a whole number from %d to %d", -largest-1, largest), convert: func(v hessian.Value) hessian.Value {
 		n, err := strconv.ParseInt(numberText(v), 10, bits)
 		if bits == 64 {
 			return orNil(hessian.Long(n), err == nil)
@@ -82,7 +164,7 @@ var (
 
 // floatType rounds as Java's compiler does, and refuses a number that is out of range.
 func floatType(bits int) scalar {
-	return scalar{fmt.Sprintf("a number in the range of %d-bit floating point", bits), func(v hessian.Value) hessian.Value {
+	return scalar{wanted: fmt.Sprintf("a number in the range of %d-bit floating point", bits), convert: func(v hessian.Value) hessian.Value {
 		text := numberText(v)
 		f, err := strconv.ParseFloat(text, bits)
 		return orNil(hessian.Double(f), err == nil && (decimalPattern.MatchString(text) || text == formatDouble(f)))
@@ -96,7 +178,15 @@ func toDecimal(v hessian.Value) hessian.Value {
 
 func toBigInteger(v hessian.Value) hessian.Value {
 	text := numberText(v)
-	return orNil(hessian.String(text), isModest(text) && integerPattern.MatchString(text))
+	if !isModest(text) || !integerPattern.MatchString(text) {
+		return nil
+	}
+	n, _ := new(big.Int).SetString(text, 10)
+	words := &hessian.List{Type: "[int"}
+	for word := range slices.Chunk(n.FillBytes(make([]byte, (n.BitLen()+31)/32*4)), 4) {
+		words.Items = append(words.Items, hessian.Int(binary.BigEndian.Uint32(word)))
+	}
+	return &hessian.Object{Class: "java.math.BigInteger", Names: []string{"signum", "mag"}, Values: []hessian.Value{hessian.Int(n.Sign()), words}}
 }
 
 // toBinary takes bytes from -128, as Java counts them, up to 255.
@@ -131,7 +221,7 @@ func toDate(v hessian.Value) hessian.Value {
 }
 
 func sqlDateType(class string) scalar {
-	return scalar{dateWanted, func(v hessian.Value) hessian.Value {
+	return scalar{wanted: dateWanted, convert: func(v hessian.Value) hessian.Value {
 		date := toDate(v)
 		return orNil(&hessian.Object{Class: class, Names: valueField, Values: []hessian.Value{date}}, date != nil)
 	}}

@@ -2,71 +2,206 @@ package dubbo
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/zksidecar/zksidecar/base/dubbowire"
 )
 
-// Types are written as in Java's source: "long", "byte[]", "java.util.Map<java.lang.String, a.B>".
+const (
+	maxClassName = 500
+	maxTypeDepth = 20
+)
 
-const maxClassName = 500
-
-var typePattern = regexp.MustCompile(`^[\pL_$][\pL\pN_$.]*(<[\pL\pN_$.,<>?\[\] ]+>)?(\[\])*$`)
-
-var methodPattern = regexp.MustCompile(`^[\pL_][\pL\pN_$]*$`)
-
-// isMethodName reports whether name could be that of a method. Dubbo's own, which begin with "$", are not.
-func isMethodName(name string) bool { return methodPattern.MatchString(name) }
-
-// splitTypes splits a list at the commas that are outside angle brackets.
-func splitTypes(list string) (types []string) {
-	depth, start := 0, 0
-	for i, c := range list {
-		switch {
-		case c == '<':
-			depth++
-		case c == '>':
-			depth--
-		case c == ',' && depth == 0:
-			types = append(types, strings.TrimSpace(list[start:i]))
-			start = i + 1
-		}
-	}
-	return append(types, strings.TrimSpace(list[start:]))
+// javaType is a type as Java's source writes it: "long", "byte[]", "java.util.Map<java.lang.String, a.B>".
+// It never changes. A nil one stands for a type that is not known.
+type javaType struct {
+	// name is the binary name of a class, or the name of a primitive or a type variable. An array has none.
+	name      string
+	item      *javaType // of an array
+	arguments []*javaType
+	// erased says that the provider cannot see this type, because it is in the place of a wildcard or a
+	// type variable. So a value must say by itself which class it has.
+	erased bool
 }
 
-// erase returns a type without its type arguments, and those arguments.
-func erase(name string) (erased string, arguments []string) {
-	open, end := strings.IndexByte(name, '<'), strings.LastIndexByte(name, '>')
-	if open < 0 || end < open {
-		return name, nil
+var (
+	objectType = &javaType{name: "java.lang.Object"}
+	primitives = []string{"boolean", "byte", "short", "int", "long", "float", "double", "char", "void"}
+	// openTypes can hold values of many classes.
+	openTypes = []string{"java.lang.Object", "java.io.Serializable", "java.lang.Comparable"}
+)
+
+func (t *javaType) isPrimitive() bool { return slices.Contains(primitives, t.name) }
+
+func (t *javaType) isVariable() bool {
+	return t.item == nil && !strings.Contains(t.name, ".") && !t.isPrimitive()
+}
+
+func (t *javaType) isOpen() bool { return slices.Contains(openTypes, t.name) || t.isVariable() }
+
+// argument is Object for a type that is used without its arguments.
+func (t *javaType) argument(i int) *javaType {
+	if i < len(t.arguments) {
+		return t.arguments[i]
 	}
-	return name[:open] + name[end+1:], splitTypes(name[open+1 : end])
+	return objectType
+}
+
+// String leaves the type arguments out. A generic call names types in this way.
+func (t *javaType) String() string {
+	if t.item != nil {
+		return t.item.String() + "[]"
+	}
+	return t.name
+}
+
+// className is what Class.getName gives.
+func (t *javaType) className() string {
+	if t.item != nil {
+		return dubbowire.ArrayOf(t.item.className())
+	}
+	return t.name
+}
+
+// mapInner returns a copy in which change has replaced the item and each argument.
+func (t *javaType) mapInner(change func(*javaType) *javaType) *javaType {
+	changed := &javaType{name: t.name, erased: t.erased}
+	if t.item != nil {
+		changed.item = change(t.item)
+	}
+	for _, argument := range t.arguments {
+		changed.arguments = append(changed.arguments, change(argument))
+	}
+	return changed
+}
+
+func (t *javaType) asErased() *javaType {
+	erased := t.mapInner((*javaType).asErased)
+	erased.erased = true
+	return erased
+}
+
+// eachName visits the type and all that are written inside it.
+func (t *javaType) eachName(visit func(name string)) {
+	if t.item != nil {
+		t.item.eachName(visit)
+		return
+	}
+	visit(t.name)
+	for _, argument := range t.arguments {
+		argument.eachName(visit)
+	}
+}
+
+// parseTypes reads a list with commas between the types. It returns nil for anything else.
+func parseTypes(text string) []*javaType {
+	p := typeParser{rest: text}
+	types := p.list(0)
+	if p.failed || strings.TrimSpace(p.rest) != "" {
+		return nil
+	}
+	return types
+}
+
+// parseType returns nil for text that is not one type.
+func parseType(text string) *javaType {
+	if types := parseTypes(text); len(types) == 1 {
+		return types[0]
+	}
+	return nil
+}
+
+type typeParser struct {
+	rest   string
+	failed bool
+}
+
+func (p *typeParser) skip(token string) (found bool) {
+	p.rest, found = strings.CutPrefix(strings.TrimLeft(p.rest, " "), token)
+	return found
+}
+
+func (p *typeParser) list(depth int) []*javaType {
+	types := []*javaType{p.one(depth)}
+	for !p.failed && p.skip(",") {
+		types = append(types, p.one(depth))
+	}
+	return types
+}
+
+// one reads a wildcard as its bound.
+func (p *typeParser) one(depth int) *javaType {
+	if depth > maxTypeDepth {
+		p.failed = true
+		return objectType
+	}
+	if depth > 0 && p.skip("?") {
+		if p.skip("extends ") || p.skip("super ") {
+			return p.one(depth + 1).asErased()
+		}
+		return objectType
+	}
+	t := &javaType{name: binaryName(p.name())}
+	if p.skip("<") {
+		t.arguments = p.list(depth + 1)
+		p.failed = !p.skip(">") || p.failed
+	}
+	for ; depth <= maxTypeDepth && p.skip("[]"); depth++ {
+		t = &javaType{item: t}
+	}
+	return t
+}
+
+func (p *typeParser) name() string {
+	p.rest = strings.TrimLeft(p.rest, " ")
+	name := p.rest[:len(p.rest)-len(strings.TrimLeftFunc(p.rest, isInClassName))]
+	p.rest = p.rest[len(name):]
+	p.failed = p.failed || name == "" || len(name) > maxClassName
+	return name
+}
+
+func isInClassName(c rune) bool {
+	return unicode.IsLetter(c) || unicode.IsDigit(c) || c == '.' || c == '_' || c == '$'
 }
 
 // binaryName is the name under which a provider finds a class. It has "$" before a nested
 // class, where the source and Dubbo 3's definitions have a dot. Only the convention that
 // classes begin with a capital tells which dots those are.
 func binaryName(name string) string {
-	name, _ = erase(name)
 	for i, c := range name {
-		if unicode.IsUpper(c) && i > 0 && name[i-1] == '.' && !strings.Contains(name, "$") {
+		if unicode.IsUpper(c) && i > 0 && name[i-1] == '.' {
 			return name[:i] + strings.ReplaceAll(name[i:], ".", "$")
 		}
 	}
 	return name
 }
 
-func isSameClass(a, b string) bool { return binaryName(a) == binaryName(b) }
-
-// isClassName reports whether text looks like a class with its package.
+// isClassName reports whether text looks like a class with its package, by Java's conventions.
 func isClassName(text string) bool {
 	dot := strings.LastIndexByte(text, '.')
 	if dot <= 0 || len(text) > maxClassName {
 		return false
 	}
-	first, _ := utf8.DecodeRuneInString(text[dot+1:])
-	return unicode.IsUpper(first) && !strings.ContainsFunc(text, func(c rune) bool {
-		return !unicode.IsLetter(c) && !unicode.IsDigit(c) && c != '.' && c != '_' && c != '$'
-	})
+	ofPackage, _ := utf8.DecodeRuneInString(text)
+	ofClass, _ := utf8.DecodeRuneInString(text[dot+1:])
+	return unicode.IsLower(ofPackage) && unicode.IsUpper(ofClass) && strings.TrimLeftFunc(text, isInClassName) == ""
 }
+
+// isJDK reports whether a class is part of Java.
+func isJDK(class string) bool {
+	top, _, _ := strings.Cut(class, ".")
+	return top == "java" || top == "javax" || top == "jdk" || top == "sun"
+}
+
+// isThrowable reports whether a class of the JDK is an exception, or a part of one.
+func isThrowable(class string) bool {
+	return slices.ContainsFunc([]string{"Exception", "Throwable", "Error", "StackTraceElement"}, func(end string) bool { return strings.HasSuffix(class, end) })
+}
+
+var methodPattern = regexp.MustCompile(`^[\pL_][\pL\pN_$]*$`)
+
+// isMethodName reports whether name could be that of a method. Dubbo's own, which begin with "$", are not.
+func isMethodName(name string) bool { return methodPattern.MatchString(name) }

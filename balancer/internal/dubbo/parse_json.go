@@ -124,8 +124,6 @@ func (p *jsonParser) object(depth int) (hessian.Value, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case key == classKey:
-			return nil, badCall(`an object has the key "class", which would make the provider load the class that it names`)
 		case seen[key]:
 			return nil, badCall("an object has the key %.100q twice", key)
 		}

@@ -6,20 +6,24 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/balancer/internal/translate"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
 // serviceCall is the translate.Call of a Request.
 type serviceCall struct {
-	request *Request
-	name    string // of the service, as the client gave it
-	catalog *catalog.Catalog
+	request    *Request
+	name       string // of the service, as the client gave it
+	variants   variants
+	translator *Translator
 }
 
-// Suits is false for a provider that lacks the method, as some do during a deployment, and for one
-// whose token is not known.
-func (c *serviceCall) Suits(e *catalog.Endpoint) bool { return c.mayHaveMethod(e) && !lacksToken(e) }
+// Suits is false for a provider of another group or version, for one that lacks the method, as some
+// do during a deployment, and for one whose token is not known.
+func (c *serviceCall) Suits(e *catalog.Endpoint) bool {
+	return c.variants.allow(e) && c.mayHaveMethod(e) && !lacksToken(e)
+}
 
 // mayHaveMethod takes a node that lists no methods to have all.
 func (c *serviceCall) mayHaveMethod(e *catalog.Endpoint) bool {
@@ -29,6 +33,7 @@ func (c *serviceCall) mayHaveMethod(e *catalog.Endpoint) bool {
 func lacksToken(e *catalog.Endpoint) bool { return e.NeedsToken && e.Token == (registry.Token{}) }
 
 func (c *serviceCall) NoInstanceError(all []catalog.Endpoint) error {
+	all = slices.DeleteFunc(slices.Clone(all), func(e catalog.Endpoint) bool { return !c.variants.allow(&e) })
 	switch i := slices.IndexFunc(all, func(e catalog.Endpoint) bool { return c.mayHaveMethod(&e) }); {
 	case i < 0 && len(all) > 0:
 		return unknownMethodError(c.name, c.request.method, all[0].Methods)
@@ -47,9 +52,22 @@ func unknownMethodError(name, method, known string) error {
 }
 
 func (c *serviceCall) Encode(ctx context.Context, service string, to *catalog.Endpoint) (translate.Encoded, error) {
-	call, err := c.request.To(service, &to.Instance, c.catalog.Definition(ctx, service, &to.Instance))
+	t := c.translator
+	call, err := c.request.to(service, &to.Instance, t.schemas.of(t.Catalog.Definition(ctx, service, &to.Instance)))
 	if err != nil {
 		return nil, err
 	}
+	if to.Protocol == registry.Dubbo {
+		call.frame = call.wire.Frame()
+	} else {
+		call.tripleBody = call.wire.TripleBody()
+	}
+	// Dubbo 2.7 stops reading a connection on which it gets more, for all of its calls.
+	limit := t.payloadLimit(to.Payload)
+	if len(call.frame.Body)+len(call.tripleBody) > limit {
+		return nil, tooLargeError(limit)
+	}
+	call.maxReply = max(limit, dubbowire.MaxBody)
+	call.timeout = to.TimeoutOf(c.request.method)
 	return call, nil
 }

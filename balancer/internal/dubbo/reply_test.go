@@ -7,9 +7,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
 )
+
+func newTestCall(form dubbowire.ResultForm, result string) *Call {
+	return &Call{schema: newTestSchema(), form: form, result: parseType(result), maxReply: dubbowire.MaxBody}
+}
+
+func toJSON(result hessian.Value) ([]byte, error) {
+	return newTestCall(dubbowire.ByGetters, "").resultJSON(result)
+}
 
 func mapOf(keysAndValues ...hessian.Value) *hessian.Map {
 	m := new(hessian.Map)
@@ -24,11 +33,40 @@ func TestResults(t *testing.T) {
 	for want, result := range map[string]hessian.Value{
 		`{"1":2.0,"null":"NaN"}`: mapOf(hessian.Long(1), hessian.Double(2), nil, hessian.Double(math.NaN())),
 		`{"a":1e+21}`:            mapOf(class, hessian.String("a.B$C"), hessian.String("a"), hessian.Double(1e21)),
+		`{"class":"Grade3.B"}`:   mapOf(class, hessian.String("Grade3.B")),
+		`null`:                   mapOf(class, hessian.String("java.util.Optional"), hessian.String("present"), hessian.Bool(false)),
 		`{"class":"economy"}`:    mapOf(class, hessian.String("economy")),
 		`"\"\u0000\n\\"`:         hessian.String("\"\x00\n\\"),
 	} {
 		if got, err := toJSON(result); err != nil || string(got) != want+"\n" {
 			t.Errorf("got %s, %v; want %s", got, err, want)
+		}
+	}
+}
+
+func TestAValueThatNoGetterGivesIsNotPassedOn(t *testing.T) {
+	for _, result := range []hessian.Value{
+		mapOf(hessian.String("class"), hessian.String("a.Point")),
+		mapOf(hessian.String("class"), hessian.String("java.util.Optional"), hessian.String("present"), hessian.Bool(true)),
+	} {
+		if got, err := toJSON(result); err == nil || !strings.Contains(err.Error(), ResultHeader) {
+			t.Errorf("got %s, %v", got, err)
+		}
+	}
+}
+
+// A call that moved on would run the method again.
+func TestAnExceptionFromAMethodsOwnCallIsNoRefusal(t *testing.T) {
+	call := newTestCall(dubbowire.ByFields, "")
+	call.isTyped, call.wire.Interface, call.wire.Method = true, "a.B", "save"
+	for text, isRefusal := range map[string]bool{
+		"Invalid token! Forbid invoke remote service interface a.B method save() from":  true,
+		"Invalid token! Forbid invoke remote service interface a.BC method save() from": false,
+		"Invalid token! Forbid invoke remote service interface a.B method find() from":  false,
+	} {
+		_, err := call.explain(&dubbowire.Exception{Message: text, ThrownIn: "org.apache.dubbo.rpc.filter.TokenFilter.invoke"})
+		if errors.Is(err, message.ErrDeclined) != isRefusal {
+			t.Errorf("%s: got %v", text, err)
 		}
 	}
 }
@@ -47,10 +85,11 @@ func TestSharedValuesCannotMakeAResultHuge(t *testing.T) {
 }
 
 func TestNoFailureShowsAToken(t *testing.T) {
-	call := &Call{dubbowire.Call{Token: "our/secret"}}
+	call := newTestCall(dubbowire.ByFields, "")
+	call.wire.Token = "our/secret"
 	const text = "a.E: our/secret in dubbo://h?a=1&token=other-secret&b, export=x%26token%3Dsecret2%26b, our%2Fsecret, consumer incorrect token is secret3"
 	for _, failure := range []error{
-		&dubbowire.Exception{Class: "a.E", Message: text},
+		&dubbowire.Exception{Class: "a.E", Message: text, Fields: []hessian.Entry{{Key: hessian.String("url"), Value: hessian.String(text)}}},
 		&dubbowire.StatusError{Status: dubbowire.StatusServiceError, Text: text},
 		&dubbowire.StatusError{Status: dubbowire.StatusBadRequest, Text: text},
 		&dubbowire.StatusError{Status: dubbowire.StatusThreadsInUse, Text: "No thread: " + text},
@@ -77,7 +116,12 @@ func FuzzResult(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if text, err := toJSON(result); err == nil && !json.Valid(text) {
+		for _, form := range []dubbowire.ResultForm{dubbowire.ByGetters, dubbowire.ByFields} {
+			if text, err := newTestCall(form, "a.B.Order").resultJSON(result); err == nil && !json.Valid(text) {
+				t.Errorf("%s is not JSON", text)
+			}
+		}
+		if text := newTestCall(dubbowire.ByFields, "").exceptionJSON(dubbowire.ExceptionOf(result)); !json.Valid(text) {
 			t.Errorf("%s is not JSON", text)
 		}
 	})

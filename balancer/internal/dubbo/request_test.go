@@ -4,33 +4,143 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
+func taking(parameters ...string) registry.Method {
+	return registry.Method{Parameters: parameters, Result: "java.lang.Object"}
+}
+
+func returning(result string) []registry.Method { return []registry.Method{{Result: result}} }
+
 var testDefinition = &registry.Definition{
-	Methods: map[string][][]string{"find": {{"long"}, {"a.B.Order"}, {"long", "int"}}, "save": {{"a.B.Order"}}},
+	Methods: map[string][]registry.Method{
+		"find": {taking("long"), taking("a.B.Order"), taking("long", "int")}, "save": {taking("a.B.Order")},
+		"any": {taking("java.lang.Object")}, "pair": {taking("a.Pair")}, "point": {taking("a.Point")},
+		"order": returning("a.B.Order"), "orders": returning("java.util.Set<a.B.Order>"), "queue": returning("java.util.Queue<a.B.Order>"),
+		"points": returning("a.Point[]"), "ids": returning("java.util.Set<java.lang.Long>"), "count": returning("int"),
+		"money": returning("java.util.List<java.util.Currency>"),
+	},
 	Classes: map[string]registry.Class{
 		"a.B.Order": {Fields: map[string]string{"isPaid": "boolean", "state": "a.State", "parts": "java.util.List<a.B.Order>", "by": "java.util.Map<java.lang.Long,float[]>"}},
 		"a.State":   {Constants: []string{"OPEN"}},
+		"a.Pair":    {Fields: map[string]string{"left": "java.lang.Object", "right": "java.lang.Object"}},
+		"a.Scale":   {Fields: map[string]string{"factor": "float", "name": "java.lang.String"}},
+		"a.Point":   {Fields: map[string]string{"x": "int"}},
 	},
 }
 
-// encode returns the types and the arguments that a provider would get.
+// newTestSchema is testDefinition after its probes.
+func newTestSchema() *schema {
+	s := newSchema(testDefinition)
+	for _, c := range s.classes {
+		c.probed.set(plainClass)
+	}
+	s.classes["a.Point"].probed.set(record)
+	s.classes["a.State"].confirmed.Store("OPEN", true)
+	return s
+}
+
+func callOf(release string, s *schema, method, types, body string) (*Call, error) {
+	request, err := ParseRequest(method, types, "", []byte(body))
+	if err != nil {
+		return nil, err
+	}
+	return request.to("a.B", &registry.Instance{Protocol: registry.Dubbo, DubboExport: registry.DubboExport{Release: release, NeedsTypes: release == "2.7.6"}}, s)
+}
+
+// encode returns the types and the arguments that a provider of Dubbo 3.3 would get.
 func encode(method, types, body string) (sentTypes hessian.Value, arguments []hessian.Value, err error) {
-	request, err := ParseRequest(method, types, []byte(body))
-	if err != nil {
+	call, err := callOf("3.3.6", newTestSchema(), method, types, body)
+	switch {
+	case err != nil:
 		return nil, nil, err
+	case call.IsProbe():
+		return nil, nil, badCall("a constant has not been confirmed")
+	case call.isTyped:
+		return nil, call.wire.Arguments, nil
+	default:
+		return call.wire.Arguments[1], call.wire.Arguments[2].(*hessian.List).Items, nil
 	}
-	call, err := request.To("a.B", new(registry.Instance), testDefinition)
-	if err != nil {
-		return nil, nil, err
+}
+
+func TestTheResultsTypeChoosesTheFormOfTheCall(t *testing.T) {
+	for _, c := range []struct {
+		method  string
+		form    dubbowire.ResultForm
+		isTyped bool
+	}{
+		{"order", dubbowire.ByGetters, false},
+		{"orders", dubbowire.ByGetters, false},
+		{"ids", dubbowire.ByGetters, false},
+		{"undefined", dubbowire.ByGetters, false},
+		{"count", dubbowire.ByFields, true},
+		{"queue", dubbowire.ByFields, true},
+		{"points", dubbowire.ByFields, true},
+	} {
+		if call, err := callOf("3.3.6", newTestSchema(), c.method, "", "[]"); err != nil || call.form != c.form || call.isTyped != c.isTyped {
+			t.Errorf("%+v: got %+v, %v", c, call, err)
+		}
 	}
-	return call.generic.Arguments[1], call.generic.Arguments[2].(*hessian.List).Items, nil
+}
+
+func TestWhatProbesShowOfAClass(t *testing.T) {
+	unread, full := &dubbowire.StatusError{Status: dubbowire.StatusBadRequest}, &dubbowire.StatusError{Status: dubbowire.StatusThreadsInUse}
+	for _, c := range []struct {
+		answers []error
+		want    nature
+	}{{[]error{nil}, plainClass}, {[]error{full, nil}, plainClass}, {[]error{unread, nil}, record}, {[]error{unread, unread}, notBuildable}} {
+		synctest.Test(t, func(t *testing.T) {
+			s, request := newSchema(testDefinition), &Request{method: "points"}
+			for _, failure := range c.answers {
+				call, err := request.to("a.B", new(registry.Instance), s)
+				if err != nil || !call.IsProbe() || call.wire.Method != "$echo" {
+					t.Fatalf("got %+v, %v", call, err)
+				}
+				call.probe.end(orNil(&hessian.Object{Class: "a.Point"}, failure == nil), failure)
+			}
+			probed := &s.classes["a.Point"].probed
+			if got := probed.get(); got != c.want {
+				t.Errorf("%v give %v, want %v", c.answers, got, c.want)
+			}
+			time.Sleep(2 * probeAgainAfter)
+			if again := probed.get() == notProbed; again != (c.want == notBuildable) {
+				t.Errorf("%v: probed again is %v", c.answers, again)
+			}
+		})
+	}
+}
+
+func TestNoProbeSetsAFloatFieldOnDubbo33(t *testing.T) {
+	provider := &registry.Instance{DubboExport: registry.DubboExport{Release: "3.3.6"}}
+	for _, mapFailed := range []bool{false, true} {
+		p := probe{question: question{class: newTestSchema().classes["a.Scale"]}, mapFailed: mapFailed}
+		if got := hessian.Field(p.value(provider), "factor"); got != nil {
+			t.Errorf("it sets %v", got)
+		}
+	}
+}
+
+func TestAProviderIsToldNoClassThatTheDefinitionLacks(t *testing.T) {
+	for _, method := range []string{"any", "pair", "save", "undefined"} {
+		for _, types := range []string{"", "x.Other", "x.Other[]", "java.util.List<x.Other[]>", "a.Pair<x.Other>", "a.Pair<x.Other[]>", "java.lang.Thread[]"} {
+			for _, body := range []string{`[{}]`, `[[]]`, `[[[]]]`, `[{"left":[]}]`, `[{"left":{}}]`, `[{"class":"x.Other"}]`, `[{"left":[{"class":"x.Other"}]}]`} {
+				call, err := callOf("3.3.6", newTestSchema(), method, types, body)
+				if err == nil && regexp.MustCompile("Other|Thread").Match(call.wire.Frame().Body) {
+					t.Errorf("%s(%s) %s sends %q", method, types, body, call.wire.Frame().Body)
+				}
+			}
+		}
+	}
 }
 
 func TestArgumentsKeepTheirValue(t *testing.T) {
@@ -39,12 +149,13 @@ func TestArgumentsKeepTheirValue(t *testing.T) {
 		want         hessian.Value
 	}{
 		{"", "2147483647", hessian.Int(2147483647)},
-		{"", "-2147483649", hessian.Long(-2147483649)},
+		{"", "2.0", hessian.Double(2)},
+		{"java.lang.Object", "-2147483649", hessian.Long(-2147483649)},
 		{"", "9223372036854775808", hessian.String("9223372036854775808")},
-		{"", "0.1", hessian.Double(0.1)},
-		{"", "0.10", newDecimal("0.10")},
-		{"", "0.1000000000000000001", newDecimal("0.1000000000000000001")},
-		{"", "1e400", newDecimal("1e400")},
+		{"java.lang.Object", "0.1", hessian.Double(0.1)},
+		{"java.lang.Object", "0.10", newDecimal("0.10")},
+		{"java.lang.Object", "0.1000000000000000001", newDecimal("0.1000000000000000001")},
+		{"java.lang.Object", "1e400", newDecimal("1e400")},
 		{"", `"\u8ba2\ud83d\ude00\ufffd\\"`, hessian.String("订😀\ufffd\\")},
 		{"long", "1", hessian.Long(1)},
 		{"java.lang.Long", "null", nil},
@@ -54,7 +165,7 @@ func TestArgumentsKeepTheirValue(t *testing.T) {
 		{"java.math.BigDecimal", "1.0", newDecimal("1.0")},
 		{"byte[]", "[255, -1]", hessian.Binary{255, 255}},
 		{"java.util.Date", `"1970-01-01T01:00:00.5+01:00"`, hessian.Date(500)},
-		{"java.util.Set<java.lang.Long>", "[1]", &hessian.List{Items: []hessian.Value{hessian.Long(1)}}},
+		{"java.util.Set<java.lang.Long>", "[1]", &hessian.List{Type: "java.util.LinkedHashSet", Items: []hessian.Value{hessian.Long(1)}}},
 	} {
 		if _, got, err := encode("m", c.types, "["+c.value+"]"); err != nil || !reflect.DeepEqual(got[0], c.want) {
 			t.Errorf("%s as %q: got %#v, %v; want %#v", c.value, c.types, got, err, c.want)
@@ -102,7 +213,19 @@ func TestWrongCallsAreRefusedWithTheCause(t *testing.T) {
 		{"m", "", strings.Repeat("[", 102) + strings.Repeat("]", 102), "nested more than 100"},
 		{"m", "", "[" + strings.Repeat("0,", hessian.MaxValues) + "0]", "more than 2000000 values"},
 		{"m", "int", "[]", "names 1 types"},
-		{"m", "in t", "[1]", "no Java type"},
+		{"m", "in t", "[1]", "no list of Java types"},
+		{"m", "", "[4294967297]", "send the number as a string"},
+		{"m", "", `[{"a":[1.9]}]`, `at "a[0]", is 1.9`},
+		{"m", "java.lang.Thread", "[{}]", `"java.lang.Thread", which JSON cannot carry`},
+		{"money", "", "[]", `"java.util.Currency", which JSON cannot carry`},
+		{"pair", "a.Pair<java.lang.Long, a.Point>", `[{"left":1}]`, "which of its type arguments"},
+		{"any", "java.lang.Character", `["a"]`, "where Java erases the type"},
+		{"save", "", `[{"paid":true,"isPaid":true}]`, "two keys"},
+		{"save", "", `[{"state":null}]`, "send every field"},
+		{"any", "a.Scale", `[{"factor":1,"name":null}]`, "has a float field"},
+		{"m", "java.util.TreeSet<java.lang.Long>", "[[null]]", "cannot hold"},
+		{"m", "java.util.Hashtable", `[{"a":null}]`, "cannot hold"},
+		{"save", "long", `[1]`, `names "save(long)"`},
 		{"m", "byte", "[128]", "from -128 to 127"},
 		{"m", "long", "[9223372036854775808]", "whole number"},
 		{"m", "float", "[1e39]", "32-bit"},
@@ -112,9 +235,9 @@ func TestWrongCallsAreRefusedWithTheCause(t *testing.T) {
 		{"m", "java.math.BigDecimal", `["1e999999999"]`, "a number"},
 		{"m", "byte[]", `["?"]`, "base64"},
 		{"m", "java.util.Date", `["2026-01-01T00:00:00.0001Z"]`, "milliseconds"},
-		{"find", "", "[1]", `choose "find(a.B.Order)" or "find(long)"`},
-		{"save", "", "[]", `the method is "save(a.B.Order)"`},
-		{"save", "", `[{"parts":[{},{"state":"X"}]}]`, `argument 1, at "parts[1].state", must be one of ["OPEN"]`},
+		{"find", "", "[1]", `choose "find(a.B$Order)" or "find(long)"`},
+		{"save", "", "[]", `the method is "save(a.B$Order)"`},
+		{"save", "", `[{"parts":[{},{"state":1}]}]`, `argument 1, at "parts[1].state", must be the name of a constant`},
 		{"save", "", `[{"by":{"x":[]}}]`, `at "by.x", must be a whole number`},
 		{"save", "", `[{"unknown":true}]`, "no such field"},
 	} {
@@ -128,6 +251,7 @@ func TestWrongCallsAreRefusedWithTheCause(t *testing.T) {
 func FuzzRequest(f *testing.F) {
 	f.Add("save", "", `[{"isPaid":true,"parts":[{"by":{"1":[0.5]}}]}]`)
 	f.Add("m", "java.util.List<byte[]>, char", `[["AA=="], "\n"]`)
+	f.Add("pair", "a.Pair<java.util.List<? extends a.Point>>", `[{"left":[{"x":1}]}]`)
 	f.Add("m", "", `[{"a":[1,-2.50,1e3,"\u00e9"]}, null]`)
 	f.Fuzz(func(t *testing.T, method, types, body string) {
 		_, arguments, err := encode(method, types, body)
@@ -146,20 +270,13 @@ func FuzzRequest(f *testing.F) {
 }
 
 func TestProviderThatNeedsTypesGetsThem(t *testing.T) {
-	provider := &registry.Instance{DubboExport: registry.DubboExport{NeedsTypes: true}}
-	send := func(method, body string) (*Call, error) {
-		request, err := ParseRequest(method, "", []byte(body))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return request.To("a.B", provider, testDefinition)
-	}
+	send := func(method, body string) (*Call, error) { return callOf("2.7.6", newTestSchema(), method, "", body) }
 	for _, c := range []struct {
 		method, body string
 		want         []hessian.Value
 	}{{"save", "[{}]", []hessian.Value{hessian.String("a.B$Order")}}, {"undefined", "[]", nil}} {
 		call, err := send(c.method, c.body)
-		if err != nil || !reflect.DeepEqual(call.generic.Arguments[1], &hessian.List{Type: "[string", Items: c.want}) {
+		if err != nil || !reflect.DeepEqual(call.wire.Arguments[1], &hessian.List{Type: "[string", Items: c.want}) {
 			t.Errorf("%s: got %+v, %v", c.method, call, err)
 		}
 	}

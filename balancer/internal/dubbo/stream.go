@@ -38,10 +38,7 @@ func (s *Stream) end(err error) {
 
 // Send implements message.Instance.
 func (s *Stream) Send(*message.Request, message.Piece) (taken bool, err error) {
-	frame, err := s.call.generic.Frame()
-	if err != nil {
-		return false, errTooLarge
-	}
+	frame := s.call.frame
 	c := s.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -79,8 +76,10 @@ func (s *Stream) ReadBody(bool) (message.Piece, error) { return s.answer.piece()
 // WriteBody implements message.Instance.
 func (*Stream) WriteBody(message.Piece) error { return errors.New("a Dubbo call is sent whole") }
 
-// Progress implements message.Instance.
-func (s *Stream) Progress() (sent, answering bool) { return s.id != 0, s.answer.begun }
+// Progress implements message.Instance. A probe is no part of the client's call.
+func (s *Stream) Progress() (sent, answering bool) {
+	return s.id != 0 && !s.call.IsProbe(), s.answer.begun
+}
 
 // HalfClose implements message.Instance.
 func (*Stream) HalfClose() {}

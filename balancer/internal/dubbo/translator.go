@@ -3,6 +3,7 @@ package dubbo
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"mime"
 	"net/http"
 	"net/url"
@@ -42,20 +43,24 @@ var protocol = &upstream.Protocol{
 type Translator struct {
 	// Catalog gives the definitions of services.
 	Catalog *catalog.Catalog
+	// FreeMemory gives the bytes that the process may still take.
+	FreeMemory func() int64
+
+	schemas schemas
 }
 
 // Name implements translate.Translator.
-func (Translator) Name() string { return "Dubbo" }
+func (*Translator) Name() string { return "Dubbo" }
 
 // Reaches implements translate.Translator.
-func (Translator) Reaches(e catalog.Endpoint) bool { return isProvider(e) }
+func (*Translator) Reaches(e catalog.Endpoint) bool { return isProvider(e) }
 
 func isProvider(e catalog.Endpoint) bool {
 	return e.Protocol == registry.Dubbo || e.Protocol == registry.Triple
 }
 
 // Protocol implements translate.Translator.
-func (Translator) Protocol(e catalog.Endpoint) *upstream.Protocol {
+func (*Translator) Protocol(e catalog.Endpoint) *upstream.Protocol {
 	if e.Protocol == registry.Dubbo {
 		return protocol
 	}
@@ -63,35 +68,39 @@ func (Translator) Protocol(e catalog.Endpoint) *upstream.Protocol {
 }
 
 // Applies implements translate.Translator. One instance that speaks plain HTTP gets all requests.
-func (Translator) Applies(instances []catalog.Endpoint) bool {
+func (*Translator) Applies(instances []catalog.Endpoint) bool {
 	return slices.ContainsFunc(instances, isProvider) &&
 		!slices.ContainsFunc(instances, func(e catalog.Endpoint) bool { return e.SpeaksHTTP() && !isProvider(e) })
 }
 
 // Translate implements translate.Translator.
-func (t Translator) Translate(req *translate.Request) (translate.Call, error) {
+func (t *Translator) Translate(ctx context.Context, req *translate.Request) (translate.Call, error) {
 	if hasTriple := len(req.Direct) > 0; hasTriple {
-		if isCall, err := isClearlyACall(req); err != nil || !isCall {
+		if isCall, err := t.isClearlyACall(ctx, req); err != nil || !isCall {
 			return nil, err
 		}
 	}
-	body, err := readCall(req)
+	body, err := readCall(req, t.bodyLimit(req.Named.Endpoints))
 	if err != nil {
 		return nil, err
 	}
 	method, _ := methodOf(req)
-	request, err := ParseRequest(method, req.Header.Named(TypesHeader), body)
+	request, err := ParseRequest(method, req.Header.Named(TypesHeader), req.Header.Named(ResultHeader), body)
 	if err != nil {
 		return nil, err
 	}
-	return &serviceCall{request: request, name: req.Name, catalog: t.Catalog}, nil
+	variants, err := chooseVariants(req.Name, req.Named)
+	if err != nil {
+		return nil, err
+	}
+	return &serviceCall{request: request, name: req.Name, variants: variants, translator: t}, nil
 }
 
-func isClearlyACall(req *translate.Request) (bool, error) {
+func (t *Translator) isClearlyACall(ctx context.Context, req *translate.Request) (bool, error) {
 	if !req.MayCall || req.Method != http.MethodPost || grpc.IsCall(req.Request) {
 		return false, nil
 	}
-	if method, hasQuery := methodOf(req); hasQuery || !listMethod(req.Direct, method) && !listMethod(req.Instances, method) {
+	if method, hasQuery := methodOf(req); hasQuery || !listMethod(req.Direct, method) && !listMethod(req.Named.Endpoints, method) && !t.defineMethod(ctx, req.Named, method) {
 		return false, nil
 	}
 	// A REST mapping may have the method's name too. Its body is seldom an array.
@@ -103,8 +112,20 @@ func isClearlyACall(req *translate.Request) (bool, error) {
 	return array, err
 }
 
+// defineMethod looks for a method in the definitions of the providers whose nodes list no methods.
+// Dubbo writes such nodes for a registry with "simplified=true".
+func (t *Translator) defineMethod(ctx context.Context, named *catalog.Selection, method string) bool {
+	return isMethodName(method) && slices.ContainsFunc(named.Endpoints, func(e catalog.Endpoint) bool {
+		if !isProvider(e) || e.Methods != "" || e.Release == "" {
+			return false
+		}
+		definition := t.Catalog.Definition(ctx, named.Snapshot.Name, &e.Instance)
+		return definition != nil && len(definition.Methods[method]) > 0
+	})
+}
+
 // readCall returns the whole body of a request that has the form of a call.
-func readCall(req *translate.Request) ([]byte, error) {
+func readCall(req *translate.Request, limit int) ([]byte, error) {
 	switch {
 	case !req.MayCall:
 		return nil, proxyerr.New(proxyerr.Forbidden, "%q speaks only Dubbo, which is called with JSON only on a loopback port or an --upstream port", req.Name)
@@ -114,18 +135,18 @@ func readCall(req *translate.Request) ([]byte, error) {
 	if err := checkContentType(req); err != nil {
 		return nil, err
 	}
-	if req.Length > MaxBody {
-		return nil, errTooLarge
+	if req.Length > int64(limit) {
+		return nil, tooLargeError(limit)
 	}
-	body, err := req.ReadBody(func(start []byte) bool { return len(start) > MaxBody })
-	if len(body) > MaxBody {
-		return nil, errTooLarge
+	body, err := req.ReadBody(func(start []byte) bool { return len(start) > limit })
+	if len(body) > limit {
+		return nil, tooLargeError(limit)
 	}
 	return body, err
 }
 
 // Explain implements translate.Translator.
-func (Translator) Explain(req *translate.Request, status int, peek func() []byte) error {
+func (*Translator) Explain(req *translate.Request, status int, peek func() []byte) error {
 	if status != http.StatusNotFound {
 		return nil
 	}
@@ -138,13 +159,13 @@ func (Translator) Explain(req *translate.Request, status int, peek func() []byte
 // wrongCallError returns nil for a request that has little in common with a call.
 func wrongCallError(req *translate.Request) error {
 	method, hasQuery := methodOf(req)
-	listing := slices.IndexFunc(req.Instances, func(e catalog.Endpoint) bool { return isProvider(e) && e.Methods != "" })
-	listed, post := listMethod(req.Instances, method), req.Method == http.MethodPost
+	listing := slices.IndexFunc(req.Named.Endpoints, func(e catalog.Endpoint) bool { return isProvider(e) && e.Methods != "" })
+	listed, post := listMethod(req.Named.Endpoints, method), req.Method == http.MethodPost
 	switch {
 	case !req.MayCall, grpc.IsCall(req.Request), listing < 0, !listed && (!post || !isMethodName(method)):
 		return nil
 	case !listed:
-		return unknownMethodError(req.Name, method, req.Instances[listing].Methods)
+		return unknownMethodError(req.Name, method, req.Named.Endpoints[listing].Methods)
 	case !post:
 		return notPostError(req)
 	case hasQuery:

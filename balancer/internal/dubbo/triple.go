@@ -13,8 +13,6 @@ import (
 	"github.com/zksidecar/zksidecar/base/hessian"
 )
 
-var invokeTypes = []string{"java.lang.String", "[Ljava.lang.String;", "[Ljava.lang.Object;"}
-
 // tripleStream makes one call on an HTTP/2 stream, in gRPC as a Java consumer does. Triple has
 // JSON of its own, but that cuts a long to 32 bits and loses an exception's class.
 type tripleStream struct {
@@ -26,17 +24,16 @@ type tripleStream struct {
 }
 
 func (s *tripleStream) Send(*message.Request, message.Piece) (taken bool, err error) {
-	call := &s.call.generic
-	body := call.TripleBody(invokeTypes)
-	if len(body) > MaxBody {
-		return false, errTooLarge
+	call := &s.call.wire
+	var generic dubbowire.ResultForm
+	if !s.call.isTyped {
+		generic = s.call.form
 	}
-
-	req := &message.Request{Version: message.HTTP2, Method: http.MethodPost, Target: "/" + call.Path + "/" + call.Method, Length: message.UnknownLength}
+	req := &message.Request{Version: message.HTTP2, Method: http.MethodPost, Target: "/" + call.Interface + "/" + call.Method, Length: message.UnknownLength}
 	for _, field := range []message.Field{
 		{Name: "content-type", Value: "application/grpc+proto"},
 		{Name: "te", Value: "trailers"},
-		{Name: "generic", Value: "true"},
+		{Name: "generic", Value: string(generic)},
 		{Name: "tri-service-group", Value: call.Group},
 		{Name: "tri-service-version", Value: call.Version},
 		{Name: "token", Value: call.Token, Sensitive: true},
@@ -45,7 +42,7 @@ func (s *tripleStream) Send(*message.Request, message.Piece) (taken bool, err er
 			req.Header = append(req.Header, field)
 		}
 	}
-	whole := message.Piece{Data: body, Last: true}
+	whole := message.Piece{Data: s.call.tripleBody, Last: true}
 	taken, err = s.Instance.Send(req, whole)
 	if err == nil && !taken {
 		_ = s.WriteBody(whole) // if it fails, Receive finds the cause
@@ -70,7 +67,7 @@ func (s *tripleStream) Receive() (*message.Response, error) {
 			return nil, err
 		}
 		body = append(body, piece.Data...)
-		if len(body) > dubbowire.MaxBody {
+		if len(body) > s.call.maxReply {
 			return nil, dubbowire.ErrTooLarge
 		}
 	}
@@ -80,15 +77,7 @@ func (s *tripleStream) Receive() (*message.Response, error) {
 
 func (s *tripleStream) result(status int, fields message.Header, body []byte) (hessian.Value, error) {
 	if code := fields.Get(message.GRPCStatus); code != "0" {
-		text := fields.Named("grpc-message")
-		if unescaped, err := url.PathUnescape(text); err == nil {
-			text = unescaped
-		}
-		const permissionDenied, unimplemented = "7", "12"
-		if code == permissionDenied && strings.HasPrefix(text, "Forbid invoke") || code == unimplemented {
-			return nil, s.call.declined(cmp.Or(text, "it takes no generic calls"))
-		}
-		return nil, fmt.Errorf("it answered with HTTP status %d and gRPC status %.5q: %s", status, code, s.call.quote(text))
+		return nil, s.failure(status, code, fields)
 	}
 	data, err := dubbowire.UnwrapTriple(body)
 	if err != nil {
@@ -101,11 +90,38 @@ func (s *tripleStream) result(status int, fields message.Header, body []byte) (h
 	return value, err
 }
 
+// failure gives a gRPC status the form that it would have over dubbo://, where there is one.
+func (s *tripleStream) failure(status int, code string, fields message.Header) error {
+	text := fields.Named("grpc-message")
+	if unescaped, err := url.PathUnescape(text); err == nil {
+		text = unescaped
+	}
+	trace := dubbowire.TripleTrace(fields.Named("grpc-status-details-bin"))
+	const unknown, permissionDenied, unimplemented = "2", "7", "12"
+	asException := &dubbowire.StatusError{Status: dubbowire.StatusServiceError, Text: trace}
+	switch {
+	case code == permissionDenied && strings.HasPrefix(text, "Forbid invoke"), code == unimplemented:
+		return s.call.declined(cmp.Or(text, "it takes no generic calls"))
+	case text == "Server error" && trace != "":
+		return &dubbowire.StatusError{Status: dubbowire.StatusBadRequest, Text: trace}
+	case text == "Serialize response failed":
+		return &dubbowire.StatusError{Status: dubbowire.StatusBadResponse, Text: text + ": " + trace}
+	case code == unknown && asException.Exception() != nil:
+		return asException
+	default:
+		return fmt.Errorf("it answered with HTTP status %d and gRPC status %.5q: %s", status, code, s.call.quote(text))
+	}
+}
+
 func (s *tripleStream) ReadBody(bool) (message.Piece, error) { return s.answer.piece() }
 
 func (s *tripleStream) Progress() (sent, answering bool) {
-	if s.headed {
+	switch {
+	case s.call.IsProbe():
+		return false, false
+	case s.headed:
 		return true, s.answer.begun
+	default:
+		return s.Instance.Progress()
 	}
-	return s.Instance.Progress()
 }

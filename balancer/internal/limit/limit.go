@@ -94,6 +94,9 @@ func (l *Limiter) Release(u *Usage, descriptors int64) {
 	u.descriptors.Add(-descriptors)
 }
 
+// FreeMemory is how many bytes the process may still take.
+func (l *Limiter) FreeMemory() int64 { return l.measureFreeMemory(time.Now()) }
+
 // measureFreeMemory does not estimate, because a request may cost anything from 20 kB to megabytes of the
 // kernel's buffers, and a supervised service shares the container's limit.
 func (l *Limiter) measureFreeMemory(now time.Time) int64 {

@@ -34,6 +34,7 @@ const (
 	NotPost
 	NotJSON
 	TooLarge
+	MixedVersions
 	// Reasons is the number of them.
 	Reasons
 )
@@ -57,6 +58,7 @@ var reasons = [Reasons]struct {
 	UnknownMethod:       {"unknown-method", http.StatusNotFound, grpc.Unimplemented},
 	NotPost:             {"not-post", http.StatusMethodNotAllowed, grpc.Unimplemented},
 	NotJSON:             {"not-json", http.StatusUnsupportedMediaType, grpc.Unimplemented},
+	MixedVersions:       {"mixed-versions", http.StatusConflict, grpc.FailedPrecondition},
 	TooLarge:            {"too-large", http.StatusRequestEntityTooLarge, grpc.Internal},
 }
 

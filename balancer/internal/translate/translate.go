@@ -7,6 +7,7 @@ package translate
 
 import (
 	"context"
+	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
@@ -23,8 +24,8 @@ type Translator interface {
 	Protocol(catalog.Endpoint) *upstream.Protocol
 	// Applies reports whether a request for these instances may be a call. It gets to see no other.
 	Applies([]catalog.Endpoint) bool
-	// Translate returns nil for a request that is to be passed on as it is.
-	Translate(*Request) (Call, error)
+	// Translate returns nil for a request that is to be passed on as it is. It may wait for ZooKeeper.
+	Translate(context.Context, *Request) (Call, error)
 	// Explain follows the response to such a request. It returns an error to answer with instead, if the
 	// response shows that the request was a wrong call. peek returns the start of the response's body.
 	Explain(req *Request, status int, peek func() []byte) error
@@ -35,9 +36,10 @@ type Request struct {
 	*message.Request
 	// Name is the service as the client has named it.
 	Name string
-	// Direct are the instances that can take the request as it is. A call goes to those of
-	// Instances that the Translator reaches.
-	Direct, Instances []catalog.Endpoint
+	// Named has the instances that Name stands for. A call goes to those that the Translator reaches.
+	Named *catalog.Selection
+	// Direct are the instances that can take the request as it is.
+	Direct []catalog.Endpoint
 	// MayCall is false on a port that outsiders reach, which must not expose the methods of a service.
 	MayCall bool
 	// ReadBody reads on until the body ends or enough says so, and returns all that has been read.
@@ -60,4 +62,9 @@ type Encoded interface {
 	// Over returns what makes the call on a new stream. Its Send ignores the request and the body
 	// that it is given. Its response has the status 500 if the method has thrown an exception.
 	Over(stream message.Instance) message.Instance
+	// IsProbe reports whether this only asks the instance something that the call depends on. Its
+	// response is dropped, and Encode is called again.
+	IsProbe() bool
+	// Timeout is how long the instance tells its callers to wait, or 0.
+	Timeout() time.Duration
 }

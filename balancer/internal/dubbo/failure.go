@@ -1,0 +1,120 @@
+package dubbo
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
+	"github.com/zksidecar/zksidecar/base/hessian"
+)
+
+var (
+	// beforeTheMethod matches where a provider looks for the method of a generic call and builds its arguments.
+	beforeTheMethod = regexp.MustCompile(`\.dubbo\..*\.(GenericFilter\.invoke|\w+\.findMethodByMethodSignature|PojoUtils\.(realize\w*|newInstance)|CompatibleTypeUtils\.\w+)$`)
+	// wrongProvider matches where it finds that it lacks the service, or wants another token.
+	wrongProvider = regexp.MustCompile(`\.dubbo\..*\.(DubboProtocol\.getInvoker|TokenFilter\.invoke)$`)
+	// inHessian matches the report of a value that Hessian could not build.
+	inHessian = regexp.MustCompile(`\.caucho\.hessian\.io\.|\[Serialization Security\]|java\.io\.Serializable`)
+)
+
+// explain returns the body for an exception, or the error for any other failure.
+func (c *Call) explain(failure error) ([]byte, error) {
+	thrown, _ := errors.AsType[*dubbowire.Exception](failure)
+	if reply, ok := errors.AsType[*dubbowire.StatusError](failure); ok {
+		return c.explainStatus(reply)
+	}
+	if thrown == nil {
+		return nil, failure
+	}
+	return c.explainException(thrown)
+}
+
+func (c *Call) explainStatus(reply *dubbowire.StatusError) ([]byte, error) {
+	switch thrown := reply.Exception(); {
+	case reply.Status == dubbowire.StatusBadRequest && inHessian.MatchString(reply.Text):
+		return nil, c.unusable(reply.Text)
+	case reply.Status == dubbowire.StatusBadRequest: // Dubbo 3 says so also for a service that it lacks, and gives no cause
+		return nil, fmt.Errorf("%w; it may have no interface %q in that group and version, or cannot build an argument", c.declined(reply.Text), c.wire.Interface)
+	case reply.Status == dubbowire.StatusThreadsInUse: // Dubbo 2.7 says so also at the moment when it stops
+		return nil, c.declined(reply.Text)
+	case thrown != nil:
+		return c.explainException(thrown)
+	case reply.Status == dubbowire.StatusBadResponse && c.form == dubbowire.ByFields:
+		_, cause, _ := strings.Cut(reply.Text, "]], cause: ")
+		return nil, fmt.Errorf("it cannot write the result by fields; try the header %s: getters: %s", ResultHeader, c.quote(cmp.Or(cause, reply.Text)))
+	default:
+		return nil, fmt.Errorf("%w: %s", reply, c.quote(reply.Text))
+	}
+}
+
+func (c *Call) explainException(thrown *dubbowire.Exception) ([]byte, error) {
+	switch {
+	// What the method of a typed call throws comes with its stack, and may be from a call of its own.
+	case wrongProvider.MatchString(thrown.ThrownIn) && (!c.isTyped || c.isNamedIn(thrown.Message)):
+		return nil, c.declined(thrown.Message)
+	case c.isTyped || !beforeTheMethod.MatchString(thrown.ThrownIn):
+		return c.exceptionJSON(thrown), nil
+	case strings.HasPrefix(thrown.Message, "No such method"):
+		return nil, proxyerr.New(proxyerr.UnknownMethod, "the provider has no such method: %s", c.quote(thrown.Message))
+	case strings.HasPrefix(thrown.Message, "Not unique method"):
+		return nil, badCall("the method is overloaded; name the parameters' types in %s", TypesHeader)
+	default:
+		return nil, c.unusable(thrown.Message)
+	}
+}
+
+// isNamedIn reports whether a refusal is of this call. Only that of a token names a method.
+func (c *Call) isNamedIn(refusal string) bool {
+	return strings.HasPrefix(refusal, "Not found exported service") || strings.Contains(refusal, " "+c.wire.Interface+" method "+c.wire.Method+"()")
+}
+
+// exceptionJSON leaves out a field that cannot be JSON, or that shows a token.
+func (c *Call) exceptionJSON(thrown *dubbowire.Exception) []byte {
+	w := c.newWriter()
+	w.out = append(w.out, `{"class":`...)
+	w.text(thrown.Class)
+	w.out = append(w.out, `,"message":`...)
+	w.text(c.hideTokens(thrown.Message))
+	written := map[hessian.Value]bool{}
+	for _, field := range thrown.Fields {
+		start := len(w.out)
+		w.member(field.Key, field.Value, nil, nil, 0)
+		if text := string(w.out[start:]); w.err != nil || written[field.Key] || c.hideTokens(text) != text {
+			w.out, w.err = w.out[:start], nil
+		}
+		written[field.Key] = true
+	}
+	return append(w.out, "}\n"...)
+}
+
+func (c *Call) unusable(why string) error {
+	return badCall("the provider cannot use the arguments or their types: %s", c.quote(why))
+}
+
+func (c *Call) declined(why string) error {
+	return fmt.Errorf("%w: %s", message.ErrDeclined, c.quote(why))
+}
+
+// quote makes a provider's text fit for an error.
+func (c *Call) quote(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return fmt.Sprintf("%.400q", c.hideTokens(line))
+}
+
+// quotedToken matches a token in a Dubbo URL, which may be escaped and may be that of another
+// service, and in the message of Dubbo's TokenFilter.
+var quotedToken = regexp.MustCompile(`(\btoken=|%(?:25)?26token%(?:25)?3D|incorrect token is )[^\s&,}%]+`)
+
+func (c *Call) hideTokens(text string) string {
+	const hidden = "(hidden)"
+	if token := c.wire.Token; token != "" {
+		text = strings.NewReplacer(token, hidden, url.QueryEscape(token), hidden).Replace(text)
+	}
+	return quotedToken.ReplaceAllString(text, "${1}"+hidden)
+}

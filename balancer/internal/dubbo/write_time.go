@@ -1,0 +1,143 @@
+package dubbo
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/zksidecar/zksidecar/base/hessian"
+)
+
+// Times are written as Java's toString does, except that they always have their seconds.
+
+// handleText returns the text of one of Hessian's handles of java.time, and "" for any other value.
+// depth is how many handles may be inside each other.
+func handleText(v hessian.Value, depth int) string {
+	o, ok := v.(*hessian.Object)
+	if !ok || depth == 0 || !strings.HasPrefix(o.Class, handlePackage) {
+		return ""
+	}
+	n := func(field string) int64 { return integerField(o, field) }
+	inner := func(field string) string { return handleText(hessian.Field(o, field), depth-1) }
+	switch strings.TrimSuffix(o.Class[len(handlePackage):], "Handle") {
+	case "LocalDate":
+		return formatDate(n("year"), n("month"), n("day"))
+	case "LocalTime":
+		return formatClock(n("hour"), n("minute"), n("second"), n("nano"))
+	case "LocalDateTime":
+		return inner("date") + "T" + inner("time")
+	case "Instant":
+		return formatInstant(n("seconds"), n("nanos"))
+	case "OffsetDateTime":
+		return inner("dateTime") + inner("offset")
+	case "OffsetTime":
+		return inner("localTime") + inner("zoneOffset")
+	case "ZonedDateTime":
+		if zone := hessian.Text(hessian.Field(o, "zoneId")); zone != inner("offset") {
+			return inner("dateTime") + inner("offset") + "[" + zone + "]"
+		}
+		return inner("dateTime") + inner("offset")
+	case "ZoneOffset":
+		return formatOffset(n("seconds"))
+	case "ZoneId":
+		return hessian.Text(hessian.Field(o, "zoneId"))
+	case "Year":
+		return formatYear(n("year"))
+	case "YearMonth":
+		return fmt.Sprintf("%s-%02d", formatYear(n("year")), n("month"))
+	case "MonthDay":
+		return fmt.Sprintf("--%02d-%02d", n("month"), n("day"))
+	case "Duration":
+		return formatDuration(n("seconds"), n("nanos"))
+	case "Period":
+		return formatPeriod(n("years"), n("months"), n("days"))
+	default:
+		return ""
+	}
+}
+
+// handleDepth is that of a date in a date and time in a zoned one.
+const handleDepth = 3
+
+func integerField(v hessian.Value, name string) int64 {
+	n, _ := hessian.Integer(hessian.Field(v, name))
+	return n
+}
+
+func formatYear(year int64) string {
+	if year < 0 || year > 9999 {
+		return fmt.Sprintf("%+05d", year)
+	}
+	return fmt.Sprintf("%04d", year)
+}
+
+func formatDate(year, month, day int64) string {
+	return fmt.Sprintf("%s-%02d-%02d", formatYear(year), month, day)
+}
+
+func formatClock(hour, minute, second, nano int64) string {
+	fraction := fmt.Sprintf(".%09d", nano)
+	for strings.HasSuffix(fraction, "000") {
+		fraction = fraction[:len(fraction)-3]
+	}
+	return fmt.Sprintf("%02d:%02d:%02d%s", hour, minute, second, strings.TrimSuffix(fraction, "."))
+}
+
+// withSeconds adds to the text of a LocalTime or a LocalDateTime the seconds that Java leaves out if they are zero.
+func withSeconds(text string) string {
+	if strings.Count(text, ":") == 1 {
+		return text + ":00"
+	}
+	return text
+}
+
+func formatInstant(seconds, nanos int64) string {
+	t := time.Unix(seconds, 0).UTC()
+	return formatDate(int64(t.Year()), int64(t.Month()), int64(t.Day())) + "T" + formatClock(int64(t.Hour()), int64(t.Minute()), int64(t.Second()), nanos) + "Z"
+}
+
+func formatOffset(seconds int64) string {
+	sign := "+"
+	switch {
+	case seconds == 0:
+		return "Z"
+	case seconds < 0:
+		sign, seconds = "-", -seconds
+	}
+	text := fmt.Sprintf("%s%02d:%02d", sign, seconds/3600, seconds/60%60)
+	if seconds%60 != 0 {
+		text += fmt.Sprintf(":%02d", seconds%60)
+	}
+	return text
+}
+
+// part is empty for zero.
+func part(n int64, unit string) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d%s", n, unit)
+}
+
+func formatPeriod(years, months, days int64) string {
+	if years == 0 && months == 0 && days == 0 {
+		return "P0D"
+	}
+	return "P" + part(years, "Y") + part(months, "M") + part(days, "D")
+}
+
+// formatDuration gives each part of a negative duration its own sign. nanos is never negative.
+func formatDuration(seconds, nanos int64) string {
+	sign := ""
+	if seconds < 0 {
+		sign = "-"
+		if nanos > 0 {
+			seconds, nanos = seconds+1, int64(time.Second)-nanos
+		}
+	}
+	text := "PT" + part(seconds/3600, "H") + part(seconds/60%60, "M")
+	if rest := max(seconds%60, -(seconds % 60)); rest != 0 || nanos != 0 || text == "PT" {
+		text += fmt.Sprintf("%s%d%sS", sign, rest, strings.TrimSuffix(strings.TrimRight(fmt.Sprintf(".%09d", nanos), "0"), "."))
+	}
+	return text
+}

@@ -1,0 +1,170 @@
+package com.example;
+
+import java.io.Serializable;
+import java.time.Duration;
+import java.time.Instant;
+import java.time.LocalDateTime;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.Set;
+import java.util.SortedSet;
+import java.util.UUID;
+
+/** Has the values that a generic call loses or changes, unless the caller takes care. */
+public interface Values extends Crud<Values.Item, Long> {
+  Point point();
+
+  Optional<String> optional();
+
+  Fluent fluent();
+
+  Collection<Integer> repeats();
+
+  SortedSet<Integer> descending();
+
+  List<Set<State>> immutable();
+
+  Map<String, Object> pupil();
+
+  /** Returns a subclass that no signature names. */
+  Line special();
+
+  Ticket ticket(Ticket ticket);
+
+  /** The methods from here on say what Java sees. */
+  String seeTicket(Ticket ticket);
+
+  String seePoint(Point point);
+
+  String seeState(State state);
+
+  String seePage(Page<Line> page);
+
+  String seeLines(List<? extends Line> lines);
+
+  String seeLine(Line line);
+
+  String seeDiscounted(Discounted line);
+
+  String seeEnvelope(Envelope<Item> envelope);
+
+  String seeMap(Map<String, String> map);
+
+  String seeBuilder(StringBuilder builder);
+
+  String seeDuration(Duration duration);
+
+  Item item();
+
+  void refuse(int code) throws Refused;
+
+  /** Throws an exception that no signature names. */
+  void fail(int code);
+
+  enum State {
+    OPEN,
+    PAID;
+
+    @Override
+    public String toString() {
+      return "State " + ordinal();
+    }
+  }
+
+  record Point(int x, String name) implements Serializable {}
+
+  /** Says what Java sees of a record whose constructor checks its values. */
+  String seeChecked(Checked checked);
+
+  record Checked(String name) implements Serializable {
+    public Checked {
+      Objects.requireNonNull(name);
+    }
+  }
+
+  final class Fluent implements Serializable {
+    private final String name = "a";
+
+    public String name() {
+      return name;
+    }
+  }
+
+  class Entity implements Serializable {
+    private long id;
+
+    public long getId() {
+      return id;
+    }
+  }
+
+  final class Ticket extends Entity {
+    private State state = State.OPEN;
+    private Boolean isPaid;
+    private UUID key;
+    private Instant sold;
+    private LocalDateTime due;
+
+    public State getState() {
+      return state;
+    }
+
+    public void setState(State state) {
+      this.state = state;
+    }
+
+    public Boolean getPaid() {
+      return isPaid;
+    }
+
+    public UUID getKey() {
+      return key;
+    }
+
+    public Instant getSold() {
+      return sold;
+    }
+
+    public LocalDateTime getDue() {
+      return due;
+    }
+
+    public String getLabel() {
+      return "ticket " + getId();
+    }
+  }
+
+  class Line implements Serializable {
+    public int count;
+  }
+
+  final class Discounted extends Line {
+    public int percent;
+  }
+
+  final class Item implements Serializable {
+    public int count;
+  }
+
+  final class Page<T> implements Serializable {
+    public List<T> items = new ArrayList<>();
+  }
+
+  final class Envelope<T> implements Serializable {
+    public T body;
+  }
+
+  final class Refused extends Exception {
+    private final int code;
+    private final State state = State.PAID;
+
+    public Refused(int code) {
+      super("refused");
+      this.code = code;
+    }
+  }
+}

@@ -1,0 +1,171 @@
+package com.example;
+
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.Collection;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.EnumSet;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
+import java.util.SortedSet;
+import java.util.TreeSet;
+import org.example.errors.Unlisted;
+
+/** The implementation of {@link Values}, which {@link Oracle} serves. */
+public final class ValuesService implements Values {
+  public static final class Special extends Line {
+    public String note = "special";
+  }
+
+  static final class Failed extends RuntimeException {
+    private final int code;
+    private final String message = "failed";
+
+    Failed(int code) {
+      this.code = code;
+    }
+
+    @Override
+    public String getMessage() {
+      return message;
+    }
+  }
+
+  @Override
+  public Item byKey(Long key) {
+    Item item = new Item();
+    item.count = key.intValue();
+    return item;
+  }
+
+  @Override
+  public String store(Item item) {
+    return Describe.value(item);
+  }
+
+  @Override
+  public Point point() {
+    return new Point(1, "a");
+  }
+
+  @Override
+  public Optional<String> optional() {
+    return Optional.of("a");
+  }
+
+  @Override
+  public Fluent fluent() {
+    return new Fluent();
+  }
+
+  @Override
+  public Collection<Integer> repeats() {
+    return new ArrayDeque<>(List.of(5, 5, 5, 2));
+  }
+
+  @Override
+  public SortedSet<Integer> descending() {
+    SortedSet<Integer> set = new TreeSet<>(Comparator.reverseOrder());
+    set.addAll(List.of(1, 20, 300));
+    return set;
+  }
+
+  @Override
+  public List<Set<State>> immutable() {
+    return List.of(Set.of(State.OPEN), EnumSet.of(State.PAID), Collections.emptySet(), Collections.unmodifiableSet(new TreeSet<>(Set.of(State.OPEN))));
+  }
+
+  @Override
+  public Map<String, Object> pupil() {
+    return new HashMap<>(Map.of("pupil", "ann", "class", "school.Grade3"));
+  }
+
+  @Override
+  public Line special() {
+    return new Special();
+  }
+
+  @Override
+  public Ticket ticket(Ticket ticket) {
+    return ticket;
+  }
+
+  @Override
+  public String seeTicket(Ticket ticket) {
+    return Describe.value(ticket);
+  }
+
+  @Override
+  public String seePoint(Point point) {
+    return Describe.value(point);
+  }
+
+  @Override
+  public String seeChecked(Checked checked) {
+    return checked.name();
+  }
+
+  @Override
+  public String seeState(State state) {
+    return state.name();
+  }
+
+  @Override
+  public String seePage(Page<Line> page) {
+    return Describe.value(page);
+  }
+
+  @Override
+  public String seeLines(List<? extends Line> lines) {
+    return Describe.value(lines);
+  }
+
+  @Override
+  public String seeLine(Line line) {
+    return Describe.value(line);
+  }
+
+  @Override
+  public String seeDiscounted(Discounted line) {
+    return Describe.value(line);
+  }
+
+  @Override
+  public String seeEnvelope(Envelope<Item> envelope) {
+    return Describe.value(envelope);
+  }
+
+  @Override
+  public String seeMap(Map<String, String> map) {
+    return Describe.value(map);
+  }
+
+  @Override
+  public String seeBuilder(StringBuilder builder) {
+    return builder.toString();
+  }
+
+  @Override
+  public String seeDuration(Duration duration) {
+    return duration.toString();
+  }
+
+  @Override
+  public Item item() {
+    return new Item();
+  }
+
+  @Override
+  public void refuse(int code) throws Refused {
+    throw new Refused(code);
+  }
+
+  @Override
+  public void fail(int code) {
+    throw code == 0 ? new Unlisted("unlisted") : new Failed(code);
+  }
+}

@@ -1,0 +1,76 @@
+//go:build interop
+
+package interop
+
+import (
+	"net/http"
+	"testing"
+)
+
+const (
+	wholeTicket = `{"id":7,"state":"PAID","paid":true,"key":"f81d4fae-7dec-11d0-a765-00a0c91e6bf6","sold":"2026-01-31T09:30:00.250Z","due":"2026-01-31T09:30:00"`
+	nested      = "com.example.Values."
+)
+
+var byFields = http.Header{"X-Dubbo-Result": {"fields"}}
+
+// valueCases are calls of com.example.Values that hold on every release.
+var valueCases = []jsonCase{
+	{method: "ticket", arguments: "[" + wholeTicket + "}]", want: wholeTicket + `,"label":"ticket 7"}`},
+	{method: "seeTicket", arguments: `[{"id":7,"paid":true}]`, want: `"Ticket{due=null, id=Long:7, isPaid=Boolean:true, key=null, sold=null, state=State:OPEN}"`},
+	{
+		method: "seeTicket", arguments: `[{"id":0,"state":null,"paid":null,"key":null,"sold":null,"due":null}]`,
+		want: `"Ticket{due=null, id=Long:0, isPaid=null, key=null, sold=null, state=null}"`,
+	},
+	{method: "point", arguments: "[]", want: `{"x":1,"name":"a"}`},
+	{method: "repeats", arguments: "[]", want: "[5,5,5,2]"},
+	{method: "descending", arguments: "[]", want: "[300,20,1]"},
+	{method: "immutable", arguments: "[]", want: `[["OPEN"],["PAID"],[],["OPEN"]]`},
+	{method: "pupil", arguments: "[]", want: `{"pupil":"ann","class":"school.Grade3"}`},
+	{method: "special", arguments: "[]", want: `{"count":0,"note":"special"}`},
+	{method: "seeState", arguments: `["PAID"]`, want: `"PAID"`},
+	{method: "seeDuration", arguments: `["-P1DT0.5S"]`, want: `"PT-24H-0.5S"`},
+	{method: "seeMap", arguments: `[{"class":"economy"}]`, want: `"Map[String:class=String:economy]"`},
+	{method: "byKey", arguments: "[7]", types: "java.lang.Long", want: `{"count":7}`},
+	{method: "store", arguments: `[{"count":7}]`, types: nested + "Item", want: `"Item{count=Integer:7}"`},
+	{method: "seePage", arguments: `[{"items":[{"count":7}]}]`, types: nested + "Page<" + nested + "Line>", want: `"Page{items=[Line{count=Integer:7}]}"`},
+	{method: "seeLines", arguments: `[[{"count":7}]]`, want: `"[Line{count=Integer:7}]"`},
+	{method: "seeEnvelope", arguments: `[{"body":{"count":7}}]`, types: nested + "Envelope<" + nested + "Item>", want: `"Envelope{body=Item{count=Integer:7}}"`},
+	{method: "seeLine", arguments: `[{"class":"` + nested + `Discounted","percent":5}]`, want: `"Discounted{count=Integer:0, percent=Integer:5}"`},
+
+	{"seeEnvelope", `[{"body":{"count":4294967297}}]`, nested + "Envelope<" + nested + "Item>", 400, `at "body.count", must be a whole number`},
+	{"seeLine", `[{"class":"com.example.ValuesService$Special"}]`, "", 400, "no class that the service's definition names"},
+	{"seeLine", `[{"class":"` + nested + `Ticket"}]`, "", 400, "no subclass"},
+	{"store", `[{}]`, "com.example.ValuesService$Special", 400, "only classes that the service's definition names"},
+	{"seeState", `["LOST"]`, "", 400, "LOST"},
+	{"seeTicket", `[{"id":0,"state":"LOST","paid":null,"key":null,"sold":null,"due":null}]`, "", 400, "LOST"},
+	{"seeBuilder", `["a"]`, "", 400, `"java.lang.StringBuilder", which JSON cannot carry exactly`},
+	{"optional", "[]", "", 400, `"java.util.Optional", which JSON cannot carry exactly`},
+	{"fluent", "[]", "", 502, "X-Dubbo-Result: fields"},
+}
+
+func checkValues(t *testing.T, c jsonCaller, release, protocol string) {
+	t.Helper()
+	c.check(t, valueCases...)
+
+	nullAlone := jsonCase{method: "seeTicket", arguments: `[{"state":null}]`, want: `"Ticket{due=null, id=Long:0, isPaid=null, key=null, sold=null, state=null}"`}
+	record := jsonCase{"seePoint", `[{"x":1,"name":"a"}]`, "", 400, "builds records only from 3.3"}
+	if release == "3.3" {
+		nullAlone.status, nullAlone.want = 400, "send every field"
+		record.status, record.want = 200, `"Point{name=String:a, x=Integer:1}"`
+	}
+	c.check(t, nullAlone, record)
+	if release == "3.3" {
+		c.check(t, jsonCase{method: "seeChecked", arguments: `[{"name":"a"}]`, want: `"a"`})
+	}
+
+	const refused, failed = `{"class":"com.example.Values$Refused","message":"refused"`, `{"class":"com.example.ValuesService$Failed","message":"failed"`
+	withFields := []jsonCase{{"refuse", "[42]", "", 500, refused + `,"code":42,"state":"PAID"}`}, {"fail", "[42]", "", 500, failed + `,"code":42}`}}
+	if protocol == "dubbo" {
+		c.check(t, withFields...)
+	} else {
+		c.check(t, jsonCase{"refuse", "[42]", "", 500, refused + "}"}, jsonCase{"fail", "[42]", "", 500, failed + "}"})
+	}
+	c.check(t, jsonCase{"fail", "[0]", "", 500, `{"class":"org.example.errors.Unlisted","message":"unlisted"}`})
+	c.checkWith(t, byFields, append(withFields, jsonCase{method: "fluent", arguments: "[]", want: `{"name":"a"}`})...)
+}
