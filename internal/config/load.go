@@ -149,11 +149,8 @@ func (c *Config) checkService(s Service) error {
 		return errors.New("--format dubbo has nowhere to write with --dubbo-root off; give --format curator")
 	case slices.Contains(s.Formats, registry.FormatCurator) && c.Layout.Curator == "":
 		return errors.New("--format curator has nowhere to write with --curator-root off; give --format dubbo")
-	}
-	for _, other := range c.Services {
-		if s.Repeats(other) {
-			return fmt.Errorf("--service %q is given twice with port %d; remove one", s.Name, s.AdvertisePort)
-		}
+	case slices.ContainsFunc(c.Services, s.Repeats):
+		return fmt.Errorf("--service %q is given twice with port %d; remove one", s.Name, s.AdvertisePort)
 	}
 	return format.Validate(s.Service)
 }
