@@ -25,11 +25,11 @@ func main() {
 func serve(addr string) error {
 	// A broken instance fails its check. A sick one passes its check, and fails its requests.
 	var broken, sick atomic.Bool
-	http.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+	http.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if sick.Load() {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
-		fmt.Fprintln(w, "orders at", addr)
+		fmt.Fprintln(w, "orders at", r.Context().Value(http.LocalAddrContextKey))
 	})
 	http.HandleFunc("POST /break", func(http.ResponseWriter, *http.Request) { broken.Store(true) })
 	http.HandleFunc("POST /sick", func(http.ResponseWriter, *http.Request) { sick.Store(true) })
