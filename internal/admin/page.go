@@ -46,6 +46,8 @@ type pageFrame struct {
 	api.Status
 	Query   pageQuery
 	IsFleet bool
+	// HidesFleet says that the fleet's view would refuse this caller, so no link leads there.
+	HidesFleet bool
 	// Lead is the worst notice. If that is not the headline, the headline is the first of Others.
 	Lead   api.Notice
 	Others capped[api.Notice]

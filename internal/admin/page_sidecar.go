@@ -52,7 +52,9 @@ type instanceRow struct {
 }
 
 func (s *Server) sidecarPage(w http.ResponseWriter, r *http.Request) error {
-	return renderPage(w, "sidecar.html", newSidecarView(s.opts.Sidecar.Status(), newPageQuery(r)))
+	view := newSidecarView(s.opts.Sidecar.Status(), newPageQuery(r))
+	view.HidesFleet = !literalHost(r.Host) || !fromThisHost(r) || s.checkUser(credentials, r) != nil
+	return renderPage(w, "sidecar.html", view)
 }
 
 func newSidecarView(status api.Status, q pageQuery) sidecarView {
