@@ -249,3 +249,11 @@ func FuzzFile(f *testing.F) {
 		}
 	})
 }
+
+func TestVariablesOfAKubernetesServiceAreNotSettings(t *testing.T) {
+	c, err := Load(from(t, "{service: orders, port: 8080}",
+		"ZKSIDECAR_PORT=tcp://10.96.0.7:8055", "ZKSIDECAR_ADVERTISE_PORT=udp://10.96.0.8:53", "ZKSIDECAR_CHECK=tcp://127.0.0.1:9"))
+	if err != nil || c.Services[0].Port != 8080 || c.Services[0].AdvertisePort != 8080 || c.given["check"].origin != "ZKSIDECAR_CHECK" {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}

@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
@@ -86,12 +87,18 @@ func defaultStateDir(getenv func(string) string) string {
 	}
 }
 
+// serviceLink matches what Kubernetes puts in NAME_PORT for each Service, and Docker for each
+// link. With a Service named zksidecar, that variable is one of ours.
+var serviceLink = regexp.MustCompile(`^(tcp|udp|sctp)://`)
+
 // overrides is the environment, with the flags over it.
 func (src Sources) overrides() layer {
 	env, flags := layer{}, layer{}
 	for i := range Settings {
 		s := &Settings[i]
-		env.addLines(s, s.Env(), src.getenv(s.Env()))
+		if text := src.getenv(s.Env()); !strings.HasSuffix(s.Env(), "_PORT") || !serviceLink.MatchString(text) {
+			env.addLines(s, s.Env(), text)
+		}
 		for _, flag := range src.Flags {
 			if flag.Name == s.Name {
 				flags.add(s, "--"+s.Name, flag.Value)
