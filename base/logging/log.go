@@ -25,6 +25,8 @@ type Options struct {
 	JSON bool
 	// Level applies to events only, so that it cannot undo --access-log.
 	Level slog.Level
+	// Journal says that the output is systemd's journal. Only New reads it.
+	Journal bool
 }
 
 // Log is two loggers that share one output.
@@ -43,8 +45,13 @@ func New(out io.Writer, opts Options) *Log {
 	q := &queue{out: out, ready: make(chan struct{}, 1)}
 	l := &Log{queue: q, closing: make(chan struct{}), done: make(chan struct{})}
 	logger := func(limit int, level slog.Leveler) *slog.Logger {
-		writer, options := queueWriter{q, limit}, &slog.HandlerOptions{Level: level}
-		return slog.New(formatSwitch{slog.NewTextHandler(writer, options), slog.NewJSONHandler(writer, options), &l.useJSON})
+		var writer io.Writer = queueWriter{q, limit}
+		text, json := &slog.HandlerOptions{Level: level}, &slog.HandlerOptions{Level: level}
+		if opts.Journal {
+			writer = priorityWriter{writer}
+			text.ReplaceAttr = withoutTime // JSON keeps it, for the programs that read it
+		}
+		return slog.New(formatSwitch{slog.NewTextHandler(writer, text), slog.NewJSONHandler(writer, json), &l.useJSON})
 	}
 	l.Events, l.Access = logger(eventsLimit, &l.level), logger(accessLimit, slog.LevelDebug)
 	l.Configure(opts)

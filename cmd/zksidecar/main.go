@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/zksidecar/zksidecar/base/logging"
 	"github.com/zksidecar/zksidecar/base/process"
 )
 
@@ -101,7 +102,11 @@ func execute(args []string) int {
 	}
 	status, message := exitStatus(err)
 	if message != "" {
-		fmt.Fprintln(os.Stderr, "zksidecar:", printable(message))
+		prefix := "zksidecar:"
+		if logging.IsJournal(os.Stderr) {
+			prefix = logging.JournalError + prefix
+		}
+		fmt.Fprintln(os.Stderr, prefix, printable(message))
 	}
 	return status
 }

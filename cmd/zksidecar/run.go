@@ -39,7 +39,7 @@ func run(c *cli.Context) error {
 	}
 	// Without this, a write after the log's reader has exited would end the sidecar.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	log := logging.New(os.Stderr, logging.Options{JSON: cfg.LogJSON, Level: cfg.LogLevel})
+	log := logging.New(os.Stderr, logging.Options{JSON: cfg.LogJSON, Level: cfg.LogLevel, Journal: logging.IsJournal(os.Stderr)})
 	slog.SetDefault(log.Events) // net/http reports a misbehaving instance to the default logger
 	go log.Run()
 	predecessor, _ := c.Context.Value(predecessorKey{}).(*handover.Conn)
