@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -42,10 +44,21 @@ func upgradeCommand() *cli.Command {
 			} else if err != nil {
 				return err
 			}
-			fmt.Fprintf(c.App.Writer, "Upgraded from %s to %s. Process %d serves, and %d exits when it has finished what is open.\n",
-				printable(upgraded.OldVersion), printable(upgraded.Version), upgraded.PID, upgraded.OldPID)
+			printUpgrade(c.App.Writer, upgraded, c.App.Version)
 			return nil
 		},
+	}
+}
+
+func printUpgrade(w io.Writer, u api.Upgraded, ownVersion string) {
+	binary := printable(cmp.Or(u.Binary, "the binary that it was started from"))
+	outcome := fmt.Sprintf("Upgraded from %s to %s.", printable(u.OldVersion), printable(u.Version))
+	if u.Version == u.OldVersion {
+		outcome = fmt.Sprintf("The version has not changed: the sidecar runs %s, which is %s.", binary, printable(u.Version))
+	}
+	fmt.Fprintf(w, "%s Process %d serves, and %d exits when it has finished what is open.\n", outcome, u.PID, u.OldPID)
+	if ownVersion != u.Version {
+		fmt.Fprintf(w, "This command is %s, which is %s. For the sidecar to run that version, replace %s.\n", handover.OwnPath(), ownVersion, binary)
 	}
 }
 

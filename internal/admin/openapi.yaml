@@ -656,6 +656,7 @@ components:
         version: {type: string}
         old_pid: {type: integer}
         old_version: {type: string}
+        binary: {type: string, description: The path from which both processes were started}
 
     LockStatus:
       type: object

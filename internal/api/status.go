@@ -139,4 +139,6 @@ type Upgraded struct {
 	Version    string `json:"version"`
 	OldPID     int    `json:"old_pid"`
 	OldVersion string `json:"old_version"`
+	// Binary is the path from which both were started. Release 264c79b leaves it out.
+	Binary string `json:"binary"`
 }

@@ -51,7 +51,7 @@ func (s *Sidecar) Upgrade(_ context.Context, force bool) (api.Upgraded, error) {
 		return api.Upgraded{}, err
 	}
 	next := s.life.next()
-	return api.Upgraded{PID: next.PID, Version: next.Version, OldPID: os.Getpid(), OldVersion: s.opts.Version}, nil
+	return api.Upgraded{PID: next.PID, Version: next.Version, OldPID: os.Getpid(), OldVersion: s.opts.Version, Binary: s.path}, nil
 }
 
 // checkUpgradable refuses where the exit of this process would end the new one, or the service.
