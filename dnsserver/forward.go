@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/miekg/dns"
@@ -24,12 +25,13 @@ var errBusy = errors.New("too many questions are being forwarded")
 
 // forwarder passes queries to the upstreams, each question once at a time.
 //
-// That is also what ends a forwarding loop, of any length and without marking the
+// That also ends any forwarding loop that findLoops has missed, without marking the
 // query: a question that comes back to us waits for its own first copy, which
 // times out and moves to the next upstream. If the other hop retries after our
 // SERVFAIL, it gets the cached failure.
 type forwarder struct {
 	upstreams *nameServers
+	probe     atomic.Pointer[loopProbe] // the latest
 
 	mu      sync.Mutex
 	flights map[flightKey]*flight // under way, or lately failed
@@ -61,6 +63,9 @@ func newForwarder(upstreams *nameServers) *forwarder {
 
 // forward returns an upstream's response to q. It keeps q.name.
 func (f *forwarder) forward(ctx context.Context, q *query, from caller) ([]byte, error) {
+	if f.isProbe(q) {
+		return nil, errLoop
+	}
 	key := flightKey{q.name, q.subnet, q.qtype, q.qclass, q.flags, q.edns, from.tcp}
 	flight, first, err := f.joinFlight(key)
 	if err != nil {

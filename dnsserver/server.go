@@ -147,6 +147,10 @@ func (s *Server) run(ctx context.Context, serveUDP func(context.Context) error) 
 			s.forwarder.upstreams.refresh()
 		}
 	})
+	// Docker, like resolv.conf, can name no other port. Elsewhere a probe would rarely find anything.
+	if s.addr.Port() == 53 {
+		background.Go(func() { s.forwarder.findLoops(ctx) })
+	}
 	background.Go(func() {
 		<-ctx.Done()
 		s.udp.Close()

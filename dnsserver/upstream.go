@@ -41,6 +41,8 @@ type upstream struct {
 	log  *slog.Logger
 
 	answered, failed, silent atomic.Uint64
+	// loops says that it passes queries back to us.
+	loops atomic.Bool
 
 	mu           sync.Mutex
 	lastResponse time.Time
@@ -78,7 +80,8 @@ func (list upstreams) exchange(ctx context.Context, q *query, tcp bool) ([]byte,
 
 	var failure []byte
 	err := errNoUpstream
-	for i, u := range list.inOrder() {
+	list = list.inOrder()
+	for i, u := range list {
 		if ctx.Err() != nil {
 			break
 		}
@@ -105,6 +108,9 @@ func (list upstreams) exchange(ctx context.Context, q *query, tcp bool) ([]byte,
 func (list upstreams) inOrder() upstreams {
 	var ready, demoted upstreams
 	for _, u := range list {
+		if u.loops.Load() {
+			continue
+		}
 		u.mu.Lock()
 		if time.Now().Before(u.demotedUntil) {
 			demoted = append(demoted, u)

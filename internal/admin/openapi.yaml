@@ -482,6 +482,7 @@ components:
               tcp: {type: boolean}
         domains: {type: array, items: {type: string}}
         dns_forward: {type: array, items: {type: string}}
+        dns_loops: {type: array, items: {type: string}, description: Those of dns_forward that pass queries back to the sidecar and are not asked}
         dns_to_proxy: {type: array, items: {type: string}}
         dubbo_root: {type: string, description: Empty if off}
         curator_root: {type: string, description: Empty if off}

@@ -57,6 +57,9 @@ func (s Status) Notices() (headline Notice, others []Notice) {
 	for _, notice := range s.Docker.Notices() {
 		add(notice.Severity, notice.Text)
 	}
+	for _, server := range s.DNSLoops {
+		add(Warn, fmt.Sprintf("Other names are not forwarded to %s: it passes them back to this sidecar.", server.Addr()))
+	}
 	for _, u := range s.Unanswered {
 		add(Warn, fmt.Sprintf("%s is unknown: %s.", u.Name, u.Problem))
 	}

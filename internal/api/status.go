@@ -32,6 +32,8 @@ type Status struct {
 	Domains   []string   `json:"domains"`
 	// DNSForward lists who answers other names, and DNSToProxy is that flag.
 	DNSForward []netip.AddrPort `json:"dns_forward"`
+	// DNSLoops lists those of them that pass queries back to the sidecar, and are not asked.
+	DNSLoops   []netip.AddrPort `json:"dns_loops,omitempty"`
 	DNSToProxy []string         `json:"dns_to_proxy"`
 	// A root that is off is empty.
 	DubboRoot   string `json:"dubbo_root"`

@@ -66,6 +66,10 @@ func (e *diagnosis) resolver(ctx context.Context, asked *api.Service) {
 	if system.listsSidecar && len(system.others) == 0 && len(e.status.DNSForward) == 0 {
 		e.add(Note, "resolver", "The sidecar is this host's only name server and forwards nothing, so no other name resolves.", "Give it --dns-forward.")
 	}
+	for _, server := range e.status.DNSLoops {
+		e.add(Problem, "dns-loop", fmt.Sprintf("%s and the sidecar forward other names to each other, so neither can resolve them.", server.Addr()),
+			"Give that server a second one to ask, as with Docker's `--dns 127.0.0.1 --dns SERVER`, and give the sidecar --dns-forward off.")
+	}
 	e.httpProxy(domains[0])
 }
 

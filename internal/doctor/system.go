@@ -19,6 +19,8 @@ const (
 	resolvConf   = "/etc/resolv.conf"
 	nsswitchConf = "/etc/nsswitch.conf"
 	resolvedStub = "127.0.0.53"
+	// dockerResolver serves the containers of a user network.
+	dockerResolver = "127.0.0.11"
 )
 
 var (
@@ -89,6 +91,10 @@ func (s system) explain(domains []string) (topic, cause, fix string) {
 	case mdns != "" && onlyLocal && s.listsSidecar:
 		return "mdns", fmt.Sprintf("`%s` in %s keeps .local for mDNS", mdns, nsswitchConf),
 			"Use a --domain outside .local, as the default zk.internal is, or put `dns` before the mDNS module."
+	case slices.Equal(s.others, []string{dockerResolver}) && !s.listsSidecar:
+		return "resolver", "Docker's resolver does not pass them to the sidecar",
+			"Give Docker `--dns 127.0.0.1 --dns SERVER`, where SERVER resolves all other names, and give the sidecar `--dns 127.0.0.1:53 --dns-forward off`. " +
+				"Or call through the balancer, which needs no DNS."
 	case s.listsSidecar:
 		return "resolver", resolvConf + " names the sidecar, but something answers before it is asked",
 			fmt.Sprintf("Look at the hosts line of %s, and empty any cache such as nscd's.", nsswitchConf)

@@ -30,3 +30,10 @@ func TestExplain(t *testing.T) {
 		}
 	}
 }
+
+func TestTheAdviceUnderDockerMakesNoLoop(t *testing.T) {
+	_, _, fix := system{others: []string{dockerResolver}}.explain([]string{"zk.local"})
+	if strings.Contains(fix, dockerResolver) || !strings.Contains(fix, "--dns-forward off") {
+		t.Errorf("the cure is %s", fix)
+	}
+}

@@ -37,6 +37,7 @@ func (s *Sidecar) Status() api.Status {
 	}
 	if now.dns != nil {
 		status.DNSForward = now.dns.Upstreams()
+		status.DNSLoops = now.dns.LoopingUpstreams()
 	}
 	for _, service := range s.host.Status(status.Session) {
 		if command := undoCommands[service.Phase]; command != "" {
