@@ -108,7 +108,7 @@ func (s *Supervisor) Run(cmd *exec.Cmd, permit Permit) (int, error) {
 		renewed, revoked = permit.Renewed(), permit.Done()
 	}
 	tty := openTerminal()
-	defer tty.close()
+	defer tty.Close()
 	job, err := startJob(cmd, killDeadline(permit))
 	if err != nil {
 		return 0, StartError{err}

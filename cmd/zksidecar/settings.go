@@ -56,7 +56,11 @@ func sources(c *cli.Context, groups ...config.Group) config.Sources {
 
 // loadSettings reads the given groups for a command other than run.
 func loadSettings(c *cli.Context, groups ...config.Group) (*config.Config, error) {
-	cfg, err := config.LoadGroups(sources(c, groups...), groups...)
+	src := sources(c, groups...)
+	if slices.Contains(groups, config.Admin) {
+		src = src.FindingSidecar()
+	}
+	cfg, err := config.LoadGroups(src, groups...)
 	if err != nil {
 		return nil, exitWith(statusUsage, err)
 	}

@@ -93,7 +93,7 @@ func (s *Sidecar) applySettings(cfg *config.Config) (awaitServices func(), err e
 	before := s.ports.listeners()
 	s.ports.replace(old, next)
 	if before != s.ports.listeners() || !slices.Equal(portsOf(old.cfg), portsOf(cfg)) {
-		s.logListeners()
+		s.reportListeners()
 	}
 	return s.applyServices(), nil
 }

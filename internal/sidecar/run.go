@@ -7,10 +7,12 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"sync"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/google/renameio/v2"
 
 	"github.com/zksidecar/zksidecar/base/process"
 )
@@ -50,6 +52,7 @@ func (s *Sidecar) Run() (status int, err error) {
 	if s.containers != nil {
 		s.life.running.Go(func() { s.containers.Run(s.life.inCharge) })
 	}
+	s.life.running.Go(s.showHeadline)
 	s.life.running.Go(func() { s.client.WatchServers(s.life.inCharge) })
 	var child *process.Job
 	var exited <-chan struct{}
@@ -127,32 +130,41 @@ func (s *Sidecar) startDiscovery() {
 }
 
 func (s *Sidecar) startServers() {
-	s.logListeners()
+	s.reportListeners()
 	s.life.running.Go(func() { s.balancer.Run(s.life.ctx) })
 	s.life.enter(serving)
 	s.ports.replace(&servers{}, s.ports.current.Load())
 }
 
-func (s *Sidecar) logListeners() {
+// reportListeners tells the log, and the commands that look for this sidecar, where it listens.
+func (s *Sidecar) reportListeners() {
 	l := s.ports.listeners()
 	s.log.Info("zksidecar is listening", "version", s.opts.Version, "dns", orOff(l.DNS), "proxy", orOff(l.Proxy), "admin", orOff(l.Admin))
+	if path := s.opts.Sources.AdminFile(); path != "" {
+		err := renameio.WriteFile(path, []byte(orOff(l.Admin)+"\n"), 0o644, renameio.WithTempDir(filepath.Dir(path)), renameio.IgnoreUmask())
+		if err != nil {
+			s.log.Warn("cannot write the address of the local API, so commands may need --admin", "cause", err)
+		}
+	}
 }
 
 func (s *Sidecar) startCommand() (*process.Job, error) {
 	cmd := exec.Command(s.opts.Command[0], s.opts.Command[1:]...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	// From a group of its own, reading the terminal would suspend the service.
-	if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice == 0 {
+	// Reading a terminal that we cannot pass on would suspend the service.
+	tty := process.ForegroundTerminal()
+	if info, err := os.Stdin.Stat(); tty.IsOpen() || err == nil && info.Mode()&os.ModeCharDevice == 0 {
 		cmd.Stdin = os.Stdin
 	}
 	child, err := process.StartJob(cmd)
-	if err == nil {
-		s.log.Info("started the command", "command", s.opts.Command[0], "pid", child.PID())
+	if err != nil {
+		tty.Close()
+		return nil, err
 	}
-	return child, err
-}
-
-// notifySystemd sends a state to the service manager, for units of Type=notify.
-func notifySystemd(state string) {
-	_, _ = daemon.SdNotify(false, state) // if this fails, systemd reports the timeout
+	s.life.running.Go(func() {
+		defer tty.Close()
+		tty.Share(child)
+	})
+	s.log.Info("started the command", "command", s.opts.Command[0], "pid", child.PID())
+	return child, nil
 }

@@ -24,7 +24,7 @@ func (s *Sidecar) Status() api.Status {
 		Listeners: s.ports.listeners(), Upstreams: []api.Upstream{}, Domains: now.cfg.DNS.Domains,
 		DNSForward: []netip.AddrPort{}, DNSToProxy: append([]string{}, now.cfg.DNS.ToProxy...),
 		DubboRoot: s.opts.Config.Layout.Dubbo, CuratorRoot: s.opts.Config.Layout.Curator,
-		Services: []api.HostService{}, Followed: s.followed(), Events: s.eventLog.Recent(),
+		Followed: s.followed(), Events: s.eventLog.Recent(),
 		Collisions: s.catalog.Collisions(), RegistryProblem: s.tracker.Problem(), Unanswered: s.unanswered(now.cfg.Watch),
 	}
 	if s.containers != nil {
@@ -39,17 +39,23 @@ func (s *Sidecar) Status() api.Status {
 		status.DNSForward = now.dns.Upstreams()
 		status.DNSLoops = now.dns.LoopingUpstreams()
 	}
-	for _, service := range s.host.Status(status.Session) {
-		if command := undoCommands[service.Phase]; command != "" {
-			service.Undo = api.Client{Addr: status.Listeners.Admin}.CommandLine(command, service.Name)
-		}
-		status.Services = append(status.Services, service)
-	}
+	status.Services = s.hostServices(status.Session)
 	for _, upstream := range now.cfg.Balancer.Upstreams {
 		status.Upstreams = append(status.Upstreams, api.Upstream(upstream))
 	}
 	status.Headline = headline(status)
 	return status
+}
+
+func (s *Sidecar) hostServices(zk api.Session) []api.HostService {
+	services := []api.HostService{}
+	for _, service := range s.host.Status(zk) {
+		if command := undoCommands[service.Phase]; command != "" {
+			service.Undo = api.Client{Addr: s.ports.listeners().Admin}.CommandLine(command, service.Name)
+		}
+		services = append(services, service)
+	}
+	return services
 }
 
 func (s *Sidecar) followed() []api.Followed {

@@ -106,3 +106,14 @@ func TestDataStaysTextOnATerminal(t *testing.T) {
 	zktest.Observe(t, zk).Put("/n", "a\tb\n\x1b[2J")
 	startConsole(t, zk, `"$1" node get /n; read end`).answer("a\tb\r\n\\x1b[2J\r\n", "")
 }
+
+// This is `docker run -it IMAGE sh` with the sidecar as the entry point.
+func TestAShellUnderRunIsInteractive(t *testing.T) {
+	const run = `"$1" run --advertise 127.0.0.1 --dns off --dns-forward off --proxy off --admin off --state-dir off -- `
+	c := startConsole(t, ownChroot(t), `PS1='shell> ' `+run+`sh; echo status $?
+		`+run+`sh -c 'cat; echo no input' & wait`)
+	c.answer("shell> ", "echo $((6 * 7))!\n")
+	c.answer("42!", "exit 3\n")
+	c.answer("status 3", "")
+	c.answer("no input", "") // in the background, a read of the terminal would suspend it
+}

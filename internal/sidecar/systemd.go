@@ -1,0 +1,44 @@
+package sidecar
+
+import (
+	"os"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/zksidecar/zksidecar/internal/api"
+)
+
+// headlineInterval is how far `systemctl status` may be behind.
+const headlineInterval = 2 * time.Second
+
+// notifySystemd sends a state to the service manager, for units of Type=notify.
+func notifySystemd(state string) {
+	_, _ = daemon.SdNotify(false, state) // if this fails, systemd reports the timeout
+}
+
+// showHeadline keeps the unit's status line current. It begins with a wait, because after an
+// upgrade systemd must first learn of this process.
+func (s *Sidecar) showHeadline() {
+	if os.Getenv("NOTIFY_SOCKET") == "" {
+		return
+	}
+	var shown string
+	for tick := time.Tick(headlineInterval); ; {
+		select {
+		case <-s.life.inCharge.Done():
+			return
+		case <-tick:
+		}
+		// Status would also list every followed service, which the headline does not need.
+		status := api.Status{Session: s.sessionStatus(), RegistryProblem: s.tracker.Problem()}
+		status.Services = s.hostServices(status.Session)
+		// Each line of a message is a command to systemd, and a check's output may have several.
+		line := strings.Join(strings.Fields(headline(status)), " ")
+		if line != shown {
+			notifySystemd("STATUS=" + line)
+			shown = line
+		}
+	}
+}
