@@ -45,9 +45,11 @@ nfpms:
       program reach its peers by name, through DNS or a local load balancer.
     scripts:
       postinstall: scripts/deb/postinst
+      preremove: scripts/deb/prerm
+      postremove: scripts/deb/postrm
     contents:
       - {src: examples/systemd/zksidecar.service, dst: /lib/systemd/system/zksidecar.service}
-      - {src: examples/systemd/zksidecar.yaml, dst: /etc/zksidecar/zksidecar.yaml, type: config|noreplace}
+      - {src: examples/systemd/zksidecar.yaml, dst: /etc/zksidecar/zksidecar.yaml, type: config|noreplace, file_info: {mode: 0600}}
       - {src: cmd/zksidecar/completion/zksidecar.bash, dst: /usr/share/bash-completion/completions/zksidecar}
       - {src: cmd/zksidecar/completion/zksidecar.zsh, dst: /usr/share/zsh/vendor-completions/_zksidecar}
       - {src: cmd/zksidecar/completion/zksidecar.fish, dst: /usr/share/fish/vendor_completions.d/zksidecar.fish}

@@ -1,6 +1,6 @@
 # The keys are the flags of `zksidecar run --help`. After a change:
-#   zksidecar run --config /etc/zksidecar/zksidecar.yaml --check-config
-#   systemctl reload zksidecar
+#   sudo zksidecar run --config /etc/zksidecar/zksidecar.yaml --check-config
+#   sudo systemctl reload zksidecar
 zk: 127.0.0.1:2181
 
 # Other names stay with the host's own resolver. If the sidecar is to be the only

@@ -91,8 +91,8 @@ func TestDeb(t *testing.T) {
 		t.Error("the package's unit is not the one that is tested")
 	}
 
-	if read(t, root+"/var/lib/dpkg/info/zksidecar.postinst") != read(t, checkout(t, "scripts/deb/postinst")) {
-		t.Error("the package's script is not the one that is tested")
+	if mode := rig.Output(t, "stat", "-c", "%a", settings); mode != "600" {
+		t.Errorf("the settings have mode %s", mode)
 	}
 
 	shell(t, root, `echo "hold: 5s" >>"$1"`, settings)

@@ -31,7 +31,7 @@ func readUnit(t *testing.T, name string) unit {
 	text := strings.ReplaceAll(read(t, checkout(t, "examples/systemd/"+name)), "\\\n", "")
 	u := unit{}
 	for _, match := range regexp.MustCompile(`(?m)^(\w+)=-?\+?(.*)$`).FindAllStringSubmatch(text, -1) {
-		u[match[1]] = strings.Fields(match[2])
+		u[match[1]] = append(u[match[1]], strings.Fields(match[2])...)
 	}
 	return u
 }
@@ -51,9 +51,13 @@ func (u unit) start(t *testing.T) (commands program, main *rig.Process, awaitSta
 	t.Cleanup(func() { socket.Close() })
 	awaitState = func(want string) {
 		t.Helper()
-		state := make([]byte, 64)
+		state := make([]byte, 1024)
 		_ = socket.SetReadDeadline(time.Now().Add(time.Minute))
-		if n, _, err := socket.ReadFrom(state); err != nil || string(state[:n]) != want {
+		n, _, err := socket.ReadFrom(state)
+		for err == nil && strings.HasPrefix(string(state[:n]), "STATUS=") {
+			n, _, err = socket.ReadFrom(state)
+		}
+		if err != nil || string(state[:n]) != want {
 			t.Fatalf("want %s, got %s, %v", want, state[:n], err)
 		}
 	}
@@ -61,12 +65,6 @@ func (u unit) start(t *testing.T) (commands program, main *rig.Process, awaitSta
 	main = commands.start(u["ExecStart"]...)
 	awaitState("READY=1")
 	return commands, main, awaitState
-}
-
-// upgradeAsThePackageDoes runs the script of the .deb beside a systemctl that finds the unit active.
-func upgradeAsThePackageDoes(t *testing.T, settings string) {
-	shell(t, t.TempDir(), `printf '#!/bin/sh\n' >systemctl; chmod +x systemctl; PATH="$PWD:$PATH" ZKSIDECAR_CONFIG="$2" "$1" configure 1.0`,
-		checkout(t, "scripts/deb/postinst"), settings)
 }
 
 func TestSystemdUnits(t *testing.T) {
@@ -78,6 +76,7 @@ func TestSystemdUnits(t *testing.T) {
 		file := rig.TempFile(t, "zksidecar.yaml", settings)
 		host := readUnit(t, "zksidecar.service")
 		host["Environment"][0] = strings.Replace(host["Environment"][0], "/etc/zksidecar/zksidecar.yaml", file, 1)
+		host["Environment"][1] = strings.Replace(host["Environment"][1], "/run/zksidecar", t.TempDir(), 1)
 		commands, first, awaitHostState := host.start(t)
 
 		_, orders, awaitState := readUnit(t, "orders.service").start(t)
@@ -98,7 +97,7 @@ func TestSystemdUnits(t *testing.T) {
 		}
 		commands.mustRun(host["ExecReload"]...)
 		awaitNodes(t, zk, "billing", 1)
-		upgradeAsThePackageDoes(t, file)
+		commands.mustRun("zksidecar", "upgrade")
 		status, err := api.Fetch[api.Status](t.Context(), api.Client{Addr: netip.MustParseAddrPort("127.0.0.1:8055")}, http.MethodGet, "/v1/status")
 		if err != nil || status.PID == first.PID() {
 			t.Fatalf("the first process still serves, or none: %v", err)

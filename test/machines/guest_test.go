@@ -51,7 +51,8 @@ func send(client *http.Client, method, url string, body io.Reader) (string, erro
 var awaitBoot = sync.OnceValue(func() (err error) {
 	probe := &http.Client{Transport: toAgent.Transport, Timeout: 5 * time.Second}
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
-		_, err = send(probe, http.MethodPost, agent.String()+"/run", nil)
+		// At fixed addresses, the emulator translates a program once, and not at each start.
+		_, err = send(probe, http.MethodPost, agent.String()+"/run", strings.NewReader("echo 0 >/proc/sys/kernel/randomize_va_space"))
 		if err == nil {
 			return nil
 		}
