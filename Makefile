@@ -9,6 +9,8 @@ TIMEOUT ?= 30m
 NAMESPACES := ip=iproute2 unshare=util-linux
 MICROMAMBA := $(shell command -v micromamba)
 PEERS := .tools/peers
+DOCKER_CLIENTS := .tools/docker-clients
+KUBERNETES_TOOLS := .tools/kubernetes
 
 # Under make, a test whose dependency is missing fails instead of skipping.
 export ZKTEST_STRICT := 1
@@ -77,10 +79,12 @@ dist-test: dist zookeeper $(VALIDATORS)/installed
 	@scripts/need $(NAMESPACES) curl dig=dnsutils zsh fish systemd-analyze=systemd
 	PATH="$$PATH:$(abspath $(VALIDATORS))/bin" go test -count=1 -tags dist ./test/dist/... $(ARGS)
 
-# Real systemd and Docker, in an emulated guest. Needs root.
-machines: zookeeper
+# Real systemd and Docker, in an emulated guest. Needs root and micromamba.
+# `make machines KUBERNETES=yes` adds the slower cases that need a cluster.
+machines: export CROSS = no
+machines: zookeeper dist $(DOCKER_CLIENTS) $(if $(KUBERNETES),$(KUBERNETES_TOOLS))
 	@scripts/need $(NAMESPACES) qemu-system-x86_64=qemu-system-x86 mmdebstrap mke2fs=e2fsprogs
-	$(SUITE) $(ARGS)
+	PATH="$(abspath $(DOCKER_CLIENTS))/bin:$(abspath $(KUBERNETES_TOOLS))/bin:$$PATH" $(SUITE) $(if $(KUBERNETES),-kubernetes) $(ARGS)
 
 zookeeper:
 	@scripts/need zookeeper
@@ -98,6 +102,13 @@ endif
 
 $(PEERS):
 	micromamba create -q -y -p $(abspath $@) -c conda-forge consul coredns caddy traefik
+
+# Versions that work with the guest's engine, which is Docker 20.10.
+$(DOCKER_CLIENTS):
+	micromamba create -q -y -p $(abspath $@) -c conda-forge docker-cli=28.3 docker-compose=2.40
+
+$(KUBERNETES_TOOLS):
+	micromamba create -q -y -p $(abspath $@) -c conda-forge kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd
 
 $(VALIDATORS)/installed: scripts/validators
 	scripts/validators $(abspath $(@D))

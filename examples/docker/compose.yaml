@@ -1,5 +1,6 @@
 # docker compose up --build
 # curl http://127.0.0.1:8054/orders/     # the status page is on port 8055
+# After a change, `docker compose build && ./deploy.sh orders` fails no request.
 name: zksidecar
 
 services:

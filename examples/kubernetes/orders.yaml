@@ -1,15 +1,15 @@
 # A service with a native sidecar, for Kubernetes 1.30 or later. Change the two
-# images, ZooKeeper's name, the cluster's DNS address and the search list.
+# images and ZooKeeper's name. The service calls others at 127.0.0.1:8054.
+# For names such as billing.zk.local, see dns-patch.yaml.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: orders
 spec:
   replicas: 3
-  # An old pod goes only when the new one has had time to register.
-  minReadySeconds: 5
+  # An old pod goes only when a new one has registered, so a wrong --zk stops a rollout at its first pod.
   strategy:
-    rollingUpdate: {maxUnavailable: 0}
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels: {app: orders}
   template:
@@ -21,19 +21,6 @@ spec:
         runAsNonRoot: true
         fsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
-        # Port 53 without root.
-        sysctls:
-          - {name: net.ipv4.ip_unprivileged_port_start, value: "53"}
-
-      # The sidecar is the pod's only name server, and forwards all other names.
-      # A pod that uses only the balancer needs neither this, the sysctl nor the --dns flags.
-      dnsPolicy: None
-      dnsConfig:
-        nameservers: [127.0.0.1]
-        # To call services by their short names, add zk.local as the last entry.
-        searches: [default.svc.cluster.local, svc.cluster.local, cluster.local]
-        # As Kubernetes sets it. With less, musl (Alpine) cannot resolve db.default.svc.
-        options: [{name: ndots, value: "5"}]
 
       initContainers:
         - name: zksidecar
@@ -49,8 +36,6 @@ spec:
             - --advertise=$(POD_IP)
             # Dubbo callers need 15s, and Spring callers 40s. Raise the sleep and the grace period with it.
             - --drain-delay=5s
-            - --dns=127.0.0.1:53
-            - --dns-forward=10.96.0.10
             # For Prometheus. What changes anything still answers on loopback only.
             # If the service drains itself or uses our ZooKeeper credentials, add --admin-allow=ITS_UID.
             - --admin=0.0.0.0:8055
@@ -58,8 +43,8 @@ spec:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           ports:
             - {name: metrics, containerPort: 8055}
-          # The service starts only after this passes, so it must not wait for the
-          # service. No probe depends on ZooKeeper, or an outage would restart every pod.
+          # The service starts only after this passes, so it must not wait for the service.
+          # This and the liveness probe ignore ZooKeeper, or an outage would restart every pod.
           startupProbe:
             exec: {command: [zksidecar, probe]}
             periodSeconds: 1
@@ -68,10 +53,15 @@ spec:
           livenessProbe:
             exec: {command: [zksidecar, probe]}
             timeoutSeconds: 5
+          # Passes from the first registration on, also during a later outage.
+          readinessProbe:
+            httpGet: {path: /readyz, port: 8055}
+            periodSeconds: 2
+            timeoutSeconds: 5
           # A native sidecar gets SIGTERM only after the service has exited: too late to deregister.
           lifecycle:
             preStop:
-              exec: {command: [zksidecar, drain]}
+              exec: {command: [zksidecar, drain, --final]}
           resources:
             requests: {cpu: 50m, memory: 32Mi}
           securityContext: &confined

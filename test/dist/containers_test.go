@@ -25,12 +25,13 @@ import (
 // and runs commands in a root that has the stage's files and nothing else.
 type image struct {
 	program
-	entrypoint, cmd, healthcheck []string
+	entrypoint, cmd []string
 }
 
 // buildImages runs the Dockerfile's lines, and returns its stages by name.
 func buildImages(t *testing.T) map[string]*image {
 	out, images := t.TempDir(), map[string]*image{}
+	dockerfile := strings.ReplaceAll(read(t, checkout(t, "examples/docker/Dockerfile")), "\\\n", "")
 	var stage *image
 	var root string
 	list := func(text string) (words []string) {
@@ -40,7 +41,7 @@ func buildImages(t *testing.T) map[string]*image {
 		}
 		return words
 	}
-	for _, line := range regexp.MustCompile(`(?m)^([A-Z]+) (.*)$`).FindAllStringSubmatch(read(t, checkout(t, "examples/docker/Dockerfile")), -1) {
+	for _, line := range regexp.MustCompile(`(?m)^([A-Z]+) (.*)$`).FindAllStringSubmatch(dockerfile, -1) {
 		switch words := strings.Fields(line[2]); line[1] {
 		case "FROM":
 			// Stages share one root, since the later only add to it.
@@ -62,10 +63,8 @@ func buildImages(t *testing.T) map[string]*image {
 			}
 		case "COPY":
 			if words[0] == "--from=build" {
-				from, to := strings.Replace(words[len(words)-2], "/out/", out+"/", 1), root+words[len(words)-1]
-				shell(t, root, `mkdir -p "$(dirname "$2")"; cp -r "$1" "$2"`, from, to)
-				if owner, ok := strings.CutPrefix(words[1], "--chown="); ok && mayChangeUser(t) {
-					rig.Output(t, "chown", owner, to)
+				for _, from := range words[1 : len(words)-1] {
+					shell(t, root, `mkdir -p "$(dirname "$2.")"; cp -rp "$1" "$2"`, strings.Replace(from, "/out/", out+"/", 1), root+words[len(words)-1])
 				}
 			}
 		case "USER":
@@ -78,8 +77,6 @@ func buildImages(t *testing.T) map[string]*image {
 			stage.entrypoint = list(line[2])
 		case "CMD":
 			stage.cmd = list(line[2])
-		case "HEALTHCHECK":
-			stage.healthcheck = list(line[2])
 		}
 	}
 	return images
@@ -109,42 +106,21 @@ func readYAML[T any](t *testing.T, path string) (value T) {
 	return value
 }
 
-func TestCompose(t *testing.T) {
-	onDeployedHost(t, func(t *testing.T, zk *zktest.Observer) {
-		rig.ReplaceFile(t, "/etc/hosts", ownAddress+" zookeeper\n")
-		images := buildImages(t)
+// test/machines runs these files.
+func TestComposeWaitsForAStop(t *testing.T) {
+	for _, file := range []string{"compose.yaml", "beside.yaml"} {
 		project := readYAML[struct {
 			Services map[string]struct {
-				Build       struct{ Target string }
-				Command     []string
-				Environment map[string]string
-				Grace       time.Duration `yaml:"stop_grace_period"`
+				Build any
+				Grace time.Duration `yaml:"stop_grace_period"`
 			}
-		}](t, "examples/docker/compose.yaml")
-		up := func(name string, env ...string) *rig.Process {
-			service := project.Services[name]
-			if service.Grace <= stopTime(t) {
+		}](t, "examples/docker/"+file)
+		for name, service := range project.Services {
+			if service.Build != nil && service.Grace <= stopTime(t) {
 				t.Errorf("%s would be killed before it has stopped", name)
 			}
-			for key, value := range service.Environment {
-				env = append(env, key+"="+value)
-			}
-			return images[service.Build.Target].run(nil, service.Command, env...)
 		}
-
-		gateway := up("gateway")
-		zktest.Eventually(t, "the gateway is healthy", func() bool { return images["sidecar"].succeeds(images["sidecar"].healthcheck...) })
-		// Here the two share a network, and so cannot both have the usual ports.
-		orders := up("orders", "ZKSIDECAR_DNS=off", "ZKSIDECAR_PROXY=off", "ZKSIDECAR_ADMIN=off")
-		awaitOrders(t, "http://"+ownAddress+":8054/orders/")
-		if _, page := rig.Fetch(t, http.MethodGet, "http://"+ownAddress+":8055/"); !strings.Contains(page, ownAddress+":8080") {
-			t.Errorf("the page is %s", page)
-		}
-		stopsInOrder(t, zk, orders)
-		if log := gateway.Output() + orders.Output(); strings.Contains(log, "state-dir") {
-			t.Error("the state directory cannot be written")
-		}
-	})
+	}
 }
 
 type pod struct {
@@ -159,6 +135,8 @@ type pod struct {
 
 type container struct {
 	Command, Args []string
+	Env           []struct{ Name, Value string }
+	Readiness     action `yaml:"readinessProbe"`
 	Startup       action `yaml:"startupProbe"`
 	Liveness      action `yaml:"livenessProbe"`
 	Lifecycle     struct {
@@ -169,16 +147,19 @@ type container struct {
 type action struct {
 	Exec  struct{ Command []string }
 	Sleep struct{ Seconds int }
+	HTTP  struct{ Path, Port string } `yaml:"httpGet"`
 }
 
 func TestKubernetes(t *testing.T) {
 	onDeployedHost(t, func(t *testing.T, zk *zktest.Observer) {
-		pod := readYAML[struct {
+		type deployment struct {
 			Spec struct{ Template struct{ Spec pod } }
-		}](t, "examples/kubernetes/orders.yaml").Spec.Template.Spec
+		}
+		pod := readYAML[deployment](t, "examples/kubernetes/orders.yaml").Spec.Template.Spec
+		patch := readYAML[deployment](t, "examples/kubernetes/dns-patch.yaml").Spec.Template.Spec
 		sidecar, app := pod.InitContainers[0], pod.Containers[0]
-		rig.ReplaceFile(t, "/etc/resolv.conf", "nameserver "+pod.DNS.Nameservers[0]+"\nsearch "+strings.Join(pod.DNS.Searches, " ")+"\n")
-		for _, sysctl := range pod.SecurityContext.Sysctls {
+		rig.ReplaceFile(t, "/etc/resolv.conf", "nameserver "+patch.DNS.Nameservers[0]+"\nsearch "+strings.Join(patch.DNS.Searches, " ")+"\n")
+		for _, sysctl := range patch.SecurityContext.Sysctls {
 			// Those under net belong to the namespace.
 			if err := os.WriteFile("/proc/sys/net/"+strings.ReplaceAll(strings.TrimPrefix(sysctl.Name, "net."), ".", "/"), []byte(sysctl.Value), 0); err != nil {
 				t.Fatal(err)
@@ -189,14 +170,26 @@ func TestKubernetes(t *testing.T) {
 			sidecar.Args[i] = strings.ReplaceAll(arg, "$(POD_IP)", ownAddress)
 		}
 
-		// The probes must pass before the service or ZooKeeper can be reached.
+		// These probes must pass before the service or ZooKeeper can be reached.
 		rig.Output(t, "ip", "address", "add", clusterDNS+"/32", "dev", "lo")
-		running := images["sidecar"].run(sidecar.Command, sidecar.Args)
+		env := []string{"ZKSIDECAR_PORT=tcp://10.96.0.7:8055"} // from a Service named zksidecar
+		for _, variable := range patch.InitContainers[0].Env {
+			env = append(env, variable.Name+"="+variable.Value)
+		}
+		running := images["sidecar"].run(sidecar.Command, sidecar.Args, env...)
 		zktest.Eventually(t, "the sidecar has started", func() bool { return images["sidecar"].succeeds(sidecar.Startup.Exec.Command...) })
 		images["sidecar"].mustRun(sidecar.Liveness.Exec.Command...)
+		isReady := func() bool {
+			status, _ := rig.Fetch(t, http.MethodGet, "http://"+ownAddress+":"+sidecar.Readiness.HTTP.Port+sidecar.Readiness.HTTP.Path)
+			return status == http.StatusOK
+		}
+		if isReady() {
+			t.Error("the pod is ready before it has registered")
+		}
 		serveClusterDNS(t)
 		images["orders"].run(app.Command, app.Args)
 		awaitNodes(t, zk, "orders", 1)
+		zktest.Eventually(t, "the pod is ready", isReady)
 		for _, name := range []string{"orders.zk.local", "zookeeper"} {
 			if got := rig.Output(t, "getent", "hosts", name); !strings.HasPrefix(got, ownAddress) {
 				t.Errorf("%s is %s", name, got)

@@ -21,6 +21,7 @@ func TestValidators(t *testing.T) {
 	for _, c := range []struct{ file, program, script, right, wrong string }{
 		{"examples/docker/Dockerfile", "dockerfile-utils", `dockerfile-utils lint "$1" | (! grep .)`, "--interval", "--intervall"},
 		{"examples/docker/compose.yaml", "compose-go", `compose-go "$1"`, "stop_grace_period", "stop_grace"},
+		{"examples/docker/beside.yaml", "compose-go", `compose-go "$1"`, "network_mode", "network"},
 		{"examples/kubernetes/orders.yaml", "kubernetes-validate", `kubernetes-validate --strict "$1"`, "restartPolicy", "restart"},
 		{"examples/systemd/zksidecar.service", "systemd-analyze", systemd, "StateDirectory", "StateDir"},
 		{"examples/systemd/orders.service", "systemd-analyze", systemd, "=mixed", "=mix"},
