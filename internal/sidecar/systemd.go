@@ -34,6 +34,9 @@ func (s *Sidecar) showHeadline() {
 		// Status would also list every followed service, which the headline does not need.
 		status := api.Status{Session: s.sessionStatus(), RegistryProblem: s.tracker.Problem()}
 		status.Services = s.hostServices(status.Session)
+		if s.containers != nil {
+			status.Docker = s.containers.status()
+		}
 		// Each line of a message is a command to systemd, and a check's output may have several.
 		line := strings.Join(strings.Fields(headline(status)), " ")
 		if line != shown {
