@@ -20,6 +20,7 @@ func TestValidators(t *testing.T) {
 	dropIn := `(printf '[Service]\nExecStart=/bin/true\n'; cat "$1") >billing.service; set billing.service; ` + systemd
 	for _, c := range []struct{ file, program, script, right, wrong string }{
 		{"examples/docker/Dockerfile", "dockerfile-utils", `dockerfile-utils lint "$1" | (! grep .)`, "--interval", "--intervall"},
+		{"examples/docker/labels.yaml", "compose-go", `sed -i 's/${DOCKER_GID[^}]*}/999/' "$1"; compose-go "$1"`, "network_mode", "network_mod"},
 		{"examples/docker/compose.yaml", "compose-go", `compose-go "$1"`, "stop_grace_period", "stop_grace"},
 		{"examples/docker/beside.yaml", "compose-go", `compose-go "$1"`, "network_mode", "network"},
 		{"examples/kubernetes/orders.yaml", "kubernetes-validate", `kubernetes-validate --strict "$1"`, "restartPolicy", "restart"},
