@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/zksidecar/zksidecar/base/hessian"
 )
@@ -72,7 +73,7 @@ func attachment(key, value string) hessian.Entry {
 
 // Frame encodes the call. The sender sets the ID.
 func (c Call) Frame() Frame {
-	attachments := &hessian.Map{Entries: append([]hessian.Entry(nil), c.Attachments...)}
+	attachments := &hessian.Map{Entries: slices.Clip(c.Attachments)}
 	if c.Path != "" {
 		attachments.Entries = append(attachments.Entries, attachment("path", c.Path))
 	}
@@ -82,11 +83,10 @@ func (c Call) Frame() Frame {
 	if c.Token != "" {
 		attachments.Entries = append(attachments.Entries, attachment("token", c.Token))
 	}
-	values := []hessian.Value{
+	values := append(make([]hessian.Value, 0, 10),
 		hessian.String(protocolVersion), hessian.String(c.Interface), hessian.String(cmp.Or(c.Version, noVersion)),
-		hessian.String(c.Method), hessian.String(descriptor(c.Types)),
-	}
-	body := hessian.Append(make([]byte, 0, 256), append(append(values, c.Arguments...), attachments)...)
+		hessian.String(c.Method), hessian.String(descriptor(c.Types)))
+	body := hessian.Append(make([]byte, 0, 512), append(append(values, c.Arguments...), attachments)...)
 	return Frame{flags: flagRequest | flagTwoWay | hessian2, Body: body}
 }
 

@@ -1,6 +1,9 @@
 package dubbowire
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 var primitiveLetters = map[string]string{
 	"boolean": "Z", "byte": "B", "char": "C", "short": "S", "int": "I", "long": "J", "float": "F", "double": "D",
@@ -21,6 +24,9 @@ func signature(class string) string {
 
 // descriptor writes classes as the JVM does, such as "Ljava/lang/String;I".
 func descriptor(classes []string) string {
+	if slices.Equal(classes, invokeTypes) {
+		return "Ljava/lang/String;[Ljava/lang/String;[Ljava/lang/Object;"
+	}
 	var all strings.Builder
 	for _, class := range classes {
 		all.WriteString(signature(class))

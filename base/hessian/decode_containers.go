@@ -5,6 +5,9 @@ import "fmt"
 // untilEnd is the length of a list that ends with a mark.
 const untilEnd = -1
 
+// usualEntries is the room that a map starts with, so that a small one is not copied as it grows.
+const usualEntries = 6
+
 func (d *Decoder) container(tag byte) Value {
 	d.depth++
 	defer func() { d.depth-- }()
@@ -65,6 +68,9 @@ func (d *Decoder) entries(typeName string) *Map {
 	m := &Map{Type: typeName}
 	d.containers = append(d.containers, m)
 	for d.more() {
+		if m.Entries == nil {
+			m.Entries = make([]Entry, 0, usualEntries)
+		}
 		m.Entries = append(m.Entries, Entry{Key: d.value(), Value: d.value()})
 	}
 	return m

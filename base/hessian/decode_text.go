@@ -2,7 +2,6 @@ package hessian
 
 import (
 	"errors"
-	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -65,8 +64,13 @@ func (d *Decoder) text(tag byte) string {
 	return ""
 }
 
-func isASCII(data []byte) bool {
-	return !slices.ContainsFunc(data, func(b byte) bool { return b >= utf8.RuneSelf })
+func isASCII[T string | []byte](text T) bool {
+	for i := range len(text) {
+		if text[i] >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
 }
 
 func (d *Decoder) unit() uint16 {

@@ -121,6 +121,10 @@ func (e *encoder) binary(data []byte) {
 }
 
 func (e *encoder) text(text string) {
+	if len(text) <= 0x1f && isASCII(text) { // as most names are
+		e.out = append(append(e.out, byte(len(text))), text...)
+		return
+	}
 	for {
 		chunk, units := firstChunk(text)
 		text = text[len(chunk):]

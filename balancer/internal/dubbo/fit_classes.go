@@ -53,11 +53,12 @@ var (
 // toString, and Dubbo 2.7 runs the method with null in the place of an argument that Hessian cannot build.
 func (f *fitter) fitEnum(v hessian.Value, t *javaType, c *class) fitted {
 	name := hessian.Text(v)
-	if !identifierPattern.MatchString(name) {
+	_, isConfirmed := c.confirmed.Load(name)
+	if !isConfirmed && !identifierPattern.MatchString(name) {
 		return mustBe("the name of a constant", t)
 	}
 	constant := inBothForms(c.constant(name))
-	switch _, isConfirmed := c.confirmed.Load(name); {
+	switch {
 	case isConfirmed:
 	case f.constantFailed:
 		constant = inNoForm(newMisfit("is %.100q, and the provider has not confirmed that as a constant of %.200q", name, t))
@@ -125,7 +126,10 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 			return all
 		}
 		object.Names, object.Values = append(object.Names, name), append(object.Values, field.direct.value)
-		converted.Entries = append(converted.Entries, hessian.Entry{Key: hessian.String(name), Value: field.converted.value})
+		if name != key {
+			entry.Key = hessian.String(name)
+		}
+		converted.Entries = append(converted.Entries, hessian.Entry{Key: entry.Key, Value: field.converted.value})
 	}
 	if t.erased {
 		all.converted.value = withClass(converted.Entries, t)

@@ -38,11 +38,11 @@ func (f *fitter) fitCollection(v hessian.Value, t *javaType, c container) fitted
 
 // checkHeld refuses an element that its container may be unable to hold.
 func (f *fitter) checkHeld(element fitted, isRefusedNull, isSorted bool, t *javaType) fitted {
-	_, isScalar := scalars[t.name]
-	c := f.schema.classes[t.name]
-	switch {
-	case element.hasNoForm():
+	if element.hasNoForm() || !isRefusedNull && !isSorted {
 		return element
+	}
+	_, isScalar := scalars[t.name]
+	switch c := f.schema.classes[t.name]; {
 	case isRefusedNull, isSorted && element.converted.value == nil:
 		return inNoForm(newMisfit("is null, which this kind of collection or map cannot hold"))
 	case isSorted && !isScalar && (c == nil || !c.isEnum):

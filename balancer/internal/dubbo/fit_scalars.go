@@ -149,11 +149,16 @@ func only[T hessian.Value](v hessian.Value) hessian.Value {
 func integerType(bits int) scalar {
 	largest := int64(math.MaxInt64) >> (64 - bits)
 	return scalar{wanted: fmt.Sprintf("a whole number from %d to %d", -largest-1, largest), convert: func(v hessian.Value) hessian.Value {
-		n, err := strconv.ParseInt(numberText(v), 10, bits)
-		if bits == 64 {
-			return orNil(hessian.Long(n), err == nil)
+		n, isNumber := hessian.Integer(v)
+		if !isNumber {
+			var err error
+			n, err = strconv.ParseInt(hessian.Text(v), 10, 64)
+			isNumber = err == nil
 		}
-		return orNil(hessian.Int(n), err == nil)
+		if bits == 64 {
+			return orNil(hessian.Long(n), isNumber)
+		}
+		return orNil(hessian.Int(n), isNumber && -largest-1 <= n && n <= largest)
 	}}
 }
 
@@ -165,6 +170,9 @@ var (
 // floatType rounds as Java's compiler does, and refuses a number that is out of range.
 func floatType(bits int) scalar {
 	return scalar{wanted: fmt.Sprintf("a number in the range of %d-bit floating point", bits), convert: func(v hessian.Value) hessian.Value {
+		if _, isDouble := v.(hessian.Double); isDouble && bits == 64 {
+			return v
+		}
 		text := numberText(v)
 		f, err := strconv.ParseFloat(text, bits)
 		return orNil(hessian.Double(f), err == nil && (decimalPattern.MatchString(text) || text == formatDouble(f)))

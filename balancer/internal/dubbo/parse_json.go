@@ -118,7 +118,7 @@ func (p *jsonParser) array(depth int) (hessian.Value, error) {
 
 func (p *jsonParser) object(depth int) (hessian.Value, error) {
 	// A method that takes a map may rely on the order, as it can when Java calls it.
-	m, seen := &hessian.Map{Type: "java.util.LinkedHashMap"}, map[hessian.String]bool{}
+	m, seen := &hessian.Map{Type: "java.util.LinkedHashMap", Entries: make([]hessian.Entry, 0, 4)}, map[hessian.String]bool{}
 	for p.take(1); p.next() != '}'; {
 		key, err := p.text()
 		switch {

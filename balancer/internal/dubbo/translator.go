@@ -192,6 +192,9 @@ func notPostError(req *translate.Request) error {
 
 func checkContentType(req *translate.Request) error {
 	contentType := req.Header.Get(message.ContentType)
+	if contentType == "application/json" {
+		return nil
+	}
 	// A web page can make a browser send a few other types anywhere, without asking first.
 	if media, _, _ := mime.ParseMediaType(contentType); media != "application/json" {
 		return proxyerr.New(proxyerr.NotJSON, "a Dubbo call needs the Content-Type application/json, not %.100q", contentType)

@@ -1,0 +1,44 @@
+package dubbo
+
+import (
+	"testing"
+
+	"github.com/zksidecar/zksidecar/base/hessian"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// BenchmarkSmallCall converts the call of "make bench-dubbo" in both directions.
+func BenchmarkSmallCall(b *testing.B) {
+	const order = `[{"id":4294967297,"customer":"Zhang San","total":"19.90","state":"OPEN","lines":[{"item":"tea","count":2,"weight":0.25}]}]`
+	definition := &registry.Definition{
+		Methods: map[string][]registry.Method{"save": {{Parameters: []string{"a.Order"}, Result: "a.Order"}}},
+		Classes: map[string]registry.Class{
+			"a.Order": {Fields: map[string]string{"id": "long", "customer": "java.lang.String", "total": "java.math.BigDecimal", "state": "a.State", "lines": "java.util.List<a.Line>"}},
+			"a.Line":  {Fields: map[string]string{"item": "java.lang.String", "count": "short", "weight": "double"}},
+			"a.State": {Constants: []string{"OPEN"}},
+		},
+	}
+	var all schemas
+	for _, c := range all.of(definition).classes {
+		c.probed.set(plainClass)
+		c.confirmed.Store("OPEN", true)
+	}
+	provider := &registry.Instance{Protocol: registry.Dubbo, DubboExport: registry.DubboExport{Release: "3.3.6"}}
+	type text = hessian.String
+	line := mapOf(text("item"), text("tea"), text("count"), hessian.Int(2), text("weight"), hessian.Double(0.25), text("class"), text("a.Line"))
+	reply := hessian.Append(nil, mapOf(text("id"), hessian.Long(4294967297), text("customer"), text("Zhang San"), text("total"), newDecimal("19.90"),
+		text("state"), text("OPEN"), text("lines"), &hessian.List{Items: []hessian.Value{line}}, text("class"), text("a.Order")))
+	b.ReportAllocs()
+	for b.Loop() {
+		request, _ := ParseRequest("save", "", "", []byte(order))
+		call, err := request.to("a.Orders", provider, all.of(definition))
+		if err != nil {
+			b.Fatal(err)
+		}
+		call.frame, call.maxReply = call.wire.Frame(), len(order)
+		result, _ := hessian.NewDecoder(reply).Decode()
+		if _, err := call.resultJSON(result); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
