@@ -121,6 +121,12 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 			hasNull = true
 		}
 		field := f.fitField(entry.Value, c.fields[name], t)
+		if f.provider.IsBefore(3, 2) && holdsOnlyScalars(c.fields[name]) && field.direct.problem != nil {
+			field.direct = field.converted
+			if entries, isMap := field.direct.value.(*hessian.Map); isMap {
+				field.direct.value = &hessian.Map{Entries: entries.Entries} // Hessian applies them only to a map without a class
+			}
+		}
 		all.include(field, func() string { return "." + key })
 		if field.hasNoForm() {
 			return all
@@ -144,6 +150,15 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 		f.usesSetters = true
 	}
 	return all
+}
+
+// holdsOnlyScalars finds a field for which Hessian reads the type arguments, and so builds narrow values too.
+func holdsOnlyScalars(field *javaType) bool {
+	return field != nil && (field.name == "java.util.List" || field.name == "java.util.Map") && len(field.arguments) > 0 &&
+		!slices.ContainsFunc(field.arguments, func(t *javaType) bool {
+			_, isScalar := scalars[t.name]
+			return !isScalar
+		})
 }
 
 // objectProblem says why Hessian cannot build an object exactly.
