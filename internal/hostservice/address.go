@@ -42,7 +42,8 @@ func (s *Service) FollowNetwork(network advertise.Network) (outdated bool) {
 	switch {
 	case !checkAt.IsValid(), cfg.External.IsValid(), cfg.CheckAdvertised:
 	case cfg.Advertise.IsValid():
-		if !network.Has(checkAt) && network.Choice.IsValid() {
+		// If the lost address is the advertised one, the checks must fail: callers cannot reach it.
+		if checkAt != addr && !network.Has(checkAt) && network.Choice.IsValid() {
 			s.moveChecks(addr)
 		}
 	default:

@@ -1,11 +1,14 @@
 package hostservice
 
 import (
+	"log/slog"
 	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/zksidecar/zksidecar/internal/config"
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/advertise"
 )
 
@@ -39,6 +42,20 @@ func TestWhenAChosenAddressIsReplaced(t *testing.T) {
 		}
 		if got.lost != c.lost || got.outdated != c.outdated {
 			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}
+
+func TestChecksMoveOnlyBehindAPortMapping(t *testing.T) {
+	given, inside, other := netip.MustParseAddr("203.0.113.1"), netip.MustParseAddr("203.0.113.2"), netip.MustParseAddr("203.0.113.3")
+	for checkAt, wantMove := range map[netip.Addr]bool{given: false, inside: true} {
+		var cfg config.Service
+		cfg.Advertise = given
+		s := New(cfg, Options{}, slog.New(slog.DiscardHandler))
+		s.addr, s.checkAt = registry.AddressOf(netip.AddrPortFrom(given, 80)), checkAt
+		s.FollowNetwork(advertise.Network{Addrs: []netip.Addr{other}, Choice: other})
+		if moved := s.checkAt != checkAt; moved != wantMove {
+			t.Errorf("the host has lost %s, and the checks go to %s", checkAt, s.checkAt)
 		}
 	}
 }
