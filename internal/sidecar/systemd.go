@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
@@ -37,11 +38,16 @@ func (s *Sidecar) showHeadline() {
 		if s.containers != nil {
 			status.Docker = s.containers.status()
 		}
-		// Each line of a message is a command to systemd, and a check's output may have several.
-		line := strings.Join(strings.Fields(headline(status)), " ")
+		line := statusLine(headline(status))
 		if line != shown {
 			notifySystemd("STATUS=" + line)
 			shown = line
 		}
 	}
+}
+
+// statusLine makes text safe that may quote a check's output. Each line of a message is a command
+// to systemd, and systemctl prints control characters as they are.
+func statusLine(text string) string {
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.In(r, unicode.White_Space, unicode.Cc, unicode.Bidi_Control) }), " ")
 }
