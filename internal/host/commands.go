@@ -20,6 +20,9 @@ func (h *Host) Drain(name string, final bool) (Draining, error) {
 	}
 	h.noteRestarts()
 	h.orders = h.orders.afterDrain(name, final)
+	if final && name != "" && slices.ContainsFunc(picked, func(s *service) bool { return s.Config().Container != "" }) {
+		h.finalDrains = append(without(h.finalDrains, name), name)
+	}
 	for _, s := range picked {
 		s.log.Info("draining", "final", final)
 		s.Drain(final)
@@ -32,10 +35,12 @@ func (h *Host) Resume(name string) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	picked, err := h.named(name)
-	// A drain of all can outlast the last service.
-	if err != nil && (name != "" || !h.orders.DrainedAll) {
+	finalDrains := slices.DeleteFunc(slices.Clone(h.finalDrains), func(other string) bool { return name == "" || other == name })
+	// A drain of all, or a final one of containers, can outlast the last service.
+	if err != nil && (name != "" || !h.orders.DrainedAll) && len(finalDrains) == len(h.finalDrains) {
 		return err
 	}
+	h.finalDrains = finalDrains
 	h.orders = h.orders.afterResume(name, h.names())
 	for _, s := range picked {
 		s.log.Info("resuming")
@@ -132,10 +137,13 @@ func (h *Host) noteRestarts() {
 	}
 }
 
-// applyOrders gives a new service the orders for all. The caller holds mu.
+// applyOrders gives a new service the orders that cover it. The caller holds mu.
 func (h *Host) applyOrders(s *service) {
 	if h.orders.drains(s.Name()) {
 		s.Drain(h.orders.Final)
+	}
+	if s.Config().Container != "" && slices.Contains(h.finalDrains, s.Name()) {
+		s.Drain(true)
 	}
 	if h.orders.maintains(s.Name()) && s.State().Maintenance == nil {
 		s.SetMaintenance(withExceptions(*h.orders.Maintenance, nil))

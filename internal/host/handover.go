@@ -19,6 +19,7 @@ import (
 type State struct {
 	Services []hostservice.State `json:"services"`
 	Orders
+	FinalDrains []string `json:"final_drains,omitempty"`
 	// These say where the maintenance is saved.
 	StateDir    string         `json:"state_dir"`
 	Environment string         `json:"environment"`
@@ -32,7 +33,7 @@ func (h *Host) Pause() State {
 	h.changing.Wait()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.paused = &State{Orders: h.orders, StateDir: h.opts.StateDir, Environment: h.opts.Environment, Admin: h.settings.Admin}
+	h.paused = &State{Orders: h.orders, FinalDrains: h.finalDrains, StateDir: h.opts.StateDir, Environment: h.opts.Environment, Admin: h.settings.Admin}
 	for _, s := range h.services {
 		s.cancel()
 	}
@@ -49,6 +50,7 @@ func (h *Host) Inherit(paused State) {
 	defer h.mu.Unlock()
 	h.paused = &paused
 	h.orders = paused.Orders
+	h.finalDrains = paused.FinalDrains
 	h.flag = &state.Flag{Dir: paused.StateDir, Environment: paused.Environment, Admin: paused.Admin}
 }
 

@@ -55,6 +55,9 @@ type Host struct {
 	// leaving are the services that the settings lack, and whose nodes may still exist.
 	leaving []*service
 	orders  Orders
+	// finalDrains names the services that were drained by name with --final. Their containers
+	// come and go, and each begins drained.
+	finalDrains []string
 	// flag is where orders.Maintenance is saved. It is nil before the first Apply or Inherit.
 	flag *state.Flag
 	// paused is what the next Apply goes on from, after Pause or Inherit.

@@ -140,3 +140,19 @@ func TestAnUpgradeFromTheReleaseGivesEachFlagItsEnvironment(t *testing.T) {
 	wantPhases(t, apply(newHost(t, dir, "staging"), at("a", 80), at("b", 80)), api.Starting, api.Starting)
 	wantPhases(t, apply(newHost(t, dir, "prod"), at("a", 80), at("b", 80)), api.InMaintenance, api.InMaintenance)
 }
+
+func TestAFinalDrainCoversContainersThatComeBack(t *testing.T) {
+	container := at("orders", 80)
+	container.Container = "orders-1"
+	h := apply(newHost(t, "", ""), container)
+	_, err := h.Drain("orders", true)
+	must(t, err)
+	h = upgrade(t, apply(h))
+	if !apply(h, container).Services()[0].Drained {
+		t.Error("a container that was out for a while has ended a final drain")
+	}
+	must(t, apply(h).Resume("orders"))
+	if apply(h, container).Services()[0].Drained {
+		t.Error("the drain has outlasted a resume")
+	}
+}
