@@ -4,12 +4,17 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/internal/docker"
 )
+
+// firstChecksLimit is how long readiness waits for the first checks of containers. Labels can make
+// those last for ever.
+const firstChecksLimit = 30 * time.Second
 
 // containers is the state of --docker.
 type containers struct {
@@ -19,6 +24,8 @@ type containers struct {
 	skipped atomic.Pointer[[]api.SkippedContainer]
 	// ready is set once, by notReady. A container that starts later must not affect the sidecar.
 	ready atomic.Bool
+	// read is when notReady first found that the containers had been read.
+	read atomic.Pointer[time.Time]
 }
 
 func (s *Sidecar) newContainers() (*containers, error) {
@@ -72,11 +79,27 @@ func (c *containers) notReady(services func() []api.HostService) string {
 	case !upToDate:
 		return "the containers have yet to be read"
 	}
+	c.read.CompareAndSwap(nil, new(time.Now()))
 	for _, service := range services() {
-		if service.Container != "" && (service.Phase == api.Starting || service.Phase == api.Unconfirmed) {
+		if delaysReadiness(service, time.Since(*c.read.Load())) {
 			return service.Explanation()
 		}
 	}
 	c.ready.Store(true)
 	return ""
+}
+
+func delaysReadiness(service api.HostService, waited time.Duration) bool {
+	return service.Container != "" && (service.Phase == api.Unconfirmed || service.Phase == api.Starting && waited < firstChecksLimit)
+}
+
+// noteContainersReady makes readiness last from the time that it is reached, even if nobody asks then.
+func (s *Sidecar) noteContainersReady() {
+	for tick := time.Tick(250 * time.Millisecond); s.Ready() != nil; {
+		select {
+		case <-s.life.inCharge.Done():
+			return
+		case <-tick:
+		}
+	}
 }

@@ -51,6 +51,7 @@ func (s *Sidecar) Run() (status int, err error) {
 	s.life.running.Go(s.announce)
 	if s.containers != nil {
 		s.life.running.Go(func() { s.containers.Run(s.life.inCharge) })
+		s.life.running.Go(s.noteContainersReady)
 	}
 	s.life.running.Go(s.showHeadline)
 	s.life.running.Go(func() { s.client.WatchServers(s.life.inCharge) })

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
@@ -113,4 +114,17 @@ func TestMaintenanceCoversContainersThatStartLater(t *testing.T) {
 	mustSucceed(t, s.Command("maint", "on"))
 	replace(func() { mustSucceed(t, s.Command("maint", "off")) })
 	s.AwaitPhase(api.Registered)
+}
+
+func TestReadinessOfContainersNeedsNoEarlierCall(t *testing.T) {
+	connect := rig.Parallel(t)
+	engine := dockertest.New(t)
+	engine.Start()
+	startPublished(t, engine, "a")
+	s := startWithEngine(t, connect, engine)
+	s.AwaitPhase(api.Registered)
+	time.Sleep(2 * time.Second)
+	engine.Stop()
+	zktest.Eventually(t, "status shows the outage", func() bool { return strings.Contains(s.Command("status").Stdout, "Docker is unreachable") })
+	mustSucceed(t, s.Command("ready"))
 }
