@@ -270,11 +270,13 @@ func TestDurationIncludesTheWaitForAClientThatIsSlowToRead(t *testing.T) {
 	// The response is one piece of 12 MB, which is more than the kernel's buffers take.
 	r.publish("orders", serveDubbo(t, returningName(strings.Repeat("\x01", 2<<20))).Endpoint)
 	began := time.Now()
-	res := r.dial().send("POST /orders/name HTTP/1.1\nHost: localhost\nContent-Type: application/json\nContent-Length: 2\n\n[]").head()
+	conn := r.dial()
+	res := conn.send("POST /orders/name HTTP/1.1\nHost: localhost\nContent-Type: application/json\nContent-Length: 2\n\n[]").head()
 	defer res.Body.Close()
 	// The pause is longer than all that came before it, however slow the machine is.
 	pause := time.Since(began) + 10*time.Millisecond
 	time.Sleep(pause)
+	must(t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	_, err := io.Copy(io.Discard, res.Body)
 	must(t, err)
 
