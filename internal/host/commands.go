@@ -15,7 +15,7 @@ func (h *Host) Drain(name string, final bool) (Draining, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	picked, err := h.named(name)
-	if err != nil {
+	if err != nil && (name != "" || !h.settings.Containers) {
 		return Draining{}, err
 	}
 	h.noteRestarts()

@@ -33,6 +33,8 @@ type Settings struct {
 	Services []config.Service
 	// MayGrow says that later settings may have more services.
 	MayGrow bool
+	// Containers says that services come and go by themselves.
+	Containers bool
 	// Admin tells this sidecar's maintenance of all services from that of another.
 	Admin      netip.AddrPort
 	DrainDelay func(config.Service) time.Duration

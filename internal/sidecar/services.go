@@ -10,7 +10,7 @@ func (s *Sidecar) applyServices() (wait func()) {
 	settings := host.Settings{Services: cfg.Services, MayGrow: cfg.File != "", Admin: cfg.Admin, DrainDelay: cfg.DrainDelay}
 	if s.containers != nil {
 		settings.Services = s.containers.services(cfg)
-		settings.MayGrow = true
+		settings.MayGrow, settings.Containers = true, true
 	}
 	return s.host.Apply(settings)
 }

@@ -91,7 +91,7 @@ func TestAContainerLeavesWhileAnotherStarts(t *testing.T) {
 	s.AwaitInstances("orders", other)
 }
 
-func TestMaintenanceCoversContainersThatStartLater(t *testing.T) {
+func TestOrdersCoverContainersThatStartLater(t *testing.T) {
 	connect := rig.Parallel(t)
 	engine := dockertest.New(t)
 	engine.Start()
@@ -114,6 +114,9 @@ func TestMaintenanceCoversContainersThatStartLater(t *testing.T) {
 	mustSucceed(t, s.Command("maint", "on"))
 	replace(func() { mustSucceed(t, s.Command("maint", "off")) })
 	s.AwaitPhase(api.Registered)
+
+	replace(func() { mustSucceed(t, s.Command("drain", "--final")) })
+	s.AwaitPhase(api.Drained)
 }
 
 func TestReadinessOfContainersNeedsNoEarlierCall(t *testing.T) {
