@@ -80,7 +80,7 @@ func TestScaleEnsembleAtRest(t *testing.T) {
 	for _, variant := range []struct {
 		name, binary string
 		policies     bool
-	}{{"The last release", rig.Released(t, rig.LastRelease), false}, {"This one", rig.Binary(t), false}, {"This one, a policy on every service", rig.Binary(t), true}} {
+	}{{"The last release", rig.Released(t, rig.LastRelease), false}, {"Without policies", rig.Binary(t), false}, {"With a policy on every service", rig.Binary(t), true}} {
 		addr, chroot := zktest.Shared(t)
 		counters := func() (values []int) {
 			report := (&zktest.Server{Addr: addr}).Ask("mntr")
