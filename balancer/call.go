@@ -24,7 +24,7 @@ const (
 )
 
 // call is the way of one request or tunnel to an instance. All the rules of
-// drawing, retrying and ejecting are here, for every kind of traffic.
+// drawing and retrying are here, for every kind of traffic. Those of ejecting are in eject.go.
 type call struct {
 	b     *Balancer
 	opts  *Options // as they were when it began
@@ -42,6 +42,11 @@ type call struct {
 	try                            pick.Try    // the latest
 	tries, retries, refusedStreams int
 	draw                           pick.Request
+	// unanswered holds the tries that an instance got and did not answer.
+	unanswered []failedTry
+	// cookie is the client's for this name. keepsCookie says that its instance got the latest try that went there.
+	cookie      uint64
+	keepsCookie bool
 	// answer is set by a try that gets a response.
 	answer pick.Result
 	// descriptors is what the limiter has admitted the call with, or 0.
@@ -140,6 +145,7 @@ func (c *call) run(try func() *failure) error {
 		c.now = now
 		if failed == nil {
 			c.answered(now)
+			c.ejectUnanswered(now, c.instance)
 			return nil
 		}
 		c.try.End(now, failed.result())
@@ -147,10 +153,12 @@ func (c *call) run(try func() *failure) error {
 			return errStopping
 		}
 		if failed.final {
+			c.ejectUnanswered(now, nil)
 			return failed.err
 		}
 		next = c.afterFailure(now, failed)
 		if next == nil {
+			c.ejectUnanswered(now, nil)
 			return c.giveUp(failed)
 		}
 		c.cluster().retries.Add(1)
@@ -188,13 +196,19 @@ func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 	raced := failed.reused && !isOverdue(failed.err)
 	c.instance.pool.CloseIdle(now)
 	if !raced {
-		c.eject(now, failed.err)
+		c.blame(now, failed)
+	}
+	c.draw.Delivered = failed.sent
+	if c.isHome(c.instance) {
+		c.keepsCookie = failed.sent
 	}
 
 	if failed.answering || failed.sent && (!c.replayable || c.retries == maxRetries) {
 		return nil
 	}
-	again := raced && !c.draw.Excluded[&c.instance.state]
+	// Another instance would not have a sticky client's session.
+	dropped := failed.sent && !isOverdue(failed.err)
+	again := (raced || dropped && c.isSticky()) && !c.draw.Excluded[&c.instance.state]
 	c.exclude()
 	next := c.redraw(now)
 	if again && (next == nil || c.isSticky() && slices.Contains(c.candidates.instances, c.instance)) {
@@ -263,16 +277,6 @@ func (c *call) redraw(now time.Time) *instance {
 		return c.candidates.drawSuitable(now, c.draw, c.suits)
 	}
 	return c.candidates.draw(now, c.draw)
-}
-
-func (c *call) eject(now time.Time, cause error) {
-	period := c.try.Eject(now)
-	if period > 0 {
-		c.cluster().ejections.Add(1)
-	}
-	if period == pick.FirstEjection {
-		c.b.log.Warn("instance ejected until it answers again", "service", c.cluster().name, "instance", c.instance.addr, "error", cause)
-	}
 }
 
 func (c *call) giveUp(last *failure) error {

@@ -1,9 +1,11 @@
 package balancer
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"strconv"
@@ -15,8 +17,8 @@ import (
 	"github.com/zksidecar/zksidecar/registry"
 )
 
-// cookiePrefix is followed by the service's DNS name, because a browser sends one host's
-// cookies to all of its ports.
+// cookiePrefix is followed by the selectors and the service's DNS name, because a browser sends
+// one host's cookies to all of its ports.
 const cookiePrefix = "zksidecar-"
 
 // hostKey tells this host's loopback clients from those of other hosts.
@@ -31,7 +33,9 @@ func (c *call) identifyClient(peer netip.Addr, req *message.Request) {
 	header := req.Header
 	switch sticky := c.policy().Sticky; sticky.By {
 	case registry.StickyCookie:
-		c.draw.Cookie = readCookie(header, c.candidates.snapshot.DNSName)
+		c.cookie = readCookie(header, c.candidates.named.DNSName)
+		// A client of the whole service stays where it is, if the selectors match that instance.
+		c.draw.Cookie = cmp.Or(c.cookie, readCookie(header, c.candidates.snapshot.DNSName))
 	case registry.StickyHeader:
 		if message.EqualFold(sticky.Header, "host") { // which HTTP/2 has outside the header
 			c.draw.Key = pick.HashKey(0, req.Host)
@@ -57,7 +61,11 @@ func sourceKey(source netip.Addr, header message.Header) (key uint64) {
 		for entry := range header.Tokens(message.ForwardedFor) {
 			last = entry
 		}
-		if forwarded, err := netip.ParseAddr(last); err == nil {
+		// Some proxies, such as those of Azure and IIS, add the client's port.
+		if host, _, err := net.SplitHostPort(last); err == nil {
+			last = host
+		}
+		if forwarded, err := netip.ParseAddr(strings.Trim(last, "[]")); err == nil {
 			source = forwarded.Unmap()
 		}
 	}
@@ -67,15 +75,15 @@ func sourceKey(source netip.Addr, header message.Header) (key uint64) {
 	return pick.HashKey(key, source.WithZone("").String())
 }
 
-// readCookie returns 0 unless the header has our cookie for the service.
-func readCookie(header message.Header, service string) uint64 {
+// readCookie returns 0 unless the header has our cookie for the name.
+func readCookie(header message.Header, dnsName string) uint64 {
 	for i := range header {
 		if header[i].Kind != message.Cookie {
 			continue
 		}
 		for pair := range strings.SplitSeq(header[i].Value, ";") {
 			name, value, _ := strings.Cut(message.TrimSpace(pair), "=")
-			if name, ours := strings.CutPrefix(name, cookiePrefix); ours && name == service {
+			if name, ours := strings.CutPrefix(name, cookiePrefix); ours && name == dnsName {
 				cookie, _ := strconv.ParseUint(value, 16, 64) // a bad one names no instance
 				return cookie
 			}
@@ -90,17 +98,23 @@ func cookieOf(salt string, addr netip.AddrPort) uint64 {
 	return binary.BigEndian.Uint64(sum[:])
 }
 
-// setCookie names the instance that has answered, unless the client's cookie does already.
+// isHome reports whether the client's cookie names the instance.
+func (c *call) isHome(in *instance) bool {
+	return c.draw.Cookie != 0 && c.draw.Cookie == cookieOf(c.policy().Salt, in.addr)
+}
+
+// setCookie names the instance that has answered, unless the client's cookie does already. One
+// request that the client's own instance did not answer is no reason to move it.
 func (x *exchange) setCookie() {
 	c := &x.call
 	if c.policy().Sticky.By != registry.StickyCookie {
 		return
 	}
 	cookie := cookieOf(c.policy().Salt, c.instance.addr)
-	if cookie == c.draw.Cookie {
+	if cookie == c.cookie || c.keepsCookie && cookie != c.draw.Cookie {
 		return
 	}
-	text := fmt.Sprintf("%s%s=%016x; Path=/; HttpOnly", cookiePrefix, c.candidates.snapshot.DNSName, cookie)
+	text := fmt.Sprintf("%s%s=%016x; Path=/; HttpOnly", cookiePrefix, c.candidates.named.DNSName, cookie)
 	// A browser that held the cookie back from a request from another site, such as the return
 	// from a payment, would get a new one and lose its session. None needs Secure.
 	if message.EqualFold(x.req.Header.Named("x-forwarded-proto"), "https") {

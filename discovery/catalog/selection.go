@@ -31,6 +31,8 @@ const routeWeight = 1_000_000
 type Selection struct {
 	// Snapshot is the state of the service that the selection was made from.
 	Snapshot *Snapshot
+	// DNSName is the service's, after the selectors in alphabetical order.
+	DNSName string
 	// All says that the name asked for every instance rather than a draw.
 	All bool
 	// Endpoints holds each address and port once, in order of address. It
@@ -46,7 +48,7 @@ type Selection struct {
 }
 
 func newSelection(snap *Snapshot, all bool, endpoints []Endpoint) *Selection {
-	s := &Selection{Snapshot: snap, All: all, Endpoints: endpoints, cumulative: make([]int64, len(endpoints))}
+	s := &Selection{Snapshot: snap, DNSName: snap.DNSName, All: all, Endpoints: endpoints, cumulative: make([]int64, len(endpoints))}
 	if !all {
 		s.Route = newRoute(endpoints, snap.Policy.Split, snap.callerZone)
 	}
@@ -100,7 +102,7 @@ func (s *Selection) Filter(keep func(Endpoint) bool) *Selection {
 			kept = append(kept, e)
 		}
 	}
-	return newSelection(s.Snapshot, s.All, kept)
+	return s.with(kept)
 }
 
 // Reweigh makes a selection of the same endpoints with other weights.
@@ -109,7 +111,13 @@ func (s *Selection) Reweigh(weight func(Endpoint) int) *Selection {
 	for i, e := range endpoints {
 		endpoints[i].Weight = weight(e)
 	}
-	return newSelection(s.Snapshot, s.All, endpoints)
+	return s.with(endpoints)
+}
+
+func (s *Selection) with(endpoints []Endpoint) *Selection {
+	other := newSelection(s.Snapshot, s.All, endpoints)
+	other.DNSName = s.DNSName
+	return other
 }
 
 // Memo derives a value from a selection once, such as packed DNS records. The

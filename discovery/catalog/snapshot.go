@@ -180,7 +180,10 @@ func (s *Snapshot) choose(selectors []string) *Selection {
 	if leader && len(endpoints) > 0 {
 		endpoints = []Endpoint{slices.MinFunc(endpoints, ByRegistrationOrder)}
 	}
-	return newSelection(s, all, endpoints)
+	chosen := newSelection(s, all, endpoints)
+	slices.Sort(filters)
+	chosen.DNSName = strings.Join(append(slices.Compact(filters), s.DNSName), ".")
+	return chosen
 }
 
 // matching returns the positions of the endpoints that have every label.

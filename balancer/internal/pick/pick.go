@@ -55,6 +55,8 @@ type Instance struct {
 	ejection ejection
 	outlier  outlier
 	warming  bool
+	// accepts says that it took its latest try, whether or not it answered.
+	accepts bool
 }
 
 // Status says whether the draw passes over an instance.
@@ -152,6 +154,8 @@ type Request struct {
 	Tunnel bool
 	// Excluded holds the instances that have already failed it.
 	Excluded map[*Instance]bool
+	// Delivered says that an instance has got it, and has not answered.
+	Delivered bool
 	// A sticky client has one of these: the Cookie of its instance, or a Key from HashKey.
 	Cookie, Key uint64
 }
@@ -196,6 +200,11 @@ func (set *Set) Draw(now time.Time, req Request) int {
 
 func isReachable(m Member, now time.Time, req Request) bool {
 	return !req.Excluded[m.Instance] && m.ejection.admits(now)
+}
+
+// acceptsRequests also holds for a member that is ejected only because it did not answer.
+func acceptsRequests(m Member, now time.Time, req Request) bool {
+	return isReachable(m, now, req) || m.accepts && !req.Excluded[m.Instance]
 }
 
 func (set *Set) isSound(m Member, now time.Time, req Request) bool {

@@ -50,19 +50,22 @@ func (set *Set) needsPeers(m Member, now time.Time) bool {
 }
 
 // divide fills in set.shares for the best members that the request can go to, and reports
-// whether there are any. A side of 0% gets a request only if no other can be reached.
+// whether there are any. A side of 0% gets a request only if no other accepts it. That the
+// others do not answer is no reason, because the request may be the cause.
 func (set *Set) divide(req Request, now time.Time, preferZone bool, sound func(Member) bool) (sides catalog.SideShares, ok bool) {
 	if set.shares == nil {
 		set.shares, set.usable = make([]float64, len(set.members)), make([]bool, len(set.members))
 	}
+	onlyOpen := req.Delivered && set.hasOpenMemberThatAccepts()
 	for _, eligible := range [...]func(i int) bool{
 		func(i int) bool { return !set.isClosed(i) && sound(set.members[i]) },
 		func(i int) bool { return !set.isClosed(i) && isReachable(set.members[i], now, req) },
+		func(i int) bool { return !set.isClosed(i) && acceptsRequests(set.members[i], now, req) },
 		func(i int) bool { return isReachable(set.members[i], now, req) },
 		func(i int) bool { return !req.Excluded[set.members[i].Instance] },
 	} {
 		for i, m := range set.members {
-			set.usable[i] = m.Weight > 0 && eligible(i)
+			set.usable[i] = m.Weight > 0 && eligible(i) && (!onlyOpen || !set.isClosed(i))
 			set.shares[i] = 0
 			if set.usable[i] {
 				ok = true
@@ -77,6 +80,15 @@ func (set *Set) divide(req Request, now time.Time, preferZone bool, sound func(M
 		sides = set.Route.Divide(set.shares, set.usable, preferZone)
 	}
 	return sides, ok
+}
+
+func (set *Set) hasOpenMemberThatAccepts() bool {
+	for i, m := range set.members {
+		if m.Weight > 0 && m.accepts && !set.isClosed(i) {
+			return true
+		}
+	}
+	return false
 }
 
 func (set *Set) isClosed(i int) bool { return set.Route != nil && set.Route.Closed(i) }

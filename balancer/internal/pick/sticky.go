@@ -30,7 +30,7 @@ func (set *Set) splitMovesClients(member int, now time.Time, req Request) bool {
 		return false
 	}
 	for i, m := range set.members {
-		if m.Weight > 0 && !set.isClosed(i) && isReachable(m, now, req) {
+		if m.Weight > 0 && !set.isClosed(i) && acceptsRequests(m, now, req) {
 			return true
 		}
 	}

@@ -57,6 +57,7 @@ func (t Try) End(now time.Time, result Result) (cleared bool) {
 	s := t.set.service
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	t.instance.accepts = result != NotSent
 	if !t.tunnel {
 		s.open--
 		t.set.noteEnd(t, now, result)

@@ -1,0 +1,52 @@
+package balancer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/pick"
+)
+
+// failedTry is a try that may eject its instance.
+type failedTry struct {
+	instance *instance
+	try      pick.Try
+	cause    error
+}
+
+// blame ejects the instance of the latest try if the request did not reach it. If it did, the
+// request itself may be the cause, and the rest of the call will show whether it is.
+func (c *call) blame(now time.Time, failed *failure) {
+	try := failedTry{c.instance, c.try, failed.err}
+	if !failed.sent {
+		c.eject(now, try)
+		return
+	}
+	// Clipped, because a hedge has a copy of the call.
+	c.unanswered = append(slices.Clip(c.unanswered), try)
+}
+
+// ejectUnanswered follows the last try. answered is the instance that has answered, or nil.
+// A request that several instances have got, and that none has answered, ejects none of them.
+func (c *call) ejectUnanswered(now time.Time, answered *instance) {
+	tries := c.unanswered
+	c.unanswered = nil
+	if answered == nil && slices.ContainsFunc(tries, func(t failedTry) bool { return t.instance != tries[0].instance }) {
+		return
+	}
+	for _, try := range tries {
+		if try.instance != answered {
+			c.eject(now, try)
+		}
+	}
+}
+
+func (c *call) eject(now time.Time, failed failedTry) {
+	period := failed.try.Eject(now)
+	if period > 0 {
+		c.cluster().ejections.Add(1)
+	}
+	if period == pick.FirstEjection {
+		c.b.log.Warn("instance ejected until it answers again", "service", c.cluster().name, "instance", failed.instance.addr, "error", failed.cause)
+	}
+}
