@@ -285,10 +285,23 @@ func (x *exchange) relay() {
 	x.outcome.grpcStatus = grpc.StatusOf(x.res.Header, piece.Trailer)
 	if readErr != nil || writeErr != nil {
 		x.outcome.cut = writeErr == nil && x.watchdog.explain(nil) == nil && !x.watchdog.isHalfClosed() && !x.isCancelledGRPC(readErr)
-		x.client.Break(readErr)
+		x.breakResponse(readErr)
 	} else if x.res.TakesRest {
 		x.upload.finish(x.lease.Instance)
 	}
+}
+
+// breakResponse tells the client that the response is not whole. A gRPC client gets the status
+// that it would give itself if its own connection to the instance had ended.
+func (x *exchange) breakResponse(cause error) {
+	_, reset := errors.AsType[*http2.ResetError](cause)
+	if x.outcome.cut && !reset && grpc.IsCall(x.req) && x.res.Length == message.UnknownLength {
+		status := grpc.StatusFields(grpc.Unavailable, "zksidecar: the instance broke off its response")
+		if x.client.WriteBody(message.Piece{Last: true, Trailer: status}) == nil {
+			return
+		}
+	}
+	x.client.Break(cause)
 }
 
 // instanceTakesRest reports whether an HTTP/1 instance still wants a body that it has answered

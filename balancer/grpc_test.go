@@ -191,3 +191,23 @@ func TestCancellingReachesAnInstanceThatHasStoppedReading(t *testing.T) {
 	cancel()
 	await(t, "the instance sees it", cancelled)
 }
+
+
+func TestGRPCStreamIsUnavailableWhenItsInstanceDies(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", anyPort.String())
+	must(t, err)
+	r, server, endpoint := start(t), grpc.NewServer(), endpointAt(listener.Addr(), registry.GRPC)
+	grpc_health_v1.RegisterHealthServer(server, health.NewServer())
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	r.publish("orders", endpoint)
+	stream, err := grpc_health_v1.NewHealthClient(r.dialGRPC()).Watch(t.Context(), &grpc_health_v1.HealthCheckRequest{})
+	must(t, err)
+	_, err = stream.Recv()
+	must(t, err)
+	server.Stop()
+	if _, err := stream.Recv(); status.Code(err) != codes.Unavailable {
+		t.Errorf("got %v", err)
+	}
+}

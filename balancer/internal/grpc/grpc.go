@@ -59,6 +59,11 @@ func (code Code) StatusClass() int {
 
 // ErrorHeader is the header of a response that is a status and nothing else.
 func ErrorHeader(code Code, text string) message.Header {
+	return append(message.Header{message.NewField("Content-Type", "application/grpc")}, StatusFields(code, text)...)
+}
+
+// StatusFields is the trailer of a call that has failed.
+func StatusFields(code Code, text string) message.Header {
 	var escaped strings.Builder
 	for _, b := range []byte(text) {
 		if b < ' ' || b > '~' || b == '%' {
@@ -68,7 +73,6 @@ func ErrorHeader(code Code, text string) message.Header {
 		}
 	}
 	return message.Header{
-		message.NewField("Content-Type", "application/grpc"),
 		message.NewField("Grpc-Status", strconv.Itoa(int(code))),
 		message.NewField("Grpc-Message", escaped.String()),
 	}

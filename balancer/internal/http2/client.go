@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"strconv"
 	"sync"
@@ -22,6 +23,9 @@ const maxClientStreams = 10_000
 
 var clientLimits = limits{streamWindow: 256 << 10, connWindow: 4 << 20, headerBytes: message.MaxRequestHead}
 
+// goAwayWait is how long a client has to answer the PING after the first GOAWAY.
+const goAwayWait = time.Second
+
 // prefaceEnd is the part of a client's preface after what HTTP/1 reads as a head.
 const prefaceEnd = "SM\r\n\r\n"
 
@@ -33,10 +37,11 @@ type ClientConn struct {
 	handlers sync.WaitGroup
 
 	// These are guarded by the mutex.
-	running   int // handlers
-	goingAway bool
-	idleSince time.Time
-	idleTimer *time.Timer
+	running int // handlers
+	// warned says that the first GOAWAY has been sent, and goingAway that the second has.
+	warned, goingAway bool
+	idleSince         time.Time
+	idleTimer         *time.Timer
 }
 
 // NewClientConn takes over a connection on which HTTP/1 has found the start of a preface.
@@ -106,8 +111,31 @@ func (c *ClientConn) GiveUpStreams() {
 	}
 }
 
+// goAway refuses no request yet, because some may be on their way, and a client cannot send a
+// streamed body again. They have all arrived when the PING is answered (RFC 9113, section 6.8).
 func (c *ClientConn) goAway() {
-	if c.goingAway {
+	if c.warned {
+		return
+	}
+	c.warned = true
+	_ = c.framer.WriteGoAway(math.MaxInt32, h2.ErrCodeNo, nil)
+	_ = c.framer.WritePing(false, [8]byte{})
+	c.flush()
+	time.AfterFunc(goAwayWait, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.refuseNewStreams()
+	})
+}
+
+func (c *ClientConn) onPingAnswer() {
+	if c.warned {
+		c.refuseNewStreams()
+	}
+}
+
+func (c *ClientConn) refuseNewStreams() {
+	if c.goingAway || c.err != nil {
 		return
 	}
 	c.goingAway = true

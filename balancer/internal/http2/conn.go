@@ -53,6 +53,7 @@ type side interface {
 	// onHeaders takes the head of a stream, which s is unless that is not open.
 	onHeaders(s *stream, f *h2.MetaHeadersFrame) error
 	onGoAway(f *h2.GoAwayFrame)
+	onPingAnswer()
 	// onStreamError is told of a stream that the peer has used wrongly.
 	onStreamError(id uint32)
 	// onLastStream is called when the last open stream has closed.

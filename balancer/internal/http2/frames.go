@@ -100,6 +100,7 @@ func (c *conn) handle(frame h2.Frame) error {
 			_ = c.framer.WritePing(true, f.Data)
 			return c.replied()
 		}
+		c.side.onPingAnswer()
 	case *h2.PriorityFrame:
 		if f.StreamDep == id {
 			return errProtocol

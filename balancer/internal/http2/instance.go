@@ -106,6 +106,8 @@ func (c *InstanceConn) onStreamError(id uint32) {
 
 func (c *InstanceConn) onLastStream() {}
 
+func (c *InstanceConn) onPingAnswer() {} // we send none
+
 func (c *InstanceConn) onGoAway(f *h2.GoAwayFrame) {
 	c.goingAway = true
 	for id, s := range c.streams {
