@@ -19,11 +19,12 @@ func BenchmarkSmallCall(b *testing.B) {
 		},
 	}
 	var all schemas
-	for _, c := range all.of(definition).classes {
-		c.probed.set(plainClass)
-		c.confirmed.Store("OPEN", true)
-	}
 	provider := &registry.Instance{Protocol: registry.Dubbo, DubboExport: registry.DubboExport{Release: "3.3.6"}}
+	s := all.of(definition)
+	for _, c := range s.classes {
+		s.findings.of(provider).setNature(c, plainClass)
+		s.findings.of(provider).addConstant(c, "OPEN")
+	}
 	type text = hessian.String
 	line := mapOf(text("item"), text("tea"), text("count"), hessian.Int(2), text("weight"), hessian.Double(0.25), text("class"), text("a.Line"))
 	reply := hessian.Append(nil, mapOf(text("id"), hessian.Long(4294967297), text("customer"), text("Zhang San"), text("total"), newDecimal("19.90"),

@@ -67,10 +67,10 @@ func (a *answer) piece() (message.Piece, error) { return message.Piece{Data: a.b
 func (a *answer) respond(c *Call, result hessian.Value, failure error) (res *message.Response, err error) {
 	status := http.StatusOK
 	switch {
+	case c.IsProbe() && isDeclined(failure):
+		err = c.declined("it has no free thread, or lacks the service")
 	case c.IsProbe():
-		if !c.probe.end(result, failure) {
-			err = c.declined("it has no free thread")
-		}
+		c.probe.end(result)
 	case failure == nil:
 		a.body, err = c.resultJSON(result)
 	default:

@@ -26,14 +26,15 @@ func (r *Request) to(service string, provider *registry.Instance, s *schema) (*C
 		return nil, badCall("the method's result has the type %.200q, which JSON cannot carry exactly", contents.unsupported)
 	}
 
-	f := fitter{schema: s, provider: &provider.DubboExport, insistsOnDirect: r.form == dubbowire.ByFields, constantFailed: r.constantFailed}
+	found := s.findings.of(provider)
+	f := fitter{schema: s, provider: &provider.DubboExport, findings: found, insistsOnDirect: r.form == dubbowire.ByFields, constantFailed: r.lacksConstant == found}
 	direct, converted := f.fitArguments(r.arguments, sig.types)
-	if unprobed := cmp.Or(f.unprobed, question{class: contents.classWith(notProbed)}); unprobed.class != nil {
-		call.probe = r.nextProbe(unprobed, provider)
+	if unprobed := cmp.Or(f.unprobed, question{class: contents.classWith(notProbed, found)}); unprobed.class != nil {
+		call.probe = r.nextProbe(unprobed, found)
 		call.wire = call.wire.Echo(call.probe.value(provider))
 		return call, nil
 	}
-	call.form = cmp.Or(r.form, contents.form())
+	call.form = cmp.Or(r.form, contents.form(found))
 
 	// Only a typed call gets the fields of an exception, so it is made wherever it changes nothing else.
 	// But Triple tells nothing of an exception that it cannot write, so there the caller must ask.

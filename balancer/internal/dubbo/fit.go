@@ -75,6 +75,7 @@ func (m *misfit) refusal(index int) error {
 type fitter struct {
 	schema   *schema
 	provider *registry.DubboExport
+	findings *findings
 	// insistsOnDirect says to try the direct form of a class that the probes could not build.
 	insistsOnDirect bool
 	// constantFailed says that a probe has not found a constant. No other is then asked about.

@@ -53,7 +53,7 @@ var (
 // toString, and Dubbo 2.7 runs the method with null in the place of an argument that Hessian cannot build.
 func (f *fitter) fitEnum(v hessian.Value, t *javaType, c *class) fitted {
 	name := hessian.Text(v)
-	_, isConfirmed := c.confirmed.Load(name)
+	isConfirmed := f.findings.hasConstant(c, name)
 	if !isConfirmed && !identifierPattern.MatchString(name) {
 		return mustBe("the name of a constant", t)
 	}
@@ -142,7 +142,7 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 	}
 	all.direct.problem = cmp.Or(all.direct.problem, f.objectProblem(object, c))
 
-	needsObject := hasNull || c.probed.get() == record
+	needsObject := hasNull || f.findings.natureOf(c) == record
 	prefersObject := all.converted.problem != nil || !f.provider.IsAtLeast(3, 2)
 	if needsObject || prefersObject && all.direct.problem == nil {
 		all.converted = all.direct // PojoUtils leaves an object as it is
@@ -163,7 +163,7 @@ func holdsOnlyScalars(field *javaType) bool {
 
 // objectProblem says why Hessian cannot build an object exactly.
 func (f *fitter) objectProblem(object *hessian.Object, c *class) *misfit {
-	switch nature := c.probed.get(); {
+	switch nature := f.findings.natureOf(c); {
 	case nature == notProbed:
 		f.unprobed = question{class: c}
 		return nil

@@ -5,53 +5,18 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
-	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
 // A definition does not say whether a class is a record, or whether Hessian can build it. Both decide
-// the form of a call. So before the first call that has the class, the provider is asked to $echo
+// the form of a call. So before its first call that has the class, each provider is asked to $echo
 // one, which runs no method of the service. A provider does not say why it fails to read a call, so
 // there are two steps. Hessian can make any class of a map except a record. If that fails, and it can
 // make the class of an object, the class is a record. The names of an enum's constants are confirmed in the same way.
-
-// nature is what probes have shown of a class.
-type nature int
-
-const (
-	notProbed nature = iota
-	// plainClass can be built by Hessian.
-	plainClass
-	// record has no getters or setters. Hessian can set its fields from Dubbo 3.3 on.
-	record
-	// notBuildable is any other, such as a class that is abstract or not Serializable.
-	notBuildable
-)
-
-// probeAgainAfter is how long notBuildable is believed. A provider that was stopping gives the same answers.
-const probeAgainAfter = 10 * time.Minute
-
-// probedNature is written by whichever call has made the probes.
-type probedNature struct{ latest atomic.Pointer[finding] }
-
-type finding struct {
-	nature nature
-	at     time.Time
-}
-
-func (p *probedNature) get() nature {
-	found := p.latest.Load()
-	if found == nil || found.nature == notBuildable && time.Since(found.at) > probeAgainAfter {
-		return notProbed
-	}
-	return found.nature
-}
-
-func (p *probedNature) set(n nature) { p.latest.Store(&finding{n, time.Now()}) }
 
 // question is about a class, or about one constant of an enum.
 type question struct {
@@ -63,14 +28,14 @@ type question struct {
 type probe struct {
 	question
 	request   *Request
-	address   string
+	findings  *findings // of the provider
 	mapFailed bool
 }
 
 // nextProbe goes on with the request's last probe, if that had the same question and provider.
-func (r *Request) nextProbe(q question, provider *registry.Instance) *probe {
-	if r.probe == nil || r.probe.question != q || r.probe.address != provider.HostPort() {
-		r.probe = &probe{question: q, request: r, address: provider.HostPort()}
+func (r *Request) nextProbe(q question, found *findings) *probe {
+	if r.probe == nil || r.probe.question != q || r.probe.findings != found {
+		r.probe = &probe{question: q, request: r, findings: found}
 	}
 	return r.probe
 }
@@ -110,25 +75,33 @@ func harmlessValue(t *javaType) hessian.Value {
 	return nil
 }
 
-// end takes the provider's answer. It returns false if that says nothing of the class.
-func (p *probe) end(echoed hessian.Value, failure error) bool {
-	if reply, ok := errors.AsType[*dubbowire.StatusError](failure); ok && reply.Status == dubbowire.StatusThreadsInUse {
-		return false
+// isDeclined reports whether a failure is one that any call would get, and so says nothing of a class.
+func isDeclined(failure error) bool {
+	thrown, _ := errors.AsType[*dubbowire.Exception](failure)
+	if reply, ok := errors.AsType[*dubbowire.StatusError](failure); ok {
+		if reply.Status == dubbowire.StatusThreadsInUse {
+			return true
+		}
+		thrown = reply.Exception()
 	}
+	return errors.Is(failure, message.ErrDeclined) || thrown != nil && wrongProvider.MatchString(thrown.ThrownIn)
+}
+
+// end takes what the provider has echoed, which is nil if it has failed.
+func (p *probe) end(echoed hessian.Value) {
 	object, _ := echoed.(*hessian.Object)
 	switch isBuilt := object != nil && object.Class == p.class.name; {
 	case p.constant != "" && isBuilt:
-		p.class.confirmed.Store(strings.Clone(p.constant), true) // the name is part of the request's whole body
+		p.findings.addConstant(p.class, p.constant)
 	case p.constant != "":
-		p.request.constantFailed = true
+		p.request.lacksConstant = p.findings
 	case isBuilt && p.mapFailed:
-		p.class.probed.set(record)
+		p.findings.setNature(p.class, record)
 	case isBuilt:
-		p.class.probed.set(plainClass)
+		p.findings.setNature(p.class, plainClass)
 	case p.mapFailed:
-		p.class.probed.set(notBuildable)
+		p.findings.setNature(p.class, notBuildable)
 	default:
 		p.mapFailed = true
 	}
-	return true
 }

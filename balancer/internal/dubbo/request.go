@@ -3,7 +3,8 @@
 //
 //	translator.go   which requests are calls; providers.go and groups.go, which providers can take one
 //	request.go      the call as the client asked for it, with parse_json.go
-//	schema.go       the service's types, with java_types.go, and probe.go for what a definition leaves out
+//	schema.go       the service's types, with java_types.go
+//	probe.go        asks a provider what a definition leaves out, and findings.go keeps the answers
 //	encode.go       the form of the call, from signature.go, fit*.go for the arguments, and result_form.go
 //	call.go         the call to one provider, and its response, with write*.go and failure.go
 //	conn.go         a dubbo:// connection, and stream.go one call on it
@@ -32,12 +33,12 @@ func badCall(format string, args ...any) error {
 
 // Request is a call before a provider has been chosen. Its errors are all *proxyerr.Error.
 type Request struct {
-	method         string
-	types          []*javaType          // nil unless the client has named them
-	form           dubbowire.ResultForm // empty unless the client has chosen one
-	arguments      []hessian.Value
-	probe          *probe // the latest that it has needed
-	constantFailed bool   // a probe has not found one of its enums' constants
+	method        string
+	types         []*javaType          // nil unless the client has named them
+	form          dubbowire.ResultForm // empty unless the client has chosen one
+	arguments     []hessian.Value
+	probe         *probe    // the latest that it has needed
+	lacksConstant *findings // of the provider on which a probe has not found one of its enums' constants
 }
 
 // ParseRequest reads a body. types and form are the values of TypesHeader and ResultHeader, or empty.

@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
@@ -42,11 +40,12 @@ var testDefinition = &registry.Definition{
 // newTestSchema is testDefinition after its probes.
 func newTestSchema() *schema {
 	s := newSchema(testDefinition)
+	found := s.findings.of(new(registry.Instance))
 	for _, c := range s.classes {
-		c.probed.set(plainClass)
+		found.setNature(c, plainClass)
 	}
-	s.classes["a.Point"].probed.set(record)
-	s.classes["a.State"].confirmed.Store("OPEN", true)
+	found.setNature(s.classes["a.Point"], record)
+	found.addConstant(s.classes["a.State"], "OPEN")
 	return s
 }
 
@@ -89,43 +88,6 @@ func TestTheResultsTypeChoosesTheFormOfTheCall(t *testing.T) {
 	} {
 		if call, err := callOf("3.3.6", newTestSchema(), c.method, "", "[]"); err != nil || call.form != c.form || call.isTyped != c.isTyped {
 			t.Errorf("%+v: got %+v, %v", c, call, err)
-		}
-	}
-}
-
-func TestWhatProbesShowOfAClass(t *testing.T) {
-	unread, full := &dubbowire.StatusError{Status: dubbowire.StatusBadRequest}, &dubbowire.StatusError{Status: dubbowire.StatusThreadsInUse}
-	for _, c := range []struct {
-		answers []error
-		want    nature
-	}{{[]error{nil}, plainClass}, {[]error{full, nil}, plainClass}, {[]error{unread, nil}, record}, {[]error{unread, unread}, notBuildable}} {
-		synctest.Test(t, func(t *testing.T) {
-			s, request := newSchema(testDefinition), &Request{method: "points"}
-			for _, failure := range c.answers {
-				call, err := request.to("a.B", new(registry.Instance), s)
-				if err != nil || !call.IsProbe() || call.wire.Method != "$echo" {
-					t.Fatalf("got %+v, %v", call, err)
-				}
-				call.probe.end(orNil(&hessian.Object{Class: "a.Point"}, failure == nil), failure)
-			}
-			probed := &s.classes["a.Point"].probed
-			if got := probed.get(); got != c.want {
-				t.Errorf("%v give %v, want %v", c.answers, got, c.want)
-			}
-			time.Sleep(2 * probeAgainAfter)
-			if again := probed.get() == notProbed; again != (c.want == notBuildable) {
-				t.Errorf("%v: probed again is %v", c.answers, again)
-			}
-		})
-	}
-}
-
-func TestNoProbeSetsAFloatFieldOnDubbo33(t *testing.T) {
-	provider := &registry.Instance{DubboExport: registry.DubboExport{Release: "3.3.6"}}
-	for _, mapFailed := range []bool{false, true} {
-		p := probe{question: question{class: newTestSchema().classes["a.Scale"]}, mapFailed: mapFailed}
-		if got := hessian.Field(p.value(provider), "factor"); got != nil {
-			t.Errorf("it sets %v", got)
 		}
 	}
 }

@@ -82,16 +82,16 @@ func (r *resultContents) addClass(c *class, s *schema) {
 	}
 }
 
-func (r *resultContents) classWith(n nature) *class {
-	if i := slices.IndexFunc(r.classes, func(c *class) bool { return c.probed.get() == n }); i >= 0 {
+func (r *resultContents) classWith(n nature, found *findings) *class {
+	if i := slices.IndexFunc(r.classes, func(c *class) bool { return found.natureOf(c) == n }); i >= 0 {
 		return r.classes[i]
 	}
 	return nil
 }
 
 // form follows the probes of all classes.
-func (r *resultContents) form() dubbowire.ResultForm {
-	if r.needsFields || r.classWith(record) != nil {
+func (r *resultContents) form(found *findings) dubbowire.ResultForm {
+	if r.needsFields || r.classWith(record, found) != nil {
 		return dubbowire.ByFields
 	}
 	return dubbowire.ByGetters

@@ -16,7 +16,8 @@ type schema struct {
 	classes map[string]*class
 	// named has each of the service's own classes that the definition mentions. A caller can make a
 	// provider load no other.
-	named map[string]bool
+	named    map[string]bool
+	findings findingsByProvider
 }
 
 // noSchema is that of a service without a definition.
@@ -35,9 +36,6 @@ type class struct {
 	isEnum bool
 	// fields has a nil type for a field whose type is not known.
 	fields map[string]*javaType
-	probed probedNature
-	// confirmed has, as its keys, the names of the constants that probes have found.
-	confirmed sync.Map
 }
 
 func newSchema(definition *registry.Definition) *schema {
