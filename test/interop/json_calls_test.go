@@ -123,10 +123,9 @@ var casesForAny = []jsonCase{
 	{method: "next", arguments: `["9223372036854775806"]`, want: "9223372036854775807"},
 	{method: "reserve", arguments: `["coffee"]`, want: "null"},
 	{method: "echo", arguments: `[{"b":[null,true,2.0,1.5,""],"a":{}}]`, types: "java.lang.Object", want: `{"b":[null,true,2.0,1.5,""],"a":{}}`},
-	{method: "save", arguments: "[" + wholeOrder + `,"signature":[0,255,-2]}]`, types: orderType, want: wholeOrder + `,"signature":"AP/+"}`},
 	{
-		method: "describe", types: orderType, want: `"9007199254740993 [24352, 128512] 19.90 18446744073709551616 1700000000123 [0, -1] OPEN"`,
-		arguments: `[{"id":9007199254740993,"customer":"张\ud83d\ude00","total":19.90,"serial":18446744073709551616,"placed":1700000000123,"signature":[0,255],"state":"OPEN"}]`,
+		method: "save", types: orderType, arguments: `[{"id":"9007199254740993","total":"19.90","signature":[0,255]}]`,
+		want: `{"id":9007199254740993,"total":"19.90","signature":"AP8="}`,
 	},
 	{method: "echo", arguments: "[" + largeText + "]", want: largeText},
 	{method: "reverse", arguments: `["AAH/"]`, types: "byte[]", want: `"/wEA"`},
@@ -146,6 +145,7 @@ var casesForAny = []jsonCase{
 	{"add", "[1, 1.9]", "", 400, "argument 2 "},
 	{"add", `["4294967297", 1]`, "", 400, "argument"},
 	{"save", `[{"lines":[{"count":4294967297}]}]`, "", 400, `at "lines[0].count"`},
+	{"save", `[{"lines":[{"count":4294967297}]}]`, orderType, 400, `at "lines[0].count"`},
 	{"add", "[1,", "", 400, "not JSON"},
 	{"save", `[{"state":"LOST"}]`, "", 400, "State"},
 	{"echo", `[{"class":"java.lang.Thread"}]`, "", 400, `"class"`},
@@ -156,6 +156,11 @@ var casesForAny = []jsonCase{
 }
 
 var casesWithDefinition = []jsonCase{
+	{method: "save", arguments: "[" + wholeOrder + `,"signature":[0,255,-2]}]`, types: orderType, want: wholeOrder + `,"signature":"AP/+"}`},
+	{
+		method: "describe", types: orderType, want: `"9007199254740993 [24352, 128512] 19.90 18446744073709551616 1700000000123 [0, -1] OPEN"`,
+		arguments: `[{"id":9007199254740993,"customer":"张\ud83d\ude00","total":19.90,"serial":18446744073709551616,"placed":1700000000123,"signature":[0,255],"state":"OPEN"}]`,
+	},
 	{method: "reverse", arguments: `["AAH/"]`, want: `"/wEA"`},
 	{
 		method: "save", arguments: `[{"id":1,"total":9007199254740993,"placed":"2023-11-15T06:13:20.123+08:00","paid":1700000000123,"signature":"AP8=","counters":[]}]`,
@@ -214,6 +219,8 @@ func TestCallingDubboWithJSON(t *testing.T) {
 			c.check(t, casesForAny...)
 			if k.defined {
 				c.check(t, casesWithDefinition...)
+			} else if got := c.call("save", `[{"placed":"2026-01-31 09:30:00"}]`, orderType); !strings.Contains(got.body, `"placed":1769`) {
+				t.Errorf("a Date as text gives %v", got)
 			}
 			checkRoundTrips(t, c, k.defined)
 

@@ -77,28 +77,28 @@ func (r randomValues) tree(depth int) any {
 	}
 }
 
-func (r randomValues) order(defined bool) map[string]any {
+func (r randomValues) order() map[string]any {
 	lines := []any{}
 	for range r.IntN(20) {
 		lines = append(lines, map[string]any{"item": strings.Repeat("é", r.IntN(40)), "count": int16(r.long()), "weight": r.double(true)})
 	}
-	order := map[string]any{
+	return map[string]any{
 		"id": r.long(), "customer": r.text(), "lines": lines, "counters": map[string]int64{"a": r.long()},
 		"total":  fmt.Sprintf("%d.%d0", r.long()|1, r.Uint64()),
 		"serial": new(big.Int).Lsh(big.NewInt(r.long()), r.UintN(200)).String(),
-		"placed": r.long() % 1e13 / 60_000 * []int64{60_000, 59_999}[r.IntN(2)],
+		"placed": r.long() % 1e13 / 60_000 * []int64{60_000, 59_999}[r.IntN(2)], "signature": r.bytes(),
 	}
-	if defined {
-		order["signature"] = r.bytes()
-	}
-	return order
 }
 
 // checkRoundTrips has Java's own Hessian read what ours writes, and write what ours reads.
 func checkRoundTrips(t *testing.T, c jsonCaller, defined bool) {
 	r := randomValues{rand.New(rand.NewPCG(16, 1))}
 	for i := 0; i < 60 && !t.Failed(); i++ {
-		for method, value := range map[string]any{"echo": r.tree(3), "save": r.order(defined)} {
+		values := map[string]any{"echo": r.tree(3)}
+		if defined { // an order's large numbers need the types of its fields
+			values["save"] = r.order()
+		}
+		for method, value := range values {
 			text, err := json.Marshal(value)
 			must(t, err)
 			types := map[string]string{"echo": "java.lang.Object", "save": orderType}[method]

@@ -76,7 +76,8 @@ type fitter struct {
 	schema   *schema
 	provider *registry.DubboExport
 	findings *findings
-	// insistsOnDirect says to try the direct form of a class that the probes could not build.
+	// insistsOnDirect says to try the direct form of a class that the probes could not build. That may be a
+	// record, so it applies from Dubbo 3.3 on. Dubbo 2.7 would run the method with null.
 	insistsOnDirect bool
 	// constantFailed says that a probe has not found a constant. No other is then asked about.
 	constantFailed bool
@@ -152,7 +153,7 @@ func checkUntyped(v hessian.Value, checksNumbers bool) *misfit {
 	default:
 		if checksNumbers && isCutByInt(v) {
 			return newMisfit("is %.40s, which the provider would cut if its type is int, and that type is not known; send the number as a string, "+
-				"name the parameters' types in %s, or have the provider publish its definition", numberText(v), TypesHeader)
+				"or have the provider publish its definition, or, outside your own classes, name the parameters' types in %s", numberText(v), TypesHeader)
 		}
 	}
 	return nil

@@ -39,8 +39,7 @@ func (f *fitter) fitOwn(v hessian.Value, t *javaType) fitted {
 		// It may be a map, a list or an interface, and has no field in which a number could be cut.
 		return f.fitUndescribed(v, t, false)
 	default:
-		// Without a definition, the header has told all that can be told.
-		return f.fitUndescribed(v, t, f.schema != noSchema)
+		return f.fitUndescribed(v, t, true)
 	}
 }
 
@@ -142,7 +141,8 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 	}
 	all.direct.problem = cmp.Or(all.direct.problem, f.objectProblem(object, c))
 
-	needsObject := hasNull || f.findings.natureOf(c) == record
+	// A definition does not show which fields are inherited, so before Dubbo 3.2 a map may lose any of them.
+	needsObject := hasNull || f.findings.natureOf(c) == record || f.provider.IsBefore(3, 2) && count > 0
 	prefersObject := all.converted.problem != nil || !f.provider.IsAtLeast(3, 2)
 	if needsObject || prefersObject && all.direct.problem == nil {
 		all.converted = all.direct // PojoUtils leaves an object as it is
@@ -169,8 +169,8 @@ func (f *fitter) objectProblem(object *hessian.Object, c *class) *misfit {
 		return nil
 	case nature == record && f.provider.IsBefore(3, 3):
 		return newMisfit("has the record class %.200q, and Dubbo builds records only from 3.3 on", c.name)
-	case nature == notBuildable && !f.insistsOnDirect:
-		return newMisfit("has the class %.200q, which the provider could not build with Hessian, as a null or a record needs; it may be abstract, or not Serializable", c.name)
+	case nature == notBuildable && (!f.insistsOnDirect || f.provider.IsBefore(3, 3)):
+		return newMisfit("has the class %.200q, which the provider could not build with Hessian, as a null, a record or Dubbo before 3.2 needs; it may be abstract, or not Serializable", c.name)
 	case nature != record && !f.provider.IsBefore(3, 3) && slices.ContainsFunc(object.Names, c.isFloat):
 		return errFloatField
 	case nature == record, len(object.Names) == len(c.fields), f.provider.IsBefore(3, 3):

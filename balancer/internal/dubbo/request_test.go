@@ -33,6 +33,7 @@ var testDefinition = &registry.Definition{
 		"a.State":   {Constants: []string{"OPEN"}},
 		"a.Pair":    {Fields: map[string]string{"left": "java.lang.Object", "right": "java.lang.Object"}},
 		"a.Scale":   {Fields: map[string]string{"factor": "float", "name": "java.lang.String"}},
+		"a.Sizes":   {Fields: map[string]string{"id": "long", "sizes": "java.util.Set<java.lang.Short>"}},
 		"a.Point":   {Fields: map[string]string{"x": "int"}},
 	},
 }
@@ -206,6 +207,29 @@ func TestWrongCallsAreRefusedWithTheCause(t *testing.T) {
 		_, _, err := encode(c.method, c.types, c.body)
 		if _, ok := errors.AsType[*proxyerr.Error](err); !ok || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s(%s) %.40s: got %v, want %s", c.method, c.types, c.body, err, c.want)
+		}
+	}
+}
+
+func TestTheHeaderAloneLetsNoNumberInAClassBeCut(t *testing.T) {
+	for body, isRefused := range map[string]bool{`[{"count":4294967297}]`: true, `[{"lines":[{"count":1.9}]}]`: true, `[{"id":"4294967297","count":7}]`: false} {
+		if _, err := callOf("2.7.23", noSchema, "save", "a.Order", body); (err != nil) != isRefused {
+			t.Errorf("%s: got %v", body, err)
+		}
+	}
+}
+
+func TestBeforeDubbo32AnObjectIsBuiltByHessianOrRefused(t *testing.T) {
+	s := newTestSchema()
+	s.findings.of(new(registry.Instance)).setNature(s.classes["a.Scale"], notBuildable)
+	for class, body := range map[string]string{"a.Sizes": `[{"id":7,"sizes":[1]}]`, "a.Scale": `[{"name":"a"}]`} {
+		for release, isRefused := range map[string]bool{"2.7.23": true, "3.1.11": true, "3.2.16": false} {
+			for _, form := range []string{"", "fields"} {
+				request, _ := ParseRequest("undefined", class, form, []byte(body))
+				if _, err := request.to("a.B", &registry.Instance{DubboExport: registry.DubboExport{Release: release}}, s); (err != nil) != isRefused {
+					t.Errorf("%s on %s with %q: got %v", class, release, form, err)
+				}
+			}
 		}
 	}
 }
