@@ -46,6 +46,7 @@ var valueCases = []jsonCase{
 	{"seeTicket", `[{"id":0,"state":"LOST","paid":null,"key":null,"sold":null,"due":null}]`, "", 400, "LOST"},
 	{"seeBuilder", `["a"]`, "", 400, `"java.lang.StringBuilder", which JSON cannot carry exactly`},
 	{"optional", "[]", "", 400, `"java.util.Optional", which JSON cannot carry exactly`},
+	{"hiddenRepeats", "[]", "", 502, "X-Dubbo-Result: fields"},
 	{"fluent", "[]", "", 502, "X-Dubbo-Result: fields"},
 }
 
@@ -73,4 +74,5 @@ func checkValues(t *testing.T, c jsonCaller, release, protocol string) {
 	}
 	c.check(t, jsonCase{"fail", "[0]", "", 500, `{"class":"org.example.errors.Unlisted","message":"unlisted"}`})
 	c.checkWith(t, byFields, append(withFields, jsonCase{method: "fluent", arguments: "[]", want: `{"name":"a"}`})...)
+	c.checkWith(t, byFields, jsonCase{method: "hiddenRepeats", arguments: "[]", want: `{"body":[5,5,5,2]}`})
 }

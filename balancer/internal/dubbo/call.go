@@ -27,6 +27,8 @@ type Call struct {
 	result   *javaType
 	form     dubbowire.ResultForm
 	maxReply int
+	// refusesHiddenSets is for a jsonWriter.
+	refusesHiddenSets bool
 }
 
 // Over implements translate.Encoded, for a Stream or an HTTP/2 stream to a Triple provider.
@@ -50,6 +52,7 @@ func (c *Call) newWriter() jsonWriter {
 
 func (c *Call) resultJSON(result hessian.Value) ([]byte, error) {
 	w := c.newWriter()
+	w.refusesHiddenSets = c.refusesHiddenSets
 	w.value(result, c.result, 0)
 	return append(w.out, '\n'), w.err
 }

@@ -53,6 +53,7 @@ func (r *Request) to(service string, provider *registry.Instance, s *schema) (*C
 	if provider.NeedsTypes && len(classes) != len(r.arguments) {
 		return nil, badCall("Dubbo 2.7.6 to 2.7.8 need the parameters' types; name them in %s", TypesHeader)
 	}
+	call.refusesHiddenSets = sig.method != nil && r.form == "" && call.form == dubbowire.ByGetters
 	call.wire.Arguments = converted.values
 	call.wire = call.wire.Generic(classes, call.form)
 	return call, nil

@@ -18,6 +18,8 @@ const jsonGrowth = 4
 var (
 	errResultTooDeep  = errors.New("the result contains itself, or is nested too deep for JSON")
 	errResultTooLarge = errors.New("the result is too large as JSON")
+	errHiddenSet      = fmt.Errorf("the result has a collection whose type the definition does not give, and the provider has made a HashSet of it; "+
+		"call with the header %[1]s: fields to keep its repeats and order, or %[1]s: getters if it is a Set", ResultHeader)
 )
 
 // jsonWriter writes a result in the form in which it can be sent back as an argument.
@@ -25,6 +27,8 @@ type jsonWriter struct {
 	schema *schema
 	form   dubbowire.ResultForm
 	limit  int
+	// refusesHiddenSets says that a collection which may have lost its repeats is an error.
+	refusesHiddenSets bool
 
 	out []byte
 	err error // after which nothing more is written
@@ -62,6 +66,9 @@ func (w *jsonWriter) value(v hessian.Value, t *javaType, depth int) {
 	case hessian.Binary:
 		w.text(base64.StdEncoding.EncodeToString(v))
 	case *hessian.List:
+		if w.refusesHiddenSets && isHiddenSet(v, t) {
+			w.err = errHiddenSet
+		}
 		w.list(v.Items, t, depth+1)
 	case *hessian.Map:
 		w.mapOrGetters(v, t, depth+1)
@@ -71,6 +78,12 @@ func (w *jsonWriter) value(v hessian.Value, t *javaType, depth int) {
 	if len(w.out) > w.limit {
 		w.err = errResultTooLarge
 	}
+}
+
+// isHiddenSet finds what getters make of any collection other than a List, in a place whose type does not say which it was.
+func isHiddenSet(list *hessian.List, t *javaType) bool {
+	_, isDeclared := containers[t.name]
+	return !isDeclared && list.Type == "java.util.HashSet" && len(list.Items) > 0
 }
 
 // double gives a float the digits that Java prints, however the provider has widened it.

@@ -24,6 +24,8 @@ public interface Values extends Crud<Values.Item, Long> {
 
   Collection<Integer> repeats();
 
+  Envelope<Collection<Integer>> hiddenRepeats();
+
   SortedSet<Integer> descending();
 
   List<Set<State>> immutable();

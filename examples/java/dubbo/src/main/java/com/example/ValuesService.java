@@ -68,6 +68,13 @@ public final class ValuesService implements Values {
   }
 
   @Override
+  public Envelope<Collection<Integer>> hiddenRepeats() {
+    Envelope<Collection<Integer>> envelope = new Envelope<>();
+    envelope.body = repeats();
+    return envelope;
+  }
+
+  @Override
   public SortedSet<Integer> descending() {
     SortedSet<Integer> set = new TreeSet<>(Comparator.reverseOrder());
     set.addAll(List.of(1, 20, 300));
