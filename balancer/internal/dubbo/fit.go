@@ -109,7 +109,7 @@ func (f *fitter) fit(v hessian.Value, t *javaType) fitted {
 		return f.fitMap(v, t, container)
 	case container.class != "":
 		return f.fitCollection(v, t, container)
-	case isJDK(t.name):
+	case isJDK(t.name) && f.schema.classes[t.name] == nil:
 		return inNoForm(newMisfit("has the type %.200q, which JSON cannot carry exactly", t))
 	default:
 		return f.fitOwn(v, t)

@@ -12,7 +12,7 @@ import (
 // schema is a service's definition with its types parsed, and what probes have added to it.
 type schema struct {
 	methods map[string][]*method
-	// classes has the service's own classes that the provider has looked into.
+	// classes has the service's own classes that the provider has looked into, and the JDK's enums that it uses.
 	classes map[string]*class
 	// named has each of the service's own classes that the definition mentions. A caller can make a
 	// provider load no other.
@@ -42,14 +42,14 @@ func newSchema(definition *registry.Definition) *schema {
 	s := &schema{methods: map[string][]*method{}, classes: map[string]*class{}, named: map[string]bool{}}
 	for text, described := range definition.Classes {
 		t := parseType(text)
-		if t == nil || t.item != nil || len(t.arguments) > 0 || t.isVariable() || t.isPrimitive() || isJDK(t.name) {
+		if t == nil || t.item != nil || len(t.arguments) > 0 || t.isVariable() || t.isPrimitive() || isJDK(t.name) && len(described.Constants) == 0 {
 			continue
 		}
 		c := &class{name: t.name, isEnum: len(described.Constants) > 0, fields: map[string]*javaType{}}
 		for name, fieldType := range described.Fields {
 			c.fields[name] = s.mention(fieldType)
 		}
-		s.classes[c.name], s.named[c.name] = c, true
+		s.classes[c.name], s.named[c.name] = c, !isJDK(c.name)
 	}
 	for name, overloads := range definition.Methods {
 		for _, overload := range overloads {
@@ -87,7 +87,7 @@ func (s *schema) mayLoad(t *javaType) bool {
 	}
 	_, isScalar := scalars[t.name]
 	_, isContainer := containers[t.name]
-	return isScalar || isContainer || t.isOpen() || s.named[t.name]
+	return isScalar || isContainer || t.isOpen() || s.named[t.name] || s.classes[t.name] != nil
 }
 
 // mayBeSubclass goes by the fields, because a definition does not list a class's ancestors.

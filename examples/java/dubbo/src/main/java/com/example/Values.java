@@ -1,6 +1,7 @@
 package com.example;
 
 import java.io.Serializable;
+import java.time.DayOfWeek;
 import java.time.Duration;
 import java.time.Instant;
 import java.time.LocalDateTime;
@@ -13,6 +14,7 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.SortedSet;
 import java.util.UUID;
+import java.util.concurrent.TimeUnit;
 
 /** Has the values that a generic call loses or changes, unless the caller takes care. */
 public interface Values extends Crud<Values.Item, Long> {
@@ -36,6 +38,10 @@ public interface Values extends Crud<Values.Item, Long> {
   Line special();
 
   Ticket ticket(Ticket ticket);
+
+  Shift shift(Shift shift);
+
+  DayOfWeek dayAfter(DayOfWeek day);
 
   /** The methods from here on say what Java sees. */
   String seeTicket(Ticket ticket);
@@ -150,6 +156,11 @@ public interface Values extends Crud<Values.Item, Long> {
 
   final class Item implements Serializable {
     public int count;
+  }
+
+  final class Shift implements Serializable {
+    public DayOfWeek[] days;
+    public TimeUnit unit;
   }
 
   final class Page<T> implements Serializable {

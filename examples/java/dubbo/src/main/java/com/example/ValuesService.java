@@ -1,5 +1,6 @@
 package com.example;
 
+import java.time.DayOfWeek;
 import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Collection;
@@ -99,6 +100,16 @@ public final class ValuesService implements Values {
   @Override
   public Ticket ticket(Ticket ticket) {
     return ticket;
+  }
+
+  @Override
+  public Shift shift(Shift shift) {
+    return shift;
+  }
+
+  @Override
+  public DayOfWeek dayAfter(DayOfWeek day) {
+    return day.plus(1);
   }
 
   @Override
