@@ -173,6 +173,10 @@ func (x *exchange) try() *failure {
 func (x *exchange) connect() (err error) {
 	c, now := &x.call, x.call.now
 	x.pool = x.choosePool()
+	if x.encoded != nil && x.encoded.NeedsOwnConnection() {
+		x.pool = x.pool.NewPrivate()
+		defer x.pool.Close() // the lease keeps its connection until it ends
+	}
 	x.lease, err = x.pool.Get(c.b.running, upstream.Demand{
 		Now: now, Replayable: c.replayable, FromHTTP2: x.req.Version == message.HTTP2, ResponseTimeout: c.responseTimeout(), TLSName: c.policy().TLSName,
 	})

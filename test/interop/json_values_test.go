@@ -4,6 +4,7 @@ package interop
 
 import (
 	"net/http"
+	"sync"
 	"testing"
 )
 
@@ -28,6 +29,8 @@ var valueCases = []jsonCase{
 	{method: "immutable", arguments: "[]", want: `[["OPEN"],["PAID"],[],["OPEN"]]`},
 	{method: "pupil", arguments: "[]", want: `{"pupil":"ann","class":"school.Grade3"}`},
 	{method: "special", arguments: "[]", want: `{"count":0,"note":"special"}`},
+	{method: "dayAfter", arguments: `["MONDAY"]`, want: `"TUESDAY"`},
+	{method: "shift", arguments: `[{"days":["FRIDAY"],"unit":"HOURS"}]`, want: `{"days":["FRIDAY"],"unit":"HOURS"}`},
 	{method: "seeState", arguments: `["PAID"]`, want: `"PAID"`},
 	{method: "seeDuration", arguments: `["-P1DT0.5S"]`, want: `"PT-24H-0.5S"`},
 	{method: "seeMap", arguments: `[{"class":"economy"}]`, want: `"Map[String:class=String:economy]"`},
@@ -52,7 +55,11 @@ var valueCases = []jsonCase{
 
 func checkValues(t *testing.T, c jsonCaller, release, protocol string) {
 	t.Helper()
-	c.check(t, valueCases...)
+	var calls sync.WaitGroup // at once, so that a probe which fails is beside other calls
+	for _, k := range valueCases {
+		calls.Go(func() { c.check(t, k) })
+	}
+	calls.Wait()
 
 	nullAlone := jsonCase{method: "seeTicket", arguments: `[{"state":null}]`, want: `"Ticket{due=null, id=Long:0, isPaid=null, key=null, sold=null, state=null}"`}
 	record := jsonCase{"seePoint", `[{"x":1,"name":"a"}]`, "", 400, "builds records only from 3.3"}

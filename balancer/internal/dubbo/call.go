@@ -43,6 +43,10 @@ func (c *Call) Over(stream message.Instance) message.Instance {
 // IsProbe implements translate.Encoded.
 func (c *Call) IsProbe() bool { return c.probe != nil }
 
+// NeedsOwnConnection implements translate.Encoded. Triple in Dubbo 3.3.6 closes the connection, with all of its
+// calls, if it cannot serialize an exception. A probe of a record or of an unknown constant causes one.
+func (c *Call) NeedsOwnConnection() bool { return c.IsProbe() && c.tripleBody != nil }
+
 // Timeout implements translate.Encoded.
 func (c *Call) Timeout() time.Duration { return c.timeout }
 

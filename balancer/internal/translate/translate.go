@@ -65,6 +65,9 @@ type Encoded interface {
 	// IsProbe reports whether this only asks the instance something that the call depends on. Its
 	// response is dropped, and Encode is called again.
 	IsProbe() bool
+	// NeedsOwnConnection reports whether the instance may answer by closing the connection, which
+	// must therefore carry nothing else.
+	NeedsOwnConnection() bool
 	// Timeout is how long the instance tells its callers to wait, or 0.
 	Timeout() time.Duration
 }

@@ -32,8 +32,8 @@ type Pool struct {
 // NewPool returns an empty pool.
 func NewPool(dialer *Dialer, target Target) *Pool { return &Pool{dialer: dialer, target: target} }
 
-// NewPrivate returns an empty pool for one client's login to the same instance. It uses a
-// connection again however old that is, because a new one would not be logged in.
+// NewPrivate returns an empty pool to the same instance, for one client's login or for one request.
+// It uses a connection again however old that is, because a new one would not be logged in.
 func (p *Pool) NewPrivate() *Pool { return &Pool{dialer: p.dialer, target: p.target, private: true} }
 
 // Demand is what a request needs of a connection.
