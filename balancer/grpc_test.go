@@ -192,7 +192,6 @@ func TestCancellingReachesAnInstanceThatHasStoppedReading(t *testing.T) {
 	await(t, "the instance sees it", cancelled)
 }
 
-
 func TestGRPCStreamIsUnavailableWhenItsInstanceDies(t *testing.T) {
 	t.Parallel()
 	listener, err := net.Listen("tcp", anyPort.String())

@@ -96,7 +96,7 @@ func TestOpenGRPCStreamLearnsOfItsEnd(t *testing.T) {
 	if code := endedBy(func(stream grpc.ClientStream) { _ = stream.SendMsg(wrapperspb.String("bye")) }); code != codes.Aborted {
 		t.Errorf("the instance's own status came as %v", code)
 	}
-	if code := endedBy(func(grpc.ClientStream) { server.Stop() }); code != codes.Internal {
+	if code := endedBy(func(grpc.ClientStream) { server.Stop() }); code != codes.Unavailable {
 		t.Errorf("the instance's death came as %v", code)
 	}
 }
