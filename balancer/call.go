@@ -44,7 +44,7 @@ type call struct {
 	draw                           pick.Request
 	// unanswered holds the tries that an instance got and did not answer.
 	unanswered []failedTry
-	// cookie is the client's for this name. keepsCookie says that its instance got the latest try that went there.
+	// cookie is the client's for this name. keepsCookie says that its instance is still listed, and got the latest try that went there.
 	cookie      uint64
 	keepsCookie bool
 	// answer is set by a try that gets a response.
@@ -198,24 +198,28 @@ func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 	if !raced {
 		c.blame(now, failed)
 	}
-	c.draw.Delivered = failed.sent
-	if c.isHome(c.instance) {
-		c.keepsCookie = failed.sent
-	}
+	c.draw.TimedOut = c.draw.TimedOut || errors.Is(failed.err, errResponseTimeout)
 
 	if failed.answering || failed.sent && (!c.replayable || c.retries == maxRetries) {
 		return nil
 	}
-	// Another instance would not have a sticky client's session.
-	dropped := failed.sent && !isOverdue(failed.err)
-	again := (raced || dropped && c.isSticky()) && !c.draw.Excluded[&c.instance.state]
+	again := raced && !c.draw.Excluded[&c.instance.state]
 	c.exclude()
 	next := c.redraw(now)
-	if again && (next == nil || c.isSticky() && slices.Contains(c.candidates.instances, c.instance)) {
+	// Another instance would not have a sticky client's session.
+	stays := c.isSticky() && slices.Contains(c.candidates.instances, c.instance)
+	if c.isHome(c.instance) {
+		c.keepsCookie = failed.sent && stays
+	}
+	repeats := stays && c.tries == 1 && failed.sent && !raced && !isOverdue(failed.err)
+	if repeats || again && (next == nil || stays) {
 		next = c.instance
 	}
 	if next != nil && failed.sent && !c.spendRetry(now) {
 		return nil
+	}
+	if repeats {
+		c.retries-- // maxRetries are left for other instances
 	}
 	return next
 }

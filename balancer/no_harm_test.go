@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -146,5 +147,54 @@ func TestStickySourceIgnoresAForwardedPort(t *testing.T) {
 				t.Fatalf("%s goes to %s, but %s to %s", written, got, source, want)
 			}
 		}
+	}
+}
+
+func TestAGETSurvivesACrashOfTheOnlyOpenSide(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	var blue atomic.Pointer[backend]
+	blue.Store(serve(t, func(http.ResponseWriter, *http.Request) {
+		_ = blue.Load().Listener.Close()
+		panic(http.ErrAbortHandler)
+	}))
+	r.publishWith("orders", "split", "green:0", blue.Load().Endpoint, tagged("green", serve(t, saying("green")).Endpoint))
+	r.get("/orders/a").is(t, 200, "green")
+}
+
+func TestAStickyGETStillTriesTwoOtherInstances(t *testing.T) {
+	t.Parallel()
+	r, home, second := start(t), fragile(t, "home", nil), fragile(t, "second", nil)
+	r.client.Jar, _ = cookiejar.New(nil)
+	r.publishWith("orders", "sticky", "cookie", home.Endpoint)
+	r.get("/orders/a").is(t, 200, "home")
+	r.publishWith("orders", "sticky", "cookie", home.Endpoint, drawnFirst(second.Endpoint), serve(t, saying("third")).Endpoint)
+	r.get("/orders/fatal").is(t, 200, "third")
+}
+
+func TestAClientGetsANewCookieIfItsInstanceLeavesDuringAGET(t *testing.T) {
+	t.Parallel()
+	r, other := start(t), serve(t, saying("other")).Endpoint
+	home := serve(t, func(_ http.ResponseWriter, req *http.Request) {
+		if req.URL.Path == "/poll" {
+			r.publishWith("orders", "sticky", "cookie", other)
+			panic(http.ErrAbortHandler)
+		}
+	})
+	r.client.Jar, _ = cookiejar.New(nil)
+	r.publishWith("orders", "sticky", "cookie", home.Endpoint)
+	r.get("/orders/a").is(t, 200, "")
+	if got := r.get("/orders/poll"); got.body != "other" || got.header.Get("Set-Cookie") == "" {
+		t.Errorf("got %q and the header %v", got.body, got.header)
+	}
+}
+
+func TestTheLeaderHasACookieOfItsOwn(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.publishWith("orders", "sticky", "cookie", numbered(t, 2)...)
+	got := r.dial().send("GET / HTTP/1.1\nHost: leader.orders.zk.local\n\n").reply()
+	if cookie := got.header.Get("Set-Cookie"); !strings.HasPrefix(cookie, "zksidecar-leader.orders=") {
+		t.Errorf("got the cookie %q", cookie)
 	}
 }

@@ -181,6 +181,9 @@ func (s *Snapshot) choose(selectors []string) *Selection {
 		endpoints = []Endpoint{slices.MinFunc(endpoints, ByRegistrationOrder)}
 	}
 	chosen := newSelection(s, all, endpoints)
+	if leader {
+		filters = append(filters, "leader")
+	}
 	slices.Sort(filters)
 	chosen.DNSName = strings.Join(append(slices.Compact(filters), s.DNSName), ".")
 	return chosen

@@ -154,8 +154,8 @@ type Request struct {
 	Tunnel bool
 	// Excluded holds the instances that have already failed it.
 	Excluded map[*Instance]bool
-	// Delivered says that an instance has got it, and has not answered.
-	Delivered bool
+	// TimedOut says that an instance has got it, and has not answered within the response timeout.
+	TimedOut bool
 	// A sticky client has one of these: the Cookie of its instance, or a Key from HashKey.
 	Cookie, Key uint64
 }

@@ -50,13 +50,13 @@ func (set *Set) needsPeers(m Member, now time.Time) bool {
 }
 
 // divide fills in set.shares for the best members that the request can go to, and reports
-// whether there are any. A side of 0% gets a request only if no other accepts it. That the
-// others do not answer is no reason, because the request may be the cause.
+// whether there are any. A side of 0% gets a request only if the others refuse or drop it. That
+// they time out is no reason, because the request may be the cause.
 func (set *Set) divide(req Request, now time.Time, preferZone bool, sound func(Member) bool) (sides catalog.SideShares, ok bool) {
 	if set.shares == nil {
 		set.shares, set.usable = make([]float64, len(set.members)), make([]bool, len(set.members))
 	}
-	onlyOpen := req.Delivered && set.hasOpenMemberThatAccepts()
+	onlyOpen := req.TimedOut && set.hasOpenMemberThatAccepts()
 	for _, eligible := range [...]func(i int) bool{
 		func(i int) bool { return !set.isClosed(i) && sound(set.members[i]) },
 		func(i int) bool { return !set.isClosed(i) && isReachable(set.members[i], now, req) },
