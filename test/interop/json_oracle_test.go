@@ -37,6 +37,7 @@ var refusalReasons = []refusalReason{
 	{"A null beside a field that is left out", regexp.MustCompile(`leaves out fields`)},
 	{"A null beside a `float` field", regexp.MustCompile(`has a float field`)},
 	{"A `Byte`, `Short`, `Float` or `Character` where Java erases the type", regexp.MustCompile(`where Java erases the type`)},
+	{"An array of `java.time` or `Locale` values inside a collection", regexp.MustCompile(`cannot build inside a collection`)},
 	{"A map with the key `class`", regexp.MustCompile(`has the key "class"`)},
 	{"A `Deque` or the like beside an object that is not complete", regexp.MustCompile(`cannot build in a generic call`)},
 	{"An object that comes empty in a result (502)", regexp.MustCompile(`no getter gives its value`)},

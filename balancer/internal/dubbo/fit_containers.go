@@ -3,6 +3,7 @@ package dubbo
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	"github.com/zksidecar/zksidecar/base/hessian"
 )
@@ -11,7 +12,16 @@ var errClassKey = newMisfit(`has the key "class", which would make the provider 
 
 func indexStep(i int) string { return "[" + strconv.Itoa(i) + "]" }
 
+// isArrayOfHandles finds an array of a class that Hessian sends in a class of its own. Before Dubbo 3.3,
+// it may build an Object[] for one that is neither a field nor a parameter.
+func isArrayOfHandles(t *javaType) bool {
+	return t.item != nil && (strings.HasPrefix(t.item.name, "java.time.") || t.item.name == "java.util.Locale" || isArrayOfHandles(t.item))
+}
+
 func (f *fitter) fitArray(v hessian.Value, t *javaType) fitted {
+	if t.erased && isArrayOfHandles(t) && f.provider.IsBefore(3, 3) {
+		return inNoForm(newMisfit("has the type %q, which Dubbo before 3.3 cannot build inside a collection or a generic class", t))
+	}
 	array := f.fitItems(v, t, arrayTag(t), "", func(item hessian.Value) fitted { return f.fit(item, t.item) })
 	if !f.schema.mayLoad(t) { // the direct form names the class, even in an empty array
 		array.direct.problem = cmp.Or(array.direct.problem, notNamed(t.String()))
@@ -73,7 +83,7 @@ func (f *fitter) fitItems(v hessian.Value, t *javaType, directClass, convertedCl
 // fitElement is for a value in a collection or a map, whose type Hessian does not know.
 func (f *fitter) fitElement(v hessian.Value, t *javaType) fitted {
 	element := f.fit(v, t)
-	if scalars[t.String()].isNarrow {
+	if scalars[t.String()].isNarrow || isArrayOfHandles(t) {
 		element.direct = f.fit(v, t.asErased()).direct
 	}
 	return element

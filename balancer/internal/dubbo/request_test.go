@@ -234,6 +234,14 @@ func TestBeforeDubbo32AnObjectIsBuiltByHessianOrRefused(t *testing.T) {
 	}
 }
 
+func TestAnArrayOfTimesDoesNotArriveAsAnArrayOfObjects(t *testing.T) {
+	for release, isRefused := range map[string]bool{"3.2.16": true, "3.3.6": false} {
+		if _, err := callOf(release, newTestSchema(), "any", "java.util.Deque<java.time.ZoneOffset[]>", `[[["-03:30"]]]`); (err != nil) != isRefused {
+			t.Errorf("%s: got %v", release, err)
+		}
+	}
+}
+
 func FuzzRequest(f *testing.F) {
 	f.Add("save", "", `[{"isPaid":true,"parts":[{"by":{"1":[0.5]}}]}]`)
 	f.Add("m", "java.util.List<byte[]>, char", `[["AA=="], "\n"]`)
