@@ -27,7 +27,7 @@ func TestKubernetesExampleResolvesClusterNamesUnderMusl(t *testing.T) {
 				}
 			}
 		}
-		text, err := os.ReadFile("../../examples/kubernetes/orders.yaml")
+		text, err := os.ReadFile("../../examples/kubernetes/dns-patch.yaml")
 		if err != nil || yaml.Unmarshal(text, &deployment) != nil {
 			t.Fatal("cannot read the example: ", err)
 		}
