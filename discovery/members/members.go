@@ -122,7 +122,8 @@ func (l *list) addNode(in *registry.Instance) {
 func (m *Member) judgeNodes(t terms, held bool) {
 	m.Serving = slices.DeleteFunc(slices.Clone(m.Nodes), func(in *registry.Instance) bool { return t.causeOf(in) != "" })
 	m.Instance = slices.MaxFunc(m.Nodes, func(a, b *registry.Instance) int {
-		return cmp.Or(compare(t.causeOf(a) == "", t.causeOf(b) == ""), compare(!a.Disabled, !b.Disabled), compare(a.NewerThan(*b), b.NewerThan(*a)))
+		return cmp.Or(compare(t.causeOf(a) == "", t.causeOf(b) == ""), compare(!a.Disabled, !b.Disabled), compare(a.NewerThan(*b), b.NewerThan(*a)),
+			cmp.Compare(t.causeOf(a), t.causeOf(b))) // so that the order of the nodes does not matter
 	})
 	cause := t.causeOf(m.Instance)
 	if cause == "" && held {
