@@ -5,6 +5,7 @@ package machines
 import (
 	"net/http"
 	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -22,8 +23,11 @@ func buildImages(t *testing.T) {
 	dockerfile, dir := read(t, checkout(t, "examples/docker/Dockerfile")), t.TempDir()
 	goBuild := regexp.MustCompile(`(?s)RUN (CGO_ENABLED=0 go build .*?)&&`).FindStringSubmatch(dockerfile)[1]
 	version := "VERSION="
-	if info, err := os.Stat(checkout(t, ".git")); err != nil || !info.IsDir() {
+	if info, err := os.Stat(checkout(t, ".git")); err != nil || !info.IsDir() || exec.Command("git", "status").Run() != nil {
 		version += "1.2.3" // Go finds no version in a source archive or a worktree
+	} else {
+		// This is the default in the golang image, but GOFLAGS may differ here.
+		goBuild = strings.Replace(goBuild, "go build", "go build -buildvcs=auto", 1)
 	}
 	outside(t, `mkdir "$DIR/src"; tar -c --anchored --exclude-from=.dockerignore $(ls -A) | tar -x -C "$DIR/src"; cd "$DIR/src"
 		`+strings.ReplaceAll(goBuild, "/out/", `"$DIR/out/"`), "DIR="+dir, version)
