@@ -29,7 +29,7 @@ func buildImages(t *testing.T) {
 		// This is the default in the golang image, but GOFLAGS may differ here.
 		goBuild = strings.Replace(goBuild, "go build", "go build -buildvcs=auto", 1)
 	}
-	outside(t, `mkdir "$DIR/src"; tar -c --anchored --exclude-from=.dockerignore $(ls -A) | tar -x -C "$DIR/src"; cd "$DIR/src"
+	outside(t, `mkdir "$DIR/src"; tar -c --anchored --exclude-from=.dockerignore $(ls -A) | tar -x --no-same-owner -C "$DIR/src"; cd "$DIR/src"
 		`+strings.ReplaceAll(goBuild, "/out/", `"$DIR/out/"`), "DIR="+dir, version)
 	for _, program := range []string{"zksidecar", "orders", "low-ports"} {
 		put(t, "/opt/golang/built/"+program, read(t, dir+"/out/"+program))
