@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// maxRetries is how often a request is sent again after some of it went out.
+	// maxRetries is how many other instances get a request after some of it went out.
 	maxRetries = 2
 	// maxRefusedStreams is how often a request is sent again after an instance declined it.
 	maxRefusedStreams = 5
@@ -145,7 +145,7 @@ func (c *call) run(try func() *failure) error {
 		c.now = now
 		if failed == nil {
 			c.answered(now)
-			c.ejectUnanswered(now, c.instance)
+			c.ejectUnanswered(now)
 			return nil
 		}
 		c.try.End(now, failed.result())
@@ -153,12 +153,10 @@ func (c *call) run(try func() *failure) error {
 			return errStopping
 		}
 		if failed.final {
-			c.ejectUnanswered(now, nil)
 			return failed.err
 		}
 		next = c.afterFailure(now, failed)
 		if next == nil {
-			c.ejectUnanswered(now, nil)
 			return c.giveUp(failed)
 		}
 		c.cluster().retries.Add(1)
@@ -203,7 +201,7 @@ func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 	if failed.answering || failed.sent && (!c.replayable || c.retries == maxRetries) {
 		return nil
 	}
-	again := raced && !c.draw.Excluded[&c.instance.state]
+	isFirstFailure := !c.draw.Excluded[&c.instance.state]
 	c.exclude()
 	next := c.redraw(now)
 	// Another instance would not have a sticky client's session.
@@ -211,15 +209,13 @@ func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 	if c.isHome(c.instance) {
 		c.keepsCookie = failed.sent && stays
 	}
-	repeats := stays && c.tries == 1 && failed.sent && !raced && !isOverdue(failed.err)
-	if repeats || again && (next == nil || stays) {
+	// The same instance gets one more try, which is not one of the maxRetries on others.
+	dropped := failed.sent && !isOverdue(failed.err)
+	if isFirstFailure && (raced && (stays || next == nil) || dropped && stays && c.tries == 1) {
 		next = c.instance
 	}
-	if next != nil && failed.sent && !c.spendRetry(now) {
+	if next != nil && failed.sent && !c.spendRetry(now, next != c.instance) {
 		return nil
-	}
-	if repeats {
-		c.retries-- // maxRetries are left for other instances
 	}
 	return next
 }
@@ -229,12 +225,14 @@ func isShortage(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.ENOBUFS)
 }
 
-func (c *call) spendRetry(now time.Time) bool {
+func (c *call) spendRetry(now time.Time, elsewhere bool) bool {
 	if !c.cluster().pick.SpendRetry(now, 100) {
 		c.cluster().overBudget.Add(1)
 		return false
 	}
-	c.retries++
+	if elsewhere {
+		c.retries++
+	}
 	return true
 }
 

@@ -77,7 +77,7 @@ func (cs *clusters) newCandidates(named *catalog.Selection, n need) *candidates 
 		}
 	}
 	slices.Sort(c.protocols)
-	rules := pick.Rules{Route: chosen.Route, NoOutliers: policy.NoOutliers}
+	rules := pick.Rules{Route: chosen.Route, NoOutliers: policy.NoOutliers, Sticky: policy.Sticky.By != ""}
 	c.set = c.cluster.pick.NewSet(members, named == named.Snapshot.Plain() && len(members) == len(named.Endpoints), rules)
 	return c
 }

@@ -159,7 +159,7 @@ func TestADubboCallMovesOnOnlyIfItHasNotRun(t *testing.T) {
 	crashing := serveDubbo(t, func(providerCall) providerReply { return providerReply{} })
 	r.publish("orders", drawnFirst(crashing.Endpoint), sound.Endpoint)
 	r.call("/orders/add", "[]").isProxyError(t, 502, "upstream-failed", "got the request")
-	if sound.calls.Load() != 1 || crashing.calls.Load() != 1 || r.metric("ejections_total", "orders") != 2 {
+	if sound.calls.Load() != 1 || crashing.calls.Load() != 1 || r.metric("ejections_total", "orders") != 1 {
 		t.Errorf("%d and %d calls, and %v ejections", sound.calls.Load(), crashing.calls.Load(), r.metric("ejections_total", "orders"))
 	}
 }

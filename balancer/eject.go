@@ -26,19 +26,15 @@ func (c *call) blame(now time.Time, failed *failure) {
 	c.unanswered = append(slices.Clip(c.unanswered), try)
 }
 
-// ejectUnanswered follows the last try. answered is the instance that has answered, or nil.
-// A request that several instances have got, and that none has answered, ejects none of them.
-func (c *call) ejectUnanswered(now time.Time, answered *instance) {
-	tries := c.unanswered
-	c.unanswered = nil
-	if answered == nil && slices.ContainsFunc(tries, func(t failedTry) bool { return t.instance != tries[0].instance }) {
-		return
-	}
-	for _, try := range tries {
-		if try.instance != answered {
+// ejectUnanswered follows the answer of the call's latest instance. A request that no instance
+// answers ejects none: one client could otherwise keep the others away from them.
+func (c *call) ejectUnanswered(now time.Time) {
+	for _, try := range c.unanswered {
+		if try.instance != c.instance {
 			c.eject(now, try)
 		}
 	}
+	c.unanswered = nil
 }
 
 func (c *call) eject(now time.Time, failed failedTry) {

@@ -136,7 +136,7 @@ func (h *hedge) begin() *exchange {
 // keep it empty for minutes, and a crash would then fail its GETs.
 func (h *hedge) spendRetry(c *call, now time.Time) bool {
 	if !h.denied {
-		h.denied = !c.spendRetry(now)
+		h.denied = !c.spendRetry(now, true)
 		return !h.denied
 	}
 	if !c.cluster().pick.SpendRetry(now, 50) {

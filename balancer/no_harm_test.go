@@ -198,3 +198,68 @@ func TestTheLeaderHasACookieOfItsOwn(t *testing.T) {
 		t.Errorf("got the cookie %q", cookie)
 	}
 }
+
+func TestAPOSTThatGetsNoAnswerEjectsNone(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.publishWith("orders", "response-timeout", "50ms", fragile(t, "a", nil).Endpoint, fragile(t, "b", nil).Endpoint)
+	r.post("/orders/slow", "x").isProxyError(t, 504, "timeout", "")
+	r.post("/orders/fatal", "x")
+	if n := r.metric("ejections_total", "orders"); n != 0 {
+		t.Errorf("%v instances were ejected", n)
+	}
+}
+
+func TestOneStickyClientOnABrokenPageMakesNoInstanceSick(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	var endpoints []catalog.Endpoint
+	var broken [3]atomic.Bool
+	for i := range broken {
+		endpoints = append(endpoints, serve(t, func(w http.ResponseWriter, req *http.Request) {
+			if req.URL.Path == "/broken" || req.Header.Get("X-User") == "damaged" || broken[i].Load() {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+		}).Endpoint)
+	}
+	r.publishWith("orders", "sticky", "header:X-User", endpoints...)
+	conn := r.dial()
+	get := func(user, path string) {
+		conn.send("GET /orders" + path + " HTTP/1.1\nHost: localhost\nX-User: " + user + "\n\n").reply()
+	}
+	browse := func() {
+		for user := range 200 {
+			get(strconv.Itoa(user), "/")
+		}
+	}
+	for user, path := range map[string]string{"poller": "/broken", "damaged": "/"} {
+		browse()
+		for range 40 {
+			get(user, path)
+		}
+		if strings.Contains(r.logged.String(), `"cause":"failing"`) {
+			t.Fatalf("%s made an instance sick: %s", user, r.logged.String())
+		}
+	}
+	broken[0].Store(true)
+	browse()
+	browse()
+	if !strings.Contains(r.logged.String(), endpoints[0].Addr.String()+`","cause":"`) {
+		t.Errorf("the instance that fails all of its clients is not named: %s", r.logged.String())
+	}
+}
+
+func TestInstanceThatLacksWhatItsPeersServeIsPassedOver(t *testing.T) {
+	t.Parallel()
+	r, empty := start(t), serve(t, http.NotFound).Endpoint
+	r.publish("orders", append(numbered(t, 2), empty)...)
+	missed := 0
+	for i := range 300 {
+		if r.get("/orders/"+strconv.Itoa(i)).status == http.StatusNotFound {
+			missed++
+		}
+	}
+	if missed > 30 || r.metric("outlier", empty.Addr.String(), "failing") != 1 {
+		t.Errorf("%d requests got 404; traffic %+v", missed, r.traffic(empty))
+	}
+}

@@ -98,6 +98,8 @@ func resultOf(status int, code grpc.Code) pick.Result {
 	switch {
 	case status >= http.StatusInternalServerError:
 		return pick.ServerError
+	case status == http.StatusNotFound:
+		return pick.NotFound
 	case status >= http.StatusBadRequest:
 		return pick.ClientError
 	default:

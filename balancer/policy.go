@@ -1,10 +1,15 @@
 package balancer
 
 import (
+	"hash/maphash"
+	"strings"
 	"time"
 
 	"github.com/zksidecar/zksidecar/registry"
 )
+
+// hashSeed is for the hashes of paths and clients, which only this process compares.
+var hashSeed = maphash.MakeSeed()
 
 // policy is that of the call's service. It follows lookup.
 func (c *call) policy() *registry.Policy { return &c.candidates.snapshot.Policy }
@@ -25,6 +30,8 @@ func (x *exchange) applyPolicy() {
 	if policy.ResponseTimeout != nil {
 		x.watchdog.setResponseTimeout(*policy.ResponseTimeout)
 	}
+	path, _, _ := strings.Cut(x.req.Target, "?")
+	x.call.draw.Path = maphash.String(hashSeed, path)
 	if policy.Sticky.By != "" {
 		x.call.identifyClient(x.peer.Addr(), x.req)
 	}

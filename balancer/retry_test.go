@@ -195,7 +195,11 @@ func TestWhenAllAreEjectedAllAreTried(t *testing.T) {
 	})
 	r.publish("orders", flaky.Endpoint, refusing(t), weighing(0, serve(t, saying("weight 0 is no fallback")).Endpoint))
 	r.get("/orders").isProxyError(t, 502, "upstream-failed", "")
+	r.awaitMetric(1, "ejections_total")
+	r.publish("orders", drawnFirst(flaky.Endpoint), serve(t, saying("sound")).Endpoint)
+	r.get("/orders").is(t, 200, "sound")
 	r.awaitMetric(2, "ejections_total")
+	r.publish("orders", flaky.Endpoint, weighing(0, serve(t, saying("weight 0 is no fallback")).Endpoint))
 	healed.Store(true)
 	r.post("/orders", "a").is(t, 200, "")
 }
@@ -209,7 +213,7 @@ func TestResponseTimeout(t *testing.T) {
 	r.get("/orders").is(t, 200, "ok")
 	r.publish("orders", frozen(), serve(t, saying("ok")).Endpoint)
 	r.post("/orders", "a").isProxyError(t, 504, "timeout", "response timeout")
-	r.awaitMetric(2, "ejections_total")
+	r.awaitMetric(1, "ejections_total")
 
 	// Neither a slow upload nor a slow body counts.
 	r.publish("orders", serveRaw(t, func(w *rawConn) {

@@ -26,6 +26,7 @@ type Policy struct {
 	// Split gives selectors fixed shares of the traffic. The other instances get the rest.
 	Split  []Share
 	Sticky Sticky
+	Cookie Cookie
 	// ResponseTimeout, if not nil, replaces the caller's flag. Zero is no limit.
 	ResponseTimeout *time.Duration
 	// MaxRequests bounds the open requests from one sidecar. Zero leaves that to the sidecar.
@@ -72,8 +73,15 @@ type Share struct {
 
 // Sticky says what keeps a client with one instance. The zero value is nothing.
 type Sticky struct {
-	By     StickyKind
-	Header string // for StickyHeader
+	By StickyKind
+	// Name is that of the header, or of the application's cookie. It is empty for our own cookie.
+	Name string
+}
+
+// Cookie has the settings of our own sticky cookie. The zero value is the defaults.
+type Cookie struct {
+	Name, Domain string
+	Age          time.Duration
 }
 
 // StickyKind is what identifies a client.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/zksidecar/zksidecar/session"
@@ -82,7 +83,7 @@ func (e PolicyEdit) merge(document policyDocument, missing bool, service, path s
 // same commands on a new ensemble give the same cookies. Release 264c79b stored a random salt,
 // which stays if clients may have cookies that were made with it.
 func (d policyDocument) saltFor(keys map[string]string, service string) string {
-	startsCookies := keys["sticky"] == string(StickyCookie) && d.Keys["sticky"] != string(StickyCookie)
+	startsCookies := strings.HasPrefix(keys["sticky"], string(StickyCookie)) && !strings.HasPrefix(d.Keys["sticky"], string(StickyCookie))
 	switch {
 	case keys[cookieSaltKey] != "":
 		return keys[cookieSaltKey]

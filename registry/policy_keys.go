@@ -20,12 +20,14 @@ const (
 	cookieSaltKey  = "cookie-salt"
 	maxMaxRequests = 1_000_000
 	maxPolicyTime  = 24 * time.Hour
+	maxCookieAge   = 400 * 24 * time.Hour // browsers keep none for longer
 )
 
 var (
 	selectorPattern   = regexp.MustCompile(`^[a-zA-Z0-9_-]+(\.[a-zA-Z0-9_-]+)*$`)
 	percentPattern    = regexp.MustCompile(`^\d{1,3}(\.\d{1,2})?$`)
 	saltPattern       = regexp.MustCompile(`^[a-zA-Z0-9_+/=-]{16,128}$`)
+	cookieNamePattern = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,128}$`)
 	headerNamePattern = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
 )
 
@@ -43,8 +45,14 @@ type policyKey struct {
 var policyKeys = []policyKey{
 	{"split", "canary:5", "that selector gets 5% of the traffic; commas separate several",
 		func(p *Policy, value string) (err error) { p.Split, err = parseSplit(value); return err }},
-	{"sticky", "cookie", "a client stays with one instance; also header:NAME or source",
+	{"sticky", "cookie", "a client stays with one instance; also cookie:NAME, header:NAME or source",
 		func(p *Policy, value string) (err error) { p.Sticky, err = parseSticky(value); return err }},
+	{"cookie-name", "NAME", "the name of the cookie that sticky=cookie sets",
+		parseCookieName},
+	{"cookie-domain", "NAME", "browsers send that cookie to all hosts in this domain",
+		parseCookieDomain},
+	{"cookie-age", "12h", "browsers keep that cookie so long, and not only until they close",
+		parseCookieAge},
 	{cookieSaltKey, "TEXT", "random text that keeps clients from testing a guessed address against a cookie",
 		checkCookieSalt},
 	{"response-timeout", "2s", "in place of each caller's --response-timeout, or off",
@@ -145,16 +153,43 @@ func parseSplit(value string) ([]Share, error) {
 }
 
 func parseSticky(value string) (Sticky, error) {
-	word, header, hasHeader := strings.Cut(value, ":")
+	word, name, hasName := strings.Cut(value, ":")
 	switch kind := StickyKind(word); {
-	case kind == StickyHeader && headerNamePattern.MatchString(header):
-		return Sticky{kind, header}, nil
+	case kind == StickyHeader && headerNamePattern.MatchString(name), kind == StickyCookie && cookieNamePattern.MatchString(name):
+		return Sticky{kind, name}, nil
 	case kind == StickyHeader:
 		return Sticky{}, errors.New("give the header's name, as in header:X-User")
-	case (kind == StickyCookie || kind == StickySource) && !hasHeader:
+	case kind == StickyCookie && hasName:
+		return Sticky{}, errors.New("give the name of the application's cookie, as in cookie:PHPSESSID")
+	case (kind == StickyCookie || kind == StickySource) && !hasName:
 		return Sticky{By: kind}, nil
 	}
-	return Sticky{}, notOneOf(word, "cookie", "header:NAME", "source")
+	return Sticky{}, notOneOf(word, "cookie", "cookie:NAME", "header:NAME", "source")
+}
+
+func parseCookieName(p *Policy, value string) error {
+	// Browsers drop a cookie whose name begins with __Host- or __Secure- unless it has certain attributes.
+	if !cookieNamePattern.MatchString(value) || strings.HasPrefix(value, "__") {
+		return errors.New("give up to 128 letters, digits, dots, - and _, and do not begin with __")
+	}
+	p.Cookie.Name = value
+	return nil
+}
+
+func parseCookieDomain(p *Policy, value string) error {
+	p.Cookie.Domain = strings.ToLower(strings.TrimPrefix(value, "."))
+	if len(value) > 253 || !selectorPattern.MatchString(p.Cookie.Domain) {
+		return errors.New("give one domain, such as example.com, without * or a port")
+	}
+	return nil
+}
+
+func parseCookieAge(p *Policy, value string) (err error) {
+	p.Cookie.Age, err = time.ParseDuration(value)
+	if err != nil || p.Cookie.Age < time.Second || p.Cookie.Age > maxCookieAge {
+		return errors.New("give a time from 1s to 9600h with its unit, such as 12h")
+	}
+	return nil
 }
 
 // checkCookieSalt sets no field, because PolicyEdit stores the value as the policy's salt.

@@ -46,7 +46,8 @@ func TestPolicyKeys(t *testing.T) {
 func TestBadPolicyKeysSayWhatIsRight(t *testing.T) {
 	for word, want := range map[string]string{
 		"stiky=cookie": "the nearest is sticky", "timeout=2s": "the nearest is response-timeout", "max_requests=1": "the nearest is max-requests",
-		"sticky=cookies": "the nearest is cookie", "sticky=header": "header:X-User", "sticky=header:a b": "header:X-User", "sticky=": "cookie, header:NAME or source",
+		"sticky=cookies": "the nearest is cookie", "sticky=header": "header:X-User", "sticky=header:a b": "header:X-User", "sticky=": "header:NAME or source",
+		"sticky=cookie:": "cookie:PHPSESSID", "cookie-name=a;b": "letters", "cookie-name=__Host-a": "do not begin", "cookie-domain=a; Secure": "one domain", "cookie-age=12": "its unit",
 		"outliers=of": "the nearest is off", "last-resort=false": "off or on",
 		"split=canary": "canary:5", "split=canary:101": "0 to 100", "split=canary:-1": "0 to 100", "split=canary:NaN": "0 to 100",
 		"split=a:60,b:40.01": "add up to 100.01", "split=a:1,A:2": "a once", "split=leader:5": "cannot have a share",

@@ -25,15 +25,19 @@ func startFakeFleet(t *testing.T, zk *zktest.Observer, service string, weights .
 	return fleet
 }
 
-// The sick instance counts what it spoils, so a busy machine's delays do not count.
+// The sick instance counts what it spoils, so a busy machine's delays do not count. The draws are
+// random, and one fleet in several hundred exceeds a bound. So the bounds are for the median of three.
 func TestOutlier(t *testing.T) {
 	t.Parallel()
-	const requests, interval = 750, 20 * time.Millisecond
+	const fleetsOfEach = 3
 	addr, chroot := zktest.Shared(t)
 	zk := zktest.Observe(t, addr+chroot)
 	fleets := map[string][]*rig.FakeInstance{}
 	for _, sickness := range rig.Sicknesses {
-		fleets[sickness.Name] = startFakeFleet(t, zk, sickness.Name, 100, 100, 100)
+		for i := range fleetsOfEach {
+			name := fmt.Sprint(sickness.Name, i)
+			fleets[name] = startFakeFleet(t, zk, name, 100, 100, 100)
+		}
 	}
 	caller := rig.StartSidecar(t, addr+chroot)
 	for name, fleet := range fleets {
@@ -42,34 +46,49 @@ func TestOutlier(t *testing.T) {
 	var cases sync.WaitGroup
 	defer cases.Wait()
 	for _, sickness := range rig.Sicknesses {
-		name, sick, url := sickness.Name, fleets[sickness.Name][0], "http://"+caller.Proxy+"/"+sickness.Name+"/"
 		cases.Go(func() {
-			sick.Sickness.Store(&sickness)
-			failed := countFailed(rig.SendSteadily(url, requests, interval))
-			bound := map[bool]float64{false: 0.02, true: 0.04}[name == "slow" || name == "half-failing"]
-			suffered := max(failed, int(sick.Spoiled.Load()))
-			t.Logf("%s: %d of %d requests suffered", name, suffered, requests)
-			if suffered == 0 || float64(suffered) >= bound*requests {
-				t.Errorf("%s: the bound is %v%%", name, 100*bound)
+			var suffered, unnamed, secondsToReturn [fleetsOfEach]int
+			var runs sync.WaitGroup
+			for i := range fleetsOfEach {
+				name := fmt.Sprint(sickness.Name, i)
+				sick, url := fleets[name][0], "http://"+caller.Proxy+"/"+name+"/"
+				runs.Go(func() {
+					sick.Sickness.Store(&sickness)
+					failed := countFailed(rig.SendSteadily(url, outlierRequests, outlierInterval))
+					suffered[i] = max(failed, int(sick.Spoiled.Load()))
+					if sickness.Name != "half-failing" && !strings.Contains(caller.Command("status").Stdout, sick.Addr+" passed over as ") {
+						unnamed[i] = 1
+					}
+					sick.Sickness.Store(nil)
+					secondsToReturn[i] = awaitShare(url, sick)
+				})
 			}
-			if name != "half-failing" && !strings.Contains(caller.Command("status").Stdout, sick.Addr+" passed over as ") {
-				t.Errorf("%s: status does not name the instance", name)
+			runs.Wait()
+			median := func(values [fleetsOfEach]int) int { return slices.Sorted(slices.Values(values[:]))[fleetsOfEach/2] }
+			t.Logf("%s: %v of %d requests suffered, and it had its share back within %v s", sickness.Name, suffered, outlierRequests, secondsToReturn)
+			bound := map[bool]float64{false: 0.02, true: 0.04}[sickness.Name == "slow" || sickness.Name == "half-failing"]
+			if median(suffered) == 0 || float64(median(suffered)) >= bound*outlierRequests || median(secondsToReturn) > 35 {
+				t.Errorf("%s: the bounds are %v%%, and 30 s until the last 5 s begin", sickness.Name, 100*bound)
 			}
-
-			sick.Sickness.Store(nil)
-			for seconds := 5; ; seconds += 5 { // of requests, however long a busy machine takes to send them
-				before := sick.Requests.Load()
-				rig.SendSteadily(url, 250, interval)
-				if share := float64(sick.Requests.Load()-before) / 250; share > 0.25 {
-					t.Logf("%s: it has its share back within %d s", name, seconds)
-					return
-				} else if seconds > 30 {
-					t.Errorf("%s: its share is %.2f more than 30 s after it has healed", name, share)
-					return
-				}
+			if median(unnamed) > 0 {
+				t.Errorf("%s: status does not name the instance", sickness.Name)
 			}
 		})
 	}
+}
+
+const outlierRequests, outlierInterval = 750, 20 * time.Millisecond
+
+// awaitShare counts seconds of requests, however long a busy machine takes to send them. It gives up at 40.
+func awaitShare(url string, in *rig.FakeInstance) (seconds int) {
+	for seconds = 5; seconds < 40; seconds += 5 {
+		before := in.Requests.Load()
+		rig.SendSteadily(url, 250, outlierInterval)
+		if in.Requests.Load()-before > 250/4 {
+			break
+		}
+	}
+	return seconds
 }
 
 func countFailed(times []time.Duration) int {

@@ -114,7 +114,7 @@ func TestPHPWithFileSessions(t *testing.T) {
 		t.Fatalf("without a policy only %d of 120 visits were logged out, so this test shows nothing", n)
 	}
 
-	for _, sticky := range []string{"cookie", "header:X-User", "source"} {
+	for _, sticky := range []string{"cookie", "cookie:PHPSESSID", "header:X-User", "source"} {
 		w.setPolicy("shop", sidecars, "sticky="+sticky)
 		shoppers := newShoppers(60)
 		if loggedOut := browse(t, shoppers, sidecars); len(loggedOut) > 0 {
@@ -131,7 +131,7 @@ func TestPHPWithFileSessions(t *testing.T) {
 
 		sidecars[0].Command("resume")
 		awaitEverywhere(addrs...)
-		if sticky == "cookie" && len(browse(t, shoppers, sidecars)) > 0 {
+		if strings.HasPrefix(sticky, "cookie") && len(browse(t, shoppers, sidecars)) > 0 {
 			t.Error("with a cookie, the return of an instance logged some out")
 		}
 	}

@@ -8,8 +8,12 @@ import (
 // A hung instance ends no try, so it is found by the tries that it leaves open. Only those
 // since its last answer count: an instance that holds many long polls is not hung.
 
-// leastYoungBacklog is the smallest backlog that counts however young it is.
-const leastYoungBacklog = 3
+const (
+	// leastYoungBacklog is the smallest backlog that counts however young it is.
+	leastYoungBacklog = 3
+	// firstAnswerTime is how long an instance of which nothing is known is only skipped, with no verdict.
+	firstAnswerTime = time.Second
+)
 
 // lateAfter is how long an instance may answer nothing before its backlog counts.
 func (s *Service) lateAfter(o *outlier) time.Duration {
@@ -38,12 +42,12 @@ func (set *Set) isBacklogged(m Member, now time.Time) bool {
 		limit = s.history.slowAfter() // the whole backlog is older than that
 	}
 	evidence := func(firstEvent uint64) float64 {
-		return -backlog * math.Log(set.peersSince(firstEvent, m.Instance, limit).late)
+		return -backlog * math.Log(set.lateRate(firstEvent, m.Instance, limit).rate)
 	}
 	if recent {
 		// An instance with most of the traffic meets shared trouble long before its peers do.
 		return evidence(0) >= fairEvidence && (m.share <= 0.5 || evidence(o.firstEvent) >= fairEvidence)
 	}
 	return !o.answered.After(o.firstUnanswered) && evidence(0) >= strongEvidence && evidence(o.firstEvent) >= fairEvidence &&
-		set.markOutlier(m.Instance, now, Hung)
+		(o.answered.IsZero() && now.Sub(o.firstUnanswered) < firstAnswerTime || set.markOutlier(m.Instance, now, Hung))
 }

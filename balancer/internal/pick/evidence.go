@@ -15,6 +15,9 @@ const (
 	// strongEvidence is reached by chance about once in a million tries. Among peers that
 	// never fail, four failures reach it.
 	strongEvidence = 14
+	// clearDifference is asked of a run with good tries too, which is easily mistaken while the
+	// peers' own rate is known from only a few.
+	clearDifference = 10
 	// fairEvidence is reached by chance about once in a thousand.
 	fairEvidence = 7
 	goodTry      = -math.Ln2
@@ -23,6 +26,23 @@ const (
 )
 
 func badTry(peerRate float64) float64 { return math.Log((1 + peerRate) / (2 * peerRate)) }
+
+// sample is the share of some tries that were bad.
+type sample struct{ rate, tries float64 }
+
+// sampleOf errs on the high side where the tries are few.
+func sampleOf(bad, tries float64) sample { return sample{max((bad+0.5)/(tries+1), leastRate), tries} }
+
+func (s sample) atLeast(rate float64) sample { return sample{max(s.rate, rate), s.tries} }
+
+// difference is the evidence that two samples have different rates (a G-test).
+func difference(a, b sample) float64 {
+	entropy := func(s sample) float64 { // of a rate above 0
+		return -s.tries * (s.rate*math.Log(s.rate) + (1-s.rate)*math.Log(max(1-s.rate, leastRate)))
+	}
+	tries := a.tries + b.tries
+	return entropy(sample{(a.rate*a.tries + b.rate*b.tries) / tries, tries}) - entropy(a) - entropy(b)
+}
 
 // evidence is what a run of tries says against an instance. The run has ended if sum is below 0.
 // It is cleared only by the next bad try, so that a good one can still be taken back.
@@ -44,9 +64,9 @@ func (e *evidence) takeBackGood() {
 	e.good = max(0, e.good-1)
 }
 
-// addBad reports whether there is now enough. peerRate says how often the peers' tries have
+// addBad reports whether there is now enough. peers says how often the peers' tries have
 // been as bad, from an event on.
-func (e *evidence) addBad(t Try, now time.Time, peerRate func(firstEvent uint64) float64) bool {
+func (e *evidence) addBad(t Try, now time.Time, peers func(firstEvent uint64) sample) bool {
 	if e.sum < 0 {
 		e.sum, e.good, e.bad = 0, 0, 0
 	}
@@ -58,12 +78,16 @@ func (e *evidence) addBad(t Try, now time.Time, peerRate func(firstEvent uint64)
 		weight = 1
 		e.lastBad = now
 	}
-	e.sum = min(e.sum+weight*badTry(peerRate(0)), strongEvidence)
+	others := peers(0)
+	lately, duringRun := badTry(others.rate), badTry(peers(e.firstEvent).rate)
+	e.sum = min(e.sum+weight*lately, strongEvidence)
 	e.bad += weight
 	// The peers must also have done better during the run itself. Otherwise trouble that they
 	// share would be blamed on the instance that meets it first.
-	// While the history holds all of the run, that comparison is enough by itself, and it is
-	// the quicker one for a caller that has only just started.
-	inRun := e.bad*badTry(peerRate(e.firstEvent)) + e.good*goodTry
-	return e.sum == strongEvidence && inRun >= fairEvidence || inRun >= strongEvidence && t.firstEvent-min(e.firstEvent, t.firstEvent) < historyLength/2
+	if e.sum == strongEvidence && e.bad*duringRun+e.good*goodTry >= fairEvidence {
+		return e.good == 0 || difference(sample{e.bad / (e.bad + e.good), e.bad + e.good}, others) >= clearDifference
+	}
+	// A caller that has only just started knew nothing of the peers at the run's first tries.
+	// While the history holds all of the run, they are weighed again by what is known now.
+	return e.good == 0 && e.bad*min(lately, duringRun) >= strongEvidence && t.firstEvent-min(e.firstEvent, t.firstEvent) < historyLength/2
 }

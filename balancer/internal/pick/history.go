@@ -28,11 +28,12 @@ const (
 type event struct {
 	instance *Instance
 	took     time.Duration
+	path     uint64
 	began    bool
 	result   Result
 }
 
-func (e *event) failed() bool { return !e.began && (e.result == ServerError || e.result == NoAnswer) }
+func (e *event) failed() bool { return !e.began && e.result.failed() }
 
 // history is the latest events of a service.
 type history struct {
@@ -44,8 +45,8 @@ type history struct {
 	typical  time.Duration
 	measured time.Time
 	// These are moving averages over the whole service: of failures in the latest tries, and
-	// of failures and slow answers in the long run.
-	failingNow, usuallyFailing, usuallySlow float64
+	// of failures, slow answers and 404s in the long run.
+	failingNow, usuallyFailing, usuallySlow, usuallyNotFound float64
 }
 
 func (h *history) add(e event, now time.Time) {
@@ -58,6 +59,7 @@ func (h *history) add(e event, now time.Time) {
 		h.failingNow += (oneIf(e.failed()) - h.failingNow) / 16
 		h.usuallyFailing += (oneIf(e.failed()) - h.usuallyFailing) / 1024
 		h.usuallySlow += (oneIf(e.took > h.slowAfter()) - h.usuallySlow) / 1024
+		h.usuallyNotFound += (oneIf(e.result == NotFound) - h.usuallyNotFound) / 1024
 	}
 	if e.result == Answered {
 		h.answers++
@@ -77,6 +79,16 @@ func oneIf(holds bool) float64 {
 
 // latest returns the event before the i latest ones.
 func (h *history) latest(i uint64) *event { return &h.events[(h.count-1-i)%historyLength] }
+
+// atPeer is the end of the latest try for a path at another instance. Its result is NotSent if there is none.
+func (h *history) atPeer(of *Instance, path uint64) event {
+	for i := range min(h.count, historyLength) {
+		if e := h.latest(i); e.path == path && e.instance != of && !e.began {
+			return *e
+		}
+	}
+	return event{result: NotSent}
+}
 
 // markFailed turns an instance's latest answer into a failure.
 func (h *history) markFailed(in *Instance) {
@@ -107,10 +119,13 @@ func (h *history) measureTypical() {
 	h.typical = times[len(times)/3]
 }
 
-func (h *history) slowAfter() time.Duration { return max(slowFactor*h.typical, h.typical+slowMargin) }
+// slowBeside is how long an answer may take where others take that time.
+func slowBeside(usual time.Duration) time.Duration { return max(slowFactor*usual, usual+slowMargin) }
 
-// peerRates are the shares of the peers' tries that fail, and that are not answered in time.
-type peerRates struct{ failing, late float64 }
+func (h *history) slowAfter() time.Duration { return slowBeside(h.typical) }
+
+// peerRates are the shares of the peers' tries that fail, that get 404, and that are not answered in time.
+type peerRates struct{ failing, notFound, late sample }
 
 // peersSince looks at the events from the one with that number on. Where they say little, it
 // errs on the high side.
@@ -118,7 +133,9 @@ func (set *Set) peersSince(number uint64, of *Instance, limit time.Duration) pee
 	h := &set.service.history
 	// Where most answers are 4xx, as in a lookup that mostly finds nothing, those are the work.
 	refuses := of.outlier.working < 0.5
-	var begun, ended, failed, inTime, quickErrors, latestFailed float64
+	// A peer's 404 says nothing of the work of an instance that finds everything.
+	findsAll := of.outlier.past.answers > 0 && of.outlier.past.notFound == 0
+	var begun, ended, unknown, failed, notFound, inTime, quickErrors, latestFailed float64
 	for i := range min(h.count-number, historyLength) {
 		switch e := h.latest(i); {
 		case e.instance == of, e.instance.outlier.cause != None, set.subset != nil && !set.subset[e.instance]:
@@ -126,19 +143,25 @@ func (set *Set) peersSince(number uint64, of *Instance, limit time.Duration) pee
 			begun++
 		default:
 			ended++
+			unknown += oneIf(e.result == Abandoned || e.result == NotFound && findsAll)
 			failed += oneIf(e.failed())
 			latestFailed += oneIf(e.failed() && ended <= latestTries)
-			alike := e.result == Answered || e.result == ClientError && refuses
+			notFound += oneIf(e.result == NotFound)
+			alike := e.result == Answered || refuses && (e.result == ClientError || e.result == NotFound && !findsAll)
 			inTime += oneIf(alike && e.took <= limit)
 			quickErrors += oneIf(!alike && e.result != Abandoned && e.took <= limit)
 		}
 	}
-	rates := peerRates{1, 1}
-	if ended >= leastPeerTries {
-		rates.failing = max((failed+0.5)/(ended+1), latestFailed/min(ended, latestTries), h.usuallyFailing, leastRate)
+	rates := peerRates{sample{rate: 1}, sample{rate: 1}, sample{rate: 1}}
+	// A try that was abandoned might have failed, and one that failed might have got 404.
+	if known := ended - unknown; known >= leastPeerTries {
+		rates.failing = sampleOf(failed, known).atLeast(latestFailed / min(known, latestTries)).atLeast(h.usuallyFailing)
+	}
+	if known := ended - unknown - failed; known >= leastPeerTries {
+		rates.notFound = sampleOf(notFound, known).atLeast(h.usuallyNotFound)
 	}
 	if tries := max(begun, ended) - quickErrors; ended-quickErrors >= leastPeerTries {
-		rates.late = max((tries-inTime+0.5)/(tries+1), h.usuallySlow, leastRate)
+		rates.late = sampleOf(tries-inTime, tries).atLeast(h.usuallySlow)
 	}
 	return rates
 }

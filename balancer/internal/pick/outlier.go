@@ -30,7 +30,9 @@ var probeAfter = [...]struct {
 const hungProbeAfter = 20 * time.Second
 
 type outlier struct {
-	failures, slowness evidence
+	failures, slowness, notFound evidence
+	past                         past
+	witnesses                    witnesses
 
 	open, openProbes int
 	// unanswered counts the tries since the last answer that was not slow.
@@ -42,6 +44,8 @@ type outlier struct {
 
 	cause  Cause
 	marked time.Time // of the verdict
+	// reported says that the service has been notified of a verdict, and not yet of its end.
+	reported bool
 	// level is the place in probeAfter plus one. It is 0 again when all evidence is gone.
 	level        int
 	since        time.Time // of the verdict or the latest probe
@@ -52,13 +56,13 @@ type outlier struct {
 
 // passesOver reports whether the draw should avoid an instance. A tunnel is no probe, since
 // it shows nothing.
-func (set *Set) passesOver(m Member, now time.Time, tunnel bool) bool {
+func (set *Set) passesOver(m Member, now time.Time, req Request) bool {
 	switch o := &m.outlier; {
-	case set.NoOutliers:
+	case set.NoOutliers, !set.isWitnessed(o) && !o.witnesses.keepsFailing(req.Client):
 		return false
 	case o.cause == None:
-		return !tunnel && set.isBacklogged(m, now)
-	case tunnel:
+		return !req.Tunnel && set.isBacklogged(m, now)
+	case req.Tunnel:
 		return now.Sub(o.since) < hungProbeAfter
 	default:
 		return !set.service.isProbeDue(o, now)
@@ -76,8 +80,15 @@ func (s *Service) isProbeDue(o *outlier, now time.Time) bool {
 	return now.Sub(o.since) >= wait.time && s.requests-o.sinceRequest >= wait.requests
 }
 
-func (set *Set) noteBegin(in *Instance, now time.Time) (probe bool) {
+func (set *Set) noteBegin(in *Instance, now time.Time, req Request) (probe bool) {
 	s, o := set.service, &in.outlier
+	if !set.isWitnessed(o) {
+		set.noteWitness(in, req)
+		set.report(in)
+		if set.isWitnessed(o) {
+			o.marked = now // the other clients' time begins only now
+		}
+	}
 	probe = o.cause != None && s.isProbeDue(o, now)
 	if probe {
 		o.openProbes++
@@ -107,7 +118,14 @@ func (set *Set) noteEnd(t Try, now time.Time, result Result) {
 	if result == Abandoned {
 		limit = min(limit, 4*s.lateAfter(o)) // clients may give up sooner than that
 	}
-	slow, failed := took > limit, result == ServerError || result == NoAnswer
+	slow := took > limit
+	if result != Abandoned && (o.cause == None || o.past.isNew()) {
+		o.past.add(now, result, took, slow)
+	}
+	slow = slow && set.usuallySlow(t.instance, limit) <= 0.5
+	if result == Answered && !slow {
+		o.witnesses.count = 0
+	}
 	if result <= ServerError {
 		o.working += (oneIf(result == Answered) - o.working) / 3
 		o.answered = now
@@ -125,12 +143,13 @@ func (set *Set) noteEnd(t Try, now time.Time, result Result) {
 	// would only start the next probe, for ever.
 	case t.began.Before(o.since) && (!t.probe || o.cause != Hung):
 		o.probeNow = o.probeNow || o.cause == Hung && result <= ServerError
+	case result == NotFound && o.notFound.sum > fairEvidence:
 	case result <= ClientError && (!slow || o.cause == Failing):
 		o.release()
 	case o.cause == Hung && result <= ServerError:
 		o.cause = Slow
 		o.slowTime = took
-		if failed {
+		if result.failed() {
 			o.cause = Failing
 		}
 	}
@@ -140,10 +159,16 @@ func (set *Set) noteEnd(t Try, now time.Time, result Result) {
 func (set *Set) weigh(t Try, now time.Time, result Result, limit time.Duration) {
 	in, o, took := t.instance, &t.instance.outlier, now.Sub(t.began)
 	switch {
-	case result == ServerError, result == NoAnswer:
+	case result.failed():
 		set.weighFailure(t, now)
+	case result == NotFound && took <= limit && set.service.history.atPeer(in, t.path).result != NotFound:
+		if o.notFound.addBad(t, now, func(first uint64) sample {
+			return set.peersSince(first, in, 0).notFound.atLeast(set.usuallyBad(in, o.past.notFound))
+		}) {
+			set.markOutlier(in, now, Failing)
+		}
 	case took > limit && !in.warming:
-		if o.slowness.addBad(t, now, func(first uint64) float64 { return set.peersSince(first, in, limit).late }) {
+		if o.slowness.addBad(t, now, func(first uint64) sample { return set.lateRate(first, in, limit) }) {
 			o.slowTime = took
 			if result == Abandoned {
 				o.slowTime = max(took, 2*set.service.history.slowAfter()) // it would have taken longer
@@ -151,18 +176,33 @@ func (set *Set) weigh(t Try, now time.Time, result Result, limit time.Duration) 
 			set.markOutlier(in, now, Slow)
 		}
 	case result <= ClientError:
-		o.failures.addGood()
-		o.slowness.addGood()
-		if o.failures.sum <= 0 && o.slowness.sum <= 0 && o.level > 0 {
+		o.addGood()
+		if max(o.failures.sum, o.slowness.sum, o.notFound.sum) <= 0 {
 			o.level = 0
-			set.service.notify(Change{Addr: in.Addr})
+			set.report(in)
 		}
 	}
 }
 
+// lateRate is the share of an instance's tries that may take longer than limit if it is sound.
+func (set *Set) lateRate(firstEvent uint64, in *Instance, limit time.Duration) sample {
+	return set.peersSince(firstEvent, in, limit).late.atLeast(set.usuallySlow(in, limit))
+}
+
+// report notifies the service of a verdict that holds for all clients, and of its end.
+func (set *Set) report(in *Instance) {
+	if o := &in.outlier; o.reported && o.level == 0 || !o.reported && o.cause != None && set.isWitnessed(o) {
+		o.reported = !o.reported
+		set.service.notify(Change{in.Addr, o.cause})
+	}
+}
+
 func (set *Set) weighFailure(t Try, now time.Time) {
-	if t.instance.outlier.failures.addBad(t, now, func(first uint64) float64 { return set.peersSince(first, t.instance, 0).failing }) {
-		set.markOutlier(t.instance, now, Failing)
+	in, o := t.instance, &t.instance.outlier
+	if o.failures.addBad(t, now, func(first uint64) sample {
+		return set.peersSince(first, in, 0).failing.atLeast(set.usuallyBad(in, o.past.failed))
+	}) {
+		set.markOutlier(in, now, Failing)
 	}
 }
 
@@ -179,14 +219,12 @@ func (set *Set) markOutlier(in *Instance, now time.Time, cause Cause) bool {
 		return false
 	}
 	s, o := set.service, &in.outlier
-	if o.level == 0 {
-		s.notify(Change{in.Addr, cause})
-	}
 	o.cause, o.marked = cause, now
 	if cause == Hung {
 		o.level = len(probeAfter)
 	}
 	s.awaitNextProbe(o, now)
+	set.report(in)
 	return true
 }
 
@@ -201,8 +239,13 @@ func (s *Service) awaitNextProbe(o *outlier, now time.Time) {
 // bad try makes it an outlier again.
 func (o *outlier) release() {
 	o.cause = None
+	o.addGood()
+}
+
+func (o *outlier) addGood() {
 	o.failures.addGood()
 	o.slowness.addGood()
+	o.notFound.addGood()
 }
 
 func (set *Set) countOutliers() (outliers, drawable int) {

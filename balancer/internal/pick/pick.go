@@ -72,7 +72,11 @@ type Status struct {
 func (s *Service) Status(in *Instance, now time.Time) Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Status{in.ejection.until(now), in.outlier.cause, in.ejection.period > 0}
+	status := Status{EjectedUntil: in.ejection.until(now), LastFailed: in.ejection.period > 0}
+	if in.outlier.reported {
+		status.Outlier = in.outlier.cause
+	}
+	return status
 }
 
 // Member is an instance as one snapshot has it.
@@ -156,8 +160,10 @@ type Request struct {
 	Excluded map[*Instance]bool
 	// TimedOut says that an instance has got it, and has not answered within the response timeout.
 	TimedOut bool
-	// A sticky client has one of these: the Cookie of its instance, or a Key from HashKey.
+	// A sticky client has the Cookie of its instance, or a Key from HashKey. If it has both, the Cookie comes first.
 	Cookie, Key uint64
+	// Client and Path are hashes that tell clients and paths apart. Client is 0 if it is not known.
+	Client, Path uint64
 }
 
 // Draw returns the place of a member that is not excluded, or -1 if there is none. It takes
@@ -208,7 +214,7 @@ func acceptsRequests(m Member, now time.Time, req Request) bool {
 }
 
 func (set *Set) isSound(m Member, now time.Time, req Request) bool {
-	return isReachable(m, now, req) && !set.passesOver(m, now, req.Tunnel)
+	return isReachable(m, now, req) && !set.passesOver(m, now, req)
 }
 
 func (set *Set) drawAmong(eligible func(Member) bool) (drawn int) {

@@ -16,6 +16,8 @@ type Rules struct {
 	// Route has the same members in the same order. If it is nil, weights alone decide.
 	Route      *catalog.Route
 	NoOutliers bool
+	// Sticky says that clients stay with their instances.
+	Sticky bool
 }
 
 // drawRouted draws by the route's shares. While the drawn member is sound, that costs no more

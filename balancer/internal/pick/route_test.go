@@ -150,6 +150,7 @@ func TestCookieOutranksAllButAClosedSide(t *testing.T) {
 func TestStickyClientsLeaveOnlyAnInstanceThatFailsThemAll(t *testing.T) {
 	for name, othersFail := range map[string]bool{"one client on a broken page": false, "a broken instance": true} {
 		set, moved := routedSet(t, "", "1// 2// 3//"), 0
+		set.Sticky = true
 		for n := range 3000 {
 			// Ten requests in a row are those of one client of the first instance.
 			now, req := epoch.Add(time.Duration(n)*10*time.Millisecond), Request{Cookie: uint64(1 + n%3)}

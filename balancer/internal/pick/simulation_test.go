@@ -72,7 +72,11 @@ func TestOutliersInLargeFleets(t *testing.T) {
 			rate                     float64
 		}{{2, 1, 1, 2000}, {20, 4, 200, 3000}, {500, 25, 1, 3000}} {
 			length := time.Duration(max(10, c.callers/5)) * time.Second
-			s := simulation{weights: equalWeights(c.instances), callers: c.callers, rate: c.rate, timeout: time.Second, behave: sickDuring(c.sick, 0, never, sickness.behave)}.run(1, length)
+			from := time.Duration(0)
+			if name == "slow" && c.instances == 2 {
+				from = time.Second // of two, the one that has always been slower may be the sound one
+			}
+			s := simulation{weights: equalWeights(c.instances), callers: c.callers, rate: c.rate, timeout: time.Second, behave: sickDuring(c.sick, from, never, sickness.behave)}.run(1, length)
 			got := s.share(length*3/4, never, func(r loggedRequest) bool { return r.instance < c.sick }) * float64(c.instances) / float64(c.sick)
 			t.Logf("%s, %+v: the sick keep %.0f%% of their share", name, c, 100*got)
 			if got > 0.5 {
@@ -223,5 +227,60 @@ func TestSoundFleetCostsNoAllocation(t *testing.T) {
 		try.End(now, Answered)
 	}); n > 0 {
 		t.Errorf("%v allocations", n)
+	}
+}
+
+// An instance that answers at once may be sending an error page.
+func TestQuickInstancesDoNotTakeASoundOnesShare(t *testing.T) {
+	for _, c := range []struct {
+		instances, quick int
+		from             time.Duration
+	}{{2, 1, 0}, {4, 2, 0}, {2, 1, 20 * time.Second}, {3, 2, 20 * time.Second}} {
+		for _, s := range []simulation{{rate: 5}, {rate: 500}, {workers: 1}, {workers: 16}} {
+			s.weights = equalWeights(c.instances)
+			s.behave = func(r *rand.Rand, instance int, now time.Duration) (time.Duration, bool) {
+				return map[bool]time.Duration{false: logNormal(r, 150*ms, 0.2), true: ms}[instance < c.quick && now >= c.from], false
+			}
+			got := s.run(1, c.from+2*time.Minute)
+			want := float64(c.quick) / float64(c.instances)
+			if share := got.share(c.from, never, func(r loggedRequest) bool { return r.instance < c.quick }); share > want+0.05 || got.verdicts > 0 {
+				t.Errorf("%+v, rate %v, %d workers: the quick ones got %.2f, after %d verdicts", c, s.rate, s.workers, share, got.verdicts)
+			}
+		}
+	}
+}
+
+// These are the requests of the fault test of the promise Fair.
+func TestNewCallerIsFair(t *testing.T) {
+	unfair := 0
+	for seed := range uint64(*worlds) {
+		s := simulation{weights: []int64{100, 100, 200}, rate: 250, behave: soundFleets["a failing and a slow path"]}.run(seed, 3*time.Second)
+		unfair += s.verdicts
+	}
+	if unfair > *worlds/5000 {
+		t.Errorf("%d verdicts by %d callers", unfair, *worlds)
+	}
+}
+
+func TestInstanceThatLacksPathsLosesItsShare(t *testing.T) {
+	for _, instances := range []int{2, 3, 6} {
+		for _, lacking := range []float64{1, 0.5} {
+			s := simulation{weights: equalWeights(instances), rate: 50, notFound: true, behave: func(r *rand.Rand, instance int, _ time.Duration) (time.Duration, bool) {
+				return 4 * ms, instance == 0 && r.Float64() < lacking
+			}}.run(1, 30*time.Second)
+			if share := s.share(0, never, suffered); share > 0.04 {
+				t.Errorf("one of %d lacks %v of the paths: %.3f of the requests got 404", instances, lacking, share)
+			}
+		}
+	}
+}
+
+// A job or an upload may exist only on the instance that made it.
+func TestPathThatOneInstanceHasMovesNoTraffic(t *testing.T) {
+	s := simulation{weights: equalWeights(3), rate: 50, notFound: true, behave: func(_ *rand.Rand, instance int, _ time.Duration) (time.Duration, bool) {
+		return 4 * ms, instance > 0
+	}}.run(1, time.Minute)
+	if s.verdicts > 0 {
+		t.Errorf("%d verdicts", s.verdicts)
 	}
 }

@@ -22,6 +22,7 @@ type simulation struct {
 	timeout  time.Duration // of a client; 0 for none
 	warming  bool          // the first instance is warming up
 	refusing bool          // failures are 4xx
+	notFound bool          // failures are 404
 	behave   behaviour
 	rules    Rules
 
@@ -129,6 +130,9 @@ func (s *simulation) request(set *Set, then func()) {
 	result := map[bool]Result{false: Answered, true: ServerError}[failed]
 	if failed && s.refusing {
 		result = ClientError
+	}
+	if failed && s.notFound {
+		result = NotFound
 	}
 	if s.timeout > 0 && took > s.timeout {
 		took, failed, result = s.timeout, true, Abandoned

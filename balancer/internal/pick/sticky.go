@@ -9,9 +9,8 @@ import (
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
-// stickyOutlierTime is how long sticky clients stay with an outlier. Their requests are no
-// random sample, so one client on a broken page can bring the verdict. A good answer to any
-// other client within this time ends it.
+// stickyOutlierTime is how long sticky clients stay with an outlier. A good answer to any of
+// them within this time ends the verdict.
 const stickyOutlierTime = 5 * time.Second
 
 // keepsClients reports whether sticky clients should go to the member. Moving them costs their
@@ -20,7 +19,7 @@ func (set *Set) keepsClients(m Member, now time.Time, req Request) bool {
 	if req.Excluded[m.Instance] || m.ejection.period > FirstEjection && !m.ejection.admits(now) {
 		return false
 	}
-	return !set.passesOver(m, now, req.Tunnel) || m.outlier.cause == None || now.Sub(m.outlier.marked) < stickyOutlierTime
+	return !set.passesOver(m, now, req) || m.outlier.cause == None || now.Sub(m.outlier.marked) < stickyOutlierTime
 }
 
 // splitMovesClients reports whether the member is on a side of 0%, and another side can be

@@ -9,6 +9,8 @@ type Result uint8
 const (
 	// Answered: a response began, and its status is no error.
 	Answered Result = iota
+	// NotFound: its status is 404. That is a ClientError, unless the peers serve the path.
+	NotFound
 	// ClientError: its status blames the client. Refusing is quicker than working, so its
 	// time is no measure for an instance that works.
 	ClientError
@@ -23,12 +25,15 @@ const (
 	NotSent
 )
 
+func (r Result) failed() bool { return r == ServerError || r == NoAnswer }
+
 // Try is one attempt on one instance. End must follow.
 type Try struct {
 	set           *Set
 	instance      *Instance
 	began         time.Time
 	firstEvent    uint64 // of the history
+	path          uint64
 	tunnel, probe bool
 }
 
@@ -47,9 +52,9 @@ func (set *Set) Begin(in *Instance, now time.Time, req Request, first bool, conn
 		s.requests++
 		s.open++
 		s.history.add(event{instance: in, began: true}, now)
-		probe = set.noteBegin(in, now)
+		probe = set.noteBegin(in, now, req)
 	}
-	return Try{set, in, now, s.history.count, req.Tunnel, probe}
+	return Try{set, in, now, s.history.count, req.Path, req.Tunnel, probe}
 }
 
 // End reports the try, and whether that has cleared the instance of its ejections.
@@ -61,7 +66,7 @@ func (t Try) End(now time.Time, result Result) (cleared bool) {
 	if !t.tunnel {
 		s.open--
 		t.set.noteEnd(t, now, result)
-		s.history.add(event{instance: t.instance, result: result, took: now.Sub(t.began)}, now)
+		s.history.add(event{instance: t.instance, result: result, took: now.Sub(t.began), path: t.path}, now)
 	}
 	return result <= ServerError && t.instance.ejection.succeeded(t.began)
 }
