@@ -16,6 +16,7 @@ func TestFailedReadKeepsTheLastValueAndIsRetried(t *testing.T) {
 			t.Run(fmt.Sprint(code, " on ", op), func(t *testing.T) {
 				x := prepare(t)
 				x.Put("/services/orders/a", springNode("127.0.0.1", "UP"))
+				x.relay.RefusePersistentWatches(op == zktest.OpChildren) // or nothing would be listed
 				x.start()
 				x.await("orders", "1")
 				before := x.relay.Traffic().Requests[op]

@@ -42,9 +42,15 @@ func newMarks(path string) marks {
 }
 
 // refresh adds the marks to a reading, and reports whether any may have been created.
-func (m *marks) refresh(ctx context.Context, round session.Round, r *members.Reading) (created bool, err error) {
+func (m *marks) refresh(ctx context.Context, round session.Round, r *members.Reading, left []members.Address) (created bool, err error) {
 	before := m.dir.Stat
-	if err := m.dir.Refresh(ctx, round); err != nil || !m.dir.Exists() {
+	err = m.dir.Refresh(ctx, round)
+	if err == nil && m.dir.Current() && !m.hasNewMarksFor(left) {
+		// The lack of a mark counts only if no event was lost and the ACL is the same, which no event tells.
+		round.Periodic = true
+		err = m.dir.Refresh(ctx, round)
+	}
+	if err != nil || !m.dir.Exists() {
 		if err != nil && !session.Transient(err) {
 			m.dir.Close()
 		}
@@ -63,6 +69,16 @@ func (m *marks) refresh(ctx context.Context, round session.Round, r *members.Rea
 	r.MarksID = registry.MarksID(m.dir.Stat)
 	r.MissedMarks = !sameDir || everCreated(m.dir.Stat)-everCreated(before) != seen
 	return r.MissedMarks || seen > 0, nil
+}
+
+func (m *marks) hasNewMarksFor(addrs []members.Address) bool {
+	marked := map[members.Address]bool{}
+	for _, found := range m.dir.Children {
+		if found.isNew {
+			marked[found.Address()] = true
+		}
+	}
+	return !slices.ContainsFunc(addrs, func(addr members.Address) bool { return !marked[addr] })
 }
 
 func (m *marks) list() (list []members.Mark) {
@@ -113,13 +129,10 @@ func (f *serviceWatcher) readMarks(ctx context.Context, round session.Round, r *
 		f.marks.ahead = false
 		return nil
 	}
-	if f.memory.Misses(r.Nodes) {
-		f.marks.dir.Invalidate() // the event for a new mark may still be on its way
-	}
 	// A watch on a missing directory stays until the session ends, so it is set only after an outage.
 	f.marks.dir.IgnoreCreation = !expected || f.memory.Held() == 0 && round.Session == f.source
 	wasAhead := f.marks.ahead
-	created, err := f.marks.refresh(ctx, round, r)
+	created, err := f.marks.refresh(ctx, round, r, f.memory.Missing(r.Nodes))
 	if len(r.Marks) > 0 && f.needsMarkedProtocols(r) {
 		err = f.marks.describe(ctx, round.Session, r)
 	}

@@ -16,7 +16,7 @@ func (t *Tracker) watchNames(ctx context.Context) {
 	w := t.client.NewWatcher()
 	defer w.Close()
 	roots := newRoots(t.opts.Layout)
-	ownRoots := []*session.DirCache[struct{}]{{Path: registry.PolicyRoot, IsRoot: true}, {Path: registry.TLSRoot, IsRoot: true}}
+	ownRoots := []*session.DirCache[struct{}]{{Path: registry.PolicyRoot, IsRoot: true, IsFlat: true}, {Path: registry.TLSRoot, IsRoot: true, IsFlat: true}}
 	retry := session.Backoff{Limit: retryRefusal}
 	for periodic := false; ; {
 		w.Take()

@@ -184,10 +184,6 @@ func (n *nodes) openDirs(ctx context.Context, s *session.Session) (open []string
 // changedSinceRead reports whether instances may have come or gone since they were listed.
 func (n *nodes) changedSinceRead(ctx context.Context, s *session.Session) bool {
 	return slices.ContainsFunc(n.instanceDirs(), func(dir *session.DirCache[*node]) bool {
-		if len(dir.Children) == 0 {
-			return false // none can have gone
-		}
-		node, err := s.Stat(ctx, dir.Path)
-		return (err != nil && !errors.Is(err, session.ErrNoNode)) || node.Pzxid != dir.Stat.Pzxid
+		return len(dir.Children) > 0 && dir.MayHaveChanged(ctx, s) // from an empty one, none can have gone
 	})
 }

@@ -160,9 +160,12 @@ func (f *serviceWatcher) run(ctx context.Context) {
 	}
 }
 
-// debounceInterval is the least time between two reads. It grows with the listing, whose
-// cost to ZooKeeper is paid by every sidecar at every change.
+// debounceInterval is the least time between two reads. With child watches it grows with the
+// listing, whose cost to ZooKeeper is paid by every sidecar at every change.
 func (f *serviceWatcher) debounceInterval() time.Duration {
+	if f.client.Status().Watches == session.PersistentWatches {
+		return time.Millisecond + time.Duration(f.memory.Registered())*2*time.Microsecond
+	}
 	return min(time.Second, 5*time.Millisecond+time.Duration(f.memory.Registered())*50*time.Microsecond)
 }
 

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A DirCache or a NodeCache holds what ZooKeeper last said of one path. It reads again only after
-// an event, and keeps its last good value when a read fails.
+// A DirCache or a NodeCache holds what ZooKeeper last said of one path. It reads only what an event
+// calls for, and keeps its last good value when a read fails.
 //
 // A cache has no goroutine. Its owner refreshes its caches in the order that it needs, acts, and
 // then waits for its Watcher, or for the pause that Recheck gives:
@@ -64,6 +64,7 @@ func (c *subscription) take(r Round) Changes {
 		changes = c.events.Take()
 	}
 	changes.Everything = changes.Everything || fresh || c.session != r.Session
+	changes.incomplete = changes.incomplete || fresh
 	c.session = r.Session
 	return changes
 }

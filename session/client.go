@@ -72,6 +72,8 @@ type Status struct {
 	Timeout   time.Duration
 	Server    string
 	LocalAddr netip.Addr
+	// Watches is empty until a cache has followed a directory.
+	Watches WatchMode
 }
 
 // Client keeps a session open for as long as it runs.

@@ -27,12 +27,14 @@ type dialer struct {
 	attempts int                     // since the last steady connection
 	pauses   Backoff
 	upSince  time.Time // when the latest attempt got a session; zero if it did not
+	// refusals counts, by address, the signs that a server has no persistent watches.
+	refusals map[string]int
 }
 
 func newDialer(opts *Options) *dialer {
 	servers := slices.Clone(opts.Ensemble.Servers)
 	rand.Shuffle(len(servers), func(i, j int) { servers[i], servers[j] = servers[j], servers[i] })
-	d := &dialer{opts: opts, servers: servers, addrs: map[string]*serverAddrs{}}
+	d := &dialer{opts: opts, servers: servers, addrs: map[string]*serverAddrs{}, refusals: map[string]int{}}
 	for _, server := range servers {
 		d.addrs[server] = &serverAddrs{members: 1}
 	}
@@ -165,7 +167,11 @@ func (d *dialer) dial(s *Session, server string) (net.Conn, error) {
 		conn.Close()
 		return nil, ErrLost
 	}
-	s.socket = &serverConn{Conn: conn, session: s, server: server, handshakeBy: deadline, login: login, failed: failed}
+	s.socket = &serverConn{
+		Conn: conn, session: s, dialer: d, server: server, handshakeBy: deadline, login: login, failed: failed,
+		closed: make(chan struct{}), preparing: make(chan struct{}, 1),
+		requests: map[uint32]*ownRequest{}, watches: map[string]*persistentWatch{},
+	}
 	return s.socket, nil
 }
 

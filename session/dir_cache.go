@@ -4,16 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
-	pathpkg "path"
 	"slices"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 )
-
-// ReadsAtOnce bounds the children of one directory that are read side by side. It is also how
-// many a periodic round reads again, picked at random.
-const ReadsAtOnce = 32
 
 // DirCache follows the children of one node. A missing node has none. It belongs to one goroutine.
 type DirCache[T any] struct {
@@ -21,6 +14,11 @@ type DirCache[T any] struct {
 	Path string
 	// Parse is called once for each new child. If it is nil, the values are zero.
 	Parse func(name string) T
+	// Removed, if not nil, is called for each child that goes.
+	Removed func(child T)
+	// IsAlone, if not nil, reports whether a child's coming or going may be shown before the rest of
+	// its transaction. That saves a request. It must not block.
+	IsAlone func(name string, created bool) bool
 	// HasData says that the owner calls RefreshData.
 	HasData bool
 
@@ -28,20 +26,34 @@ type DirCache[T any] struct {
 	// Client. That cache then tells of this directory's creation. See roots for the reason.
 	Root   string
 	IsRoot bool
+	// IsFlat lets a root have a persistent watch, which reports every node below it.
+	IsFlat bool
 	// TrustsEmptyRoot saves the request while Root is known to be empty. The directory may then
 	// be seen a moment later than the nodes that were created after it.
 	TrustsEmptyRoot bool
 	// IgnoreCreation sets no watch on a missing directory. Each Refresh then asks for it.
 	IgnoreCreation bool
 
-	// Children is as the last good listing left it.
+	// Children is as the last good listing, and the events since, left it.
 	Children map[string]T
-	// Stat is of that listing. It is zero for a missing directory.
+	// Stat is of the same moment, but its Pzxid may be older. It is zero for a missing directory.
 	Stat Stat
 
 	subscription
-	// unread holds the children whose data is new, has changed, or is not watched.
-	unread map[string]struct{}
+	// conn is the connection on which the directory is watched, for the Watcher listedFor.
+	conn      *serverConn
+	listedFor *Watcher
+	// queue is nil unless there is a persistent watch.
+	queue *eventQueue
+	// counted says that events have changed Stat, so its Pzxid is not known.
+	counted bool
+
+	// unread holds the children whose data is new, has changed, or is not watched. read holds the
+	// others, whose data is watched on dataConn.
+	unread   map[string]struct{}
+	read     map[string]dataVersion
+	dataConn *serverConn
+
 	// reconnected says that the connection has changed since the last listing.
 	reconnected bool
 	rolledBack  bool
@@ -64,16 +76,30 @@ func (d *DirCache[T]) TakeRolledBack() bool {
 // Close ends the events, and forgets the children. A later Refresh starts anew.
 func (d *DirCache[T]) Close() {
 	d.subscription.Close()
-	d.Children, d.unread, d.Stat = nil, nil, Stat{}
+	for name := range d.Children {
+		d.remove(name)
+	}
+	d.Children, d.unread, d.read, d.Stat = nil, nil, nil, Stat{}
+	d.conn, d.queue = nil, nil
 }
 
-// Refresh lists the directory if there is reason to. After an error the children stay as they were.
+// Refresh brings the children up to date, and lists the directory only if it must. It leaves them
+// as ZooKeeper had them between two transactions, also after an error.
 func (d *DirCache[T]) Refresh(ctx context.Context, r Round) error {
 	if d.Path == "" {
 		return nil
 	}
 	d.apply(d.take(r))
-	if d.current && (!r.Periodic || d.isUnchanged(ctx, r.Session)) {
+	if d.conn == nil || d.conn.isClosed() || d.conn.session != r.Session || d.events != d.listedFor {
+		d.leaveConnection()
+	}
+	switch {
+	case d.current && d.queue != nil:
+		d.followEvents(ctx, r.Periodic)
+	case d.current && r.Periodic:
+		d.current = d.isUnchanged(ctx, r.Session)
+	}
+	if d.current {
 		return nil
 	}
 	node, err := d.list(ctx, r.Session)
@@ -92,14 +118,23 @@ func (d *DirCache[T]) Refresh(ctx context.Context, r Round) error {
 	return nil
 }
 
-// apply takes in events. One for a child's data names the child. One for the list does not, so
-// it calls for a listing.
+// leaveConnection keeps what the last connection has told.
+func (d *DirCache[T]) leaveConnection() {
+	if d.queue != nil && d.current {
+		events, _, _ := d.queue.take(nil)
+		d.applyEvents(events)
+	}
+	d.closeQueue()
+	d.conn, d.listedFor = nil, d.events
+	d.current, d.reconnected = false, true
+}
+
+// apply takes in the events that carry only a path. One for a child's data names the child. That of
+// a child watch does not, so it calls for a listing.
 func (d *DirCache[T]) apply(changes Changes) {
-	if changes.Everything {
-		d.current, d.reconnected = false, true
-		for name := range d.Children {
-			d.markUnread(name)
-		}
+	if changes.incomplete {
+		d.current = false
+		d.markAllUnread()
 	}
 	for changed := range changes.Paths {
 		if name, isChild := strings.CutPrefix(changed, d.Path+"/"); isChild {
@@ -116,38 +151,6 @@ func (d *DirCache[T]) isUnchanged(ctx context.Context, s *Session) bool {
 	return (err == nil || errors.Is(err, ErrNoNode)) && node.Stat == d.Stat
 }
 
-func (d *DirCache[T]) list(ctx context.Context, s *Session) (Node, error) {
-	if d.IgnoreCreation || d.events == nil {
-		return s.WatchExistingChildren(ctx, d.Path, d.events)
-	}
-	roots := s.client.roots
-	// Wait before reading, or the creation could fall between the two.
-	if !roots.await(d.Root, d.Path, d.events) {
-		return s.WatchChildren(ctx, d.Path, d.events)
-	}
-	if d.TrustsEmptyRoot && roots.isEmpty(d.Root) {
-		return Node{}, ErrNoNode
-	}
-	for {
-		node, missing := s.WatchExistingChildren(ctx, d.Path, d.events)
-		if !errors.Is(missing, ErrNoNode) {
-			roots.cancel(d.events)
-			return node, missing
-		}
-		if pathpkg.Dir(d.Path) == d.Root {
-			return node, missing
-		}
-		exists, err := s.WatchParent(ctx, d.Path, d.events)
-		if err != nil {
-			return node, err
-		}
-		if !exists {
-			roots.cancel(d.events) // the parent is there, and tells of the creation
-			return node, missing
-		}
-	}
-}
-
 // replace turns a listing into the additions and removals that it stands for.
 func (d *DirCache[T]) replace(listing Node) {
 	if listing.Czxid == d.Stat.Czxid {
@@ -156,9 +159,10 @@ func (d *DirCache[T]) replace(listing Node) {
 		// A directory that goes while we watch was deleted. One that is gone or
 		// different after a reconnect may never have existed in this history.
 		d.rolledBack = d.rolledBack || d.reconnected && d.Exists()
+		d.markAllUnread()
 	}
 	d.Stat = listing.Stat
-	d.reconnected = false
+	d.reconnected, d.counted = false, false
 
 	listed := make(map[string]bool, len(listing.Children))
 	for _, name := range listing.Children {
@@ -188,64 +192,10 @@ func (d *DirCache[T]) add(name string) {
 }
 
 func (d *DirCache[T]) remove(name string) {
+	if child, known := d.Children[name]; known && d.Removed != nil {
+		d.Removed(child)
+	}
 	delete(d.Children, name)
 	delete(d.unread, name)
-}
-
-func (d *DirCache[T]) markUnread(name string) {
-	if _, known := d.Children[name]; !known || !d.HasData {
-		return
-	}
-	if d.unread == nil {
-		d.unread = map[string]struct{}{}
-	}
-	d.unread[name] = struct{}{}
-}
-
-// RefreshData comes after Refresh. It reads and watches the data of each child that is new or has
-// changed, and hands that to use, with ErrNoNode or ErrNoAuth if there is none. use is called from
-// several goroutines at once. A child that skip accepts is left for a later call; skip may be nil.
-// The error is one that is worth retrying.
-func (d *DirCache[T]) RefreshData(ctx context.Context, r Round, skip func(name string) bool, use func(child T, node Node, err error)) error {
-	if r.Periodic {
-		d.markSampleUnread()
-	}
-	var due []string
-	for name := range d.unread {
-		if skip == nil || !skip(name) {
-			due = append(due, name)
-		}
-	}
-	errs := make([]error, len(due))
-	var reads errgroup.Group
-	reads.SetLimit(ReadsAtOnce)
-	for i, name := range due {
-		reads.Go(func() error {
-			node, err := r.Session.WatchData(ctx, d.Path+"/"+name, d.events)
-			errs[i] = err
-			if Inconclusive(err) {
-				return err
-			}
-			use(d.Children[name], node, err)
-			return nil
-		})
-	}
-	failure := reads.Wait()
-	for i, name := range due {
-		if errs[i] == nil {
-			delete(d.unread, name)
-		}
-	}
-	return failure
-}
-
-func (d *DirCache[T]) markSampleUnread() {
-	left := ReadsAtOnce
-	for name := range d.Children {
-		if left == 0 {
-			return
-		}
-		left--
-		d.markUnread(name)
-	}
+	delete(d.read, name)
 }

@@ -76,7 +76,11 @@ const (
 	codeConnectionLoss = -4
 	codeUnimplemented  = -6
 	codeTimeout        = -7
+	codeNoNode         = -101
+	codeNoAuth         = -102
+	codeSessionExpired = -112
 	codeAuthFailed     = -115
+	codeSessionMoved   = -118
 	codeAuthRequired   = -124
 	codeQuotaExceeded  = -125
 	codeThrottled      = -127

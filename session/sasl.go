@@ -93,11 +93,7 @@ func (c *serverConn) logIn() error {
 
 // exchangeToken sends one SASL request and reads its reply.
 func exchangeToken(conn io.ReadWriter, token []byte) ([]byte, error) {
-	var request []byte
-	for _, field := range []int{12 + len(token), 0, opSASL, len(token)} { // frame length, xid, opcode, token length
-		request = binary.BigEndian.AppendUint32(request, uint32(field))
-	}
-	if _, err := conn.Write(append(request, token...)); err != nil {
+	if _, err := conn.Write(requestFrame(0, opSASL, appendString(nil, string(token)))); err != nil {
 		return nil, err
 	}
 	var header [replyHeaderLen]byte

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"bufio"
 	"context"
 	"crypto/x509"
 	"encoding/binary"
@@ -10,6 +11,8 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,6 +33,9 @@ const (
 	replyZxidOffset = 8
 	replyCodeOffset = 16
 	replyHeaderLen  = 20
+
+	// eventXid stands in the header of an event.
+	eventXid = -1
 )
 
 var errNotZooKeeper = errors.New("its reply is not ZooKeeper's; check the port")
@@ -38,17 +44,35 @@ var errNotZooKeeper = errors.New("its reply is not ZooKeeper's; check the port")
 type serverConn struct {
 	net.Conn
 	session     *Session
+	dialer      *dialer
 	server      string
 	handshakeBy time.Time
 	login       sasl.Login // nil without SASL
 	failed      func(error)
 	restores    watchRestores
 
-	handshakeSent bool // only the writing side touches this
+	closing sync.Once
+	closed  chan struct{}
+	// replies counts those that have begun to arrive. Events are not replies.
+	replies atomic.Uint64
+
+	// preparing holds a value while the mode is being found. After that, mode never changes.
+	preparing chan struct{}
+	mode      WatchMode
+
+	// sending is held while a frame is written. It is taken before mu.
+	sending       sync.Mutex
+	handshakeSent bool
+	libraryXid    uint32 // the latest
+
+	mu       sync.Mutex
+	requests map[uint32]*ownRequest      // by xid
+	watches  map[string]*persistentWatch // by the server's path; changed only while sending is held too
 
 	// Only the reading side touches these.
 	handshakeDone bool
-	unread        []byte // what the library has not yet taken of the handshake reply or of header
+	in            *bufio.Reader // after the handshake
+	unread        []byte        // what the library has not yet taken of the handshake reply or of header
 	header        [replyHeaderLen]byte
 	bodyLeft      int // of the reply that header starts
 }
@@ -75,7 +99,7 @@ func (c *serverConn) Read(p []byte) (int, error) {
 	if err := c.extendDeadline(); err != nil {
 		return 0, err
 	}
-	n, err := c.Conn.Read(p[:min(len(p), c.bodyLeft)])
+	n, err := c.in.Read(p[:min(len(p), c.bodyLeft)])
 	c.bodyLeft -= n
 	return n, err
 }
@@ -88,12 +112,12 @@ func (c *serverConn) extendDeadline() error {
 }
 
 // readReplyHeader leaves the next header for the library, unless the reply is to a
-// request that must be sent again.
+// request of our own, or to one that must be sent again.
 func (c *serverConn) readReplyHeader() error {
 	if err := c.extendDeadline(); err != nil {
 		return err
 	}
-	if _, err := io.ReadFull(c.Conn, c.header[:]); err != nil {
+	if _, err := io.ReadFull(c.in, c.header[:]); err != nil {
 		return err
 	}
 	bodyLen := int(int32(binary.BigEndian.Uint32(c.header[:]))) - (replyHeaderLen - 4)
@@ -103,11 +127,38 @@ func (c *serverConn) readReplyHeader() error {
 	if zxid := int64(binary.BigEndian.Uint64(c.header[replyZxidOffset:])); zxid > c.session.lastZxid.Load() {
 		c.session.lastZxid.Store(zxid)
 	}
+	xid := binary.BigEndian.Uint32(c.header[replyXidOffset:])
+	if int32(xid) != eventXid {
+		c.replies.Add(1)
+	}
+	if request := c.takeRequest(xid); request != nil {
+		return c.readOwnReply(request, bodyLen)
+	}
 	if restore := c.restores.answered(c.header[:]); restore != nil && bodyLen == 0 {
-		time.AfterFunc(restore.pauses.Next(), func() { c.send(restore.frame) })
+		time.AfterFunc(restore.pauses.Next(), func() {
+			c.sending.Lock()
+			defer c.sending.Unlock()
+			c.send(c.sparePersistentWatches(restore.frame))
+		})
 		return nil
 	}
 	c.unread, c.bodyLeft = c.header[:], bodyLen
+	return nil
+}
+
+func (c *serverConn) readOwnReply(request *ownRequest, bodyLen int) error {
+	body := make([]byte, bodyLen)
+	for rest := body; len(rest) > 0; {
+		if err := c.extendDeadline(); err != nil {
+			return err
+		}
+		n, err := c.in.Read(rest)
+		if err != nil {
+			return err
+		}
+		rest = rest[n:]
+	}
+	request.finish(int32(binary.BigEndian.Uint32(c.header[replyCodeOffset:])), body)
 	return nil
 }
 
@@ -139,6 +190,7 @@ func (c *serverConn) readHandshake() error {
 		c.session.granted.Store(int64(time.Duration(granted) * time.Millisecond))
 	}
 	c.handshakeDone, c.unread = true, frame[:size]
+	c.in = bufio.NewReader(c.Conn)
 	return nil
 }
 
@@ -148,12 +200,34 @@ func (*serverConn) SetReadDeadline(time.Time) error { return nil }
 // Write takes one whole frame, and never fails: the library deadlocks if a write
 // fails while it is sending credentials again.
 func (c *serverConn) Write(frame []byte) (int, error) {
-	if c.handshakeSent {
-		c.restores.sent(frame, c.session.Timeout())
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if !c.handshakeSent {
+		c.handshakeSent = true
+		c.send(frame)
+		return len(frame), nil
 	}
-	c.handshakeSent = true
-	c.send(frame)
+	if xid := binary.BigEndian.Uint32(frame[requestXidOffset:]); int32(xid) > 0 {
+		c.libraryXid = xid
+	}
+	c.restores.sent(frame, c.session.Timeout())
+	c.send(c.sparePersistentWatches(frame))
 	return len(frame), nil
+}
+
+// Close also ends the wait for our own requests.
+func (c *serverConn) Close() error {
+	c.closing.Do(func() { close(c.closed) })
+	return c.Conn.Close()
+}
+
+func (c *serverConn) isClosed() bool {
+	select {
+	case <-c.closed:
+		return true
+	default:
+		return false
+	}
 }
 
 // send turns a failure into a closed connection, which the reader then reports.

@@ -19,8 +19,12 @@ func retryPauses(sessionTimeout time.Duration) Backoff {
 
 // awaitAccepted is await, repeated for as long as the server throttles the request.
 func awaitAccepted[T any](ctx context.Context, s *Session, request func() (T, error)) (T, error) {
+	return whileThrottled(ctx, s, func() (T, error) { return await(ctx, s, request) })
+}
+
+func whileThrottled[T any](ctx context.Context, s *Session, try func() (T, error)) (T, error) {
 	for pauses := retryPauses(s.Timeout()); ; {
-		value, err := await(ctx, s, request)
+		value, err := try()
 		if !hasCode(err, codeThrottled) {
 			return value, err
 		}
@@ -49,8 +53,6 @@ func (c *Client) noteThrottled() {
 		c.log.Warn("ZooKeeper is overloaded and throttles requests; sending them again", "zk", c.opts.Ensemble.String())
 	}
 }
-
-const opSetWatches = 101
 
 // watchRestores keeps the setWatches requests of one connection until they are
 // answered. The library sends them after a reconnect and ignores a failure, which

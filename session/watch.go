@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	pathpkg "path"
 	"slices"
@@ -115,6 +116,34 @@ func (s *Session) watched(ctx context.Context, key watchKey, w *Watcher, armsMis
 	return node, err
 }
 
+// maxSetWatches keeps a request for many watches well below the library's own, of 128 KiB.
+const maxSetWatches = 64 << 10
+
+// watchSince sets one-time watches on the data or the children of nodes, and reads nothing. For a
+// node that has changed after zxid, the event comes before watchSince returns. w may be nil.
+func (c *serverConn) watchSince(ctx context.Context, zxid int64, paths []string, children bool, w *Watcher) error {
+	for len(paths) > 0 {
+		var batch []string
+		for size := 0; len(paths) > 0 && size < maxSetWatches; paths = paths[1:] {
+			if w != nil {
+				c.session.join(watchKey{paths[0], children}, w)
+			}
+			batch = append(batch, c.session.opts.Ensemble.onServer(paths[0]))
+			size += 4 + len(batch[len(batch)-1])
+		}
+		onData, onChildren := batch, []string(nil)
+		if children {
+			onData, onChildren = nil, batch
+		}
+		body := binary.BigEndian.AppendUint64(nil, uint64(zxid))
+		body = appendStrings(appendStrings(appendStrings(body, onData), nil), onChildren)
+		if _, err := c.ask(ctx, opSetWatches, body, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (k watchKey) zxid(node Node) int64 {
 	if k.children {
 		return node.Pzxid
@@ -175,6 +204,12 @@ func (s *Session) fire(key watchKey, only *watch, except *Watcher) {
 }
 
 func (s *Session) onWatchEvent(event zk.Event) {
+	s.client.mu.Lock()
+	socket := s.socket
+	s.client.mu.Unlock()
+	if event.Type != zk.EventNotWatching {
+		socket.onEvent(event)
+	}
 	path := s.opts.Ensemble.offServer(event.Path)
 	switch event.Type {
 	case zk.EventNodeChildrenChanged:

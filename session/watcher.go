@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // Watcher tells one goroutine when to read again. It is signalled when a node
@@ -23,6 +24,9 @@ type Watcher struct {
 	owner *Watcher
 	parts map[*Watcher]struct{}
 
+	// queue is set for a part whose cache has a persistent watch.
+	queue atomic.Pointer[eventQueue]
+
 	mu      sync.Mutex
 	changes Changes
 }
@@ -32,6 +36,8 @@ type Changes struct {
 	// Everything is set when the connection changed, so that any node may have.
 	Everything bool
 	Paths      map[string]bool
+	// incomplete says that Paths lacks some of the events that came.
+	incomplete bool
 }
 
 // Has reports whether path needs to be read again.
@@ -78,6 +84,9 @@ func (w *Watcher) Close() {
 	c.mu.Unlock()
 	for _, watcher := range closed {
 		c.roots.cancel(watcher)
+		if queue := watcher.queue.Load(); queue != nil {
+			queue.close()
+		}
 		if s != nil {
 			s.forget(watcher)
 		}
@@ -98,6 +107,15 @@ func (w *Watcher) Take() Changes {
 	return changes
 }
 
+// takePath is Take for the event of one node.
+func (w *Watcher) takePath(path string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	changed := w.changes.Paths[path] || w.changes.incomplete
+	delete(w.changes.Paths, path)
+	return changed
+}
+
 // maxChangedPaths bounds the memory of a Watcher whose owner never calls Take.
 const maxChangedPaths = 1024
 
@@ -106,8 +124,8 @@ func (w *Watcher) Notify(path string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
-	case w.changes.Everything || len(w.changes.Paths) >= maxChangedPaths:
-		w.changes = Changes{Everything: true}
+	case w.changes.incomplete || len(w.changes.Paths) >= maxChangedPaths:
+		w.changes = Changes{Everything: true, incomplete: true}
 	case w.changes.Paths == nil:
 		w.changes.Paths = map[string]bool{path: true}
 	default:
@@ -123,7 +141,7 @@ func (w *Watcher) reset() {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.changes = Changes{Everything: true}
+	w.changes.Everything = true
 	w.wake()
 }
 

@@ -93,7 +93,11 @@ func statusRows(status api.Status) (rows [][]string) {
 		row("Upgrade", "process %d is finishing what it had open, and %d serves", pid, status.PID)
 	}
 	if zk := status.Session; zk.State == session.Connected {
-		row("ZooKeeper", "connected to %s, session %s, timeout %v", zk.Server, zk.ID, zk.Timeout())
+		watches := ""
+		if zk.Watches != "" {
+			watches = fmt.Sprintf(", %s watches", zk.Watches)
+		}
+		row("ZooKeeper", "connected to %s, session %s, timeout %v%s", zk.Server, zk.ID, zk.Timeout(), watches)
 	} else {
 		row("ZooKeeper", "%s for %v: %s", zk.State, time.Since(zk.Since).Round(time.Second), zk.Problem)
 	}

@@ -10,7 +10,7 @@ import (
 const togetherWithin = time.Minute
 
 // departures holds the instances that have left the registry and that nobody took out.
-type departures map[address]*departure
+type departures map[Address]*departure
 
 type departure struct {
 	instance registry.Instance // as its last node described it
@@ -22,7 +22,7 @@ type departure struct {
 }
 
 // update applies what the marks say now.
-func (ds departures) update(marks map[address]Mark, r Reading, holdTime time.Duration, now time.Time) {
+func (ds departures) update(marks map[Address]Mark, r Reading, holdTime time.Duration, now time.Time) {
 	for addr, d := range ds {
 		switch mark, marked := marks[addr]; {
 		case mark.Cause == registry.CauseFailed:

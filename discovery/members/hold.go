@@ -47,7 +47,7 @@ func (h *hold) release(r Reading) {
 	released := addressesOf(r.Nodes)
 	for _, mark := range r.Marks {
 		if !mark.Restored {
-			released[mark.address()] = true
+			released[mark.Address()] = true
 		}
 	}
 	h.instances = slices.DeleteFunc(h.instances, func(in registry.Instance) bool { return in.Disabled || released[addressOf(&in)] })

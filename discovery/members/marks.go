@@ -18,7 +18,8 @@ type Mark struct {
 	Restored bool
 }
 
-func (m Mark) address() address { return address{m.Addr.Host(), m.Addr.Port()} }
+// Address is that of the marked instance.
+func (m Mark) Address() Address { return Address{m.Addr.Host(), m.Addr.Port()} }
 
 func (m Mark) member() Member {
 	in := m.Instance
@@ -45,10 +46,10 @@ func (m Mark) rank() int {
 	return slices.Index(markOrder, registry.CauseDisabled)
 }
 
-func strongestMarks(marks []Mark) map[address]Mark {
-	strongest := make(map[address]Mark, len(marks))
+func strongestMarks(marks []Mark) map[Address]Mark {
+	strongest := make(map[Address]Mark, len(marks))
 	for _, mark := range marks {
-		addr := mark.address()
+		addr := mark.Address()
 		other, known := strongest[addr]
 		if !known || cmp.Or(mark.rank()-other.rank(), cmp.Compare(mark.Cause, other.Cause), cmp.Compare(other.Sequence, mark.Sequence)) > 0 {
 			strongest[addr] = mark

@@ -47,17 +47,18 @@ type Member struct {
 	LastResort, Marked bool
 }
 
-type address struct {
-	host string
-	port uint16
+// Address is an instance's host, as its node spells it, and its port.
+type Address struct {
+	Host string
+	Port uint16
 }
 
-func addressOf(in *registry.Instance) address { return address{in.Host, in.Port} }
+func addressOf(in *registry.Instance) Address { return Address{in.Host, in.Port} }
 
 // List gives each address once, in no order. A node counts before a hold, a hold before a mark,
 // and a mark before a memory or an override.
 func List(f Facts) []Member {
-	l := list{members: make([]Member, 0, len(f.Nodes)), places: make(map[address]int, len(f.Nodes))}
+	l := list{members: make([]Member, 0, len(f.Nodes)), places: make(map[Address]int, len(f.Nodes))}
 	rules := slices.Collect(maps.Values(f.Rules))
 	lostRules := slices.Collect(maps.Values(f.lostRules))
 	withoutNode := func(in registry.Instance) *registry.Instance {
@@ -99,7 +100,7 @@ func List(f Facts) []Member {
 
 type list struct {
 	members []Member
-	places  map[address]int
+	places  map[Address]int
 }
 
 // addUnlessKnown returns the place of the member that has m's address.
@@ -174,7 +175,7 @@ func compare(a, b bool) int {
 }
 
 func countPrimaries(nodes []registry.Instance) int {
-	primaries := map[address]bool{}
+	primaries := map[Address]bool{}
 	for i := range nodes {
 		if nodes[i].Exclusive {
 			primaries[addressOf(&nodes[i])] = true

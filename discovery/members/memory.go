@@ -101,12 +101,12 @@ func (m *Memory) returnable() []registry.Instance {
 }
 
 // noteDepartures records, and returns, the instances that have left since the latest reading.
-func (m *Memory) noteDepartures(before []registry.Instance, present map[address]bool, marks map[address]Mark, r Reading, now time.Time) (departed []*departure) {
+func (m *Memory) noteDepartures(before []registry.Instance, present map[Address]bool, marks map[Address]Mark, r Reading, now time.Time) (departed []*departure) {
 	if m.departures == nil {
 		m.departures = departures{}
 	}
-	maps.DeleteFunc(m.departures, func(addr address, _ *departure) bool { return present[addr] })
-	newest := map[address]*registry.Instance{}
+	maps.DeleteFunc(m.departures, func(addr Address, _ *departure) bool { return present[addr] })
+	newest := map[Address]*registry.Instance{}
 	for i := range before {
 		in := &before[i]
 		if addr := addressOf(in); !present[addr] && (newest[addr] == nil || in.NewerThan(*newest[addr])) {
@@ -133,15 +133,15 @@ func (m *Memory) noteDepartures(before []registry.Instance, present map[address]
 
 // vouchedFor finds the external instances whose node has gone while a sidecar still vouches for
 // them. That sidecar is about to create the next node, and callers must see no gap.
-func vouchedFor(known []registry.Instance, present map[address]bool, marks map[address]Mark) []registry.Instance {
+func vouchedFor(known []registry.Instance, present map[Address]bool, marks map[Address]Mark) []registry.Instance {
 	return slices.DeleteFunc(known, func(in registry.Instance) bool {
 		addr := addressOf(&in)
 		return present[addr] || marks[addr].Cause != registry.CauseVouching
 	})
 }
 
-func addressesOf(nodes []registry.Instance) map[address]bool {
-	addresses := make(map[address]bool, len(nodes))
+func addressesOf(nodes []registry.Instance) map[Address]bool {
+	addresses := make(map[Address]bool, len(nodes))
 	for i := range nodes {
 		addresses[addressOf(&nodes[i])] = true
 	}
@@ -184,10 +184,15 @@ func (m *Memory) ExpectsMarks(nodes []registry.Instance) bool {
 		slices.ContainsFunc(m.latest.Nodes, writesMarks) || slices.ContainsFunc(m.hold.instances, writesMarks)
 }
 
-// Misses reports whether an address of the latest reading is not among the nodes.
-func (m *Memory) Misses(nodes []registry.Instance) bool {
+// Missing gives the addresses of the latest reading that are not among the nodes.
+func (m *Memory) Missing(nodes []registry.Instance) (missing []Address) {
 	present := addressesOf(nodes)
-	return slices.ContainsFunc(m.latest.Nodes, func(in registry.Instance) bool { return !present[addressOf(&in)] })
+	for addr := range addressesOf(m.latest.Nodes) {
+		if !present[addr] {
+			missing = append(missing, addr)
+		}
+	}
+	return missing
 }
 
 // Undescribed gives the marks of failed instances of which nothing else is known. Their data is

@@ -42,12 +42,12 @@ func TestPeersAreHeldOnlyAfterABreak(t *testing.T) {
 }
 
 func TestFailuresFarApartAreNotTogether(t *testing.T) {
-	ds, marks := departures{}, map[address]Mark{}
+	ds, marks := departures{}, map[Address]Mark{}
 	for n, step := range []struct {
 		at     time.Duration
 		usable int
 	}{{0, 0}, {time.Hour, 0}, {time.Hour + time.Second, 2}, {2 * time.Hour, 3}} {
-		addr, now := address{port: uint16(n)}, time.Unix(0, 0).Add(step.at)
+		addr, now := Address{Port: uint16(n)}, time.Unix(0, 0).Add(step.at)
 		ds[addr], marks[addr] = &departure{left: now}, Mark{Mark: registry.Mark{Cause: registry.CauseFailed}}
 		ds.update(marks, Reading{}, time.Minute, now)
 		if len(ds.usable()) != step.usable {

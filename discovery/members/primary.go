@@ -16,7 +16,7 @@ type primary struct {
 	held, failing bool
 }
 
-func (p *primary) update(r Reading, marks map[address]Mark) {
+func (p *primary) update(r Reading, marks map[Address]Mark) {
 	if len(r.Nodes) > 0 || len(p.nodes) == 0 {
 		*p = primary{}
 		for _, in := range r.Nodes {
@@ -32,7 +32,7 @@ func (p *primary) update(r Reading, marks map[address]Mark) {
 	// The record says why one sidecar of an external primary has left. Another may still vouch for it.
 	p.held = cause == "" || marks[addr].Cause == registry.CauseVouching
 	p.failing = !p.held && (cause == registry.CauseFailed || cause == registry.CauseStarting)
-	if recorded := (address{r.Primary.Primary.Host(), r.Primary.Primary.Port()}); recorded != addr || countPrimaries(p.nodes) > 1 || !p.held && !p.failing {
+	if recorded := (Address{r.Primary.Primary.Host(), r.Primary.Primary.Port()}); recorded != addr || countPrimaries(p.nodes) > 1 || !p.held && !p.failing {
 		*p = primary{}
 	}
 }

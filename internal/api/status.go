@@ -83,6 +83,8 @@ type Session struct {
 	ID            string `json:"id,omitempty"`
 	Server        string `json:"server,omitempty"`
 	TimeoutMillis int64  `json:"timeout_ms"`
+	// Watches says how the latest connection follows services: "persistent" or "child".
+	Watches session.WatchMode `json:"watches,omitempty"`
 	// Sessions and Connections count from the start of the sidecar.
 	Sessions    int `json:"sessions"`
 	Connections int `json:"connections"`

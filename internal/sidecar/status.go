@@ -94,7 +94,7 @@ func (s *Sidecar) sessionStatus() api.Session {
 	now := s.client.Status()
 	status := api.Session{
 		Ensemble: s.opts.Config.Session.Ensemble.String(), State: now.State, Since: now.Since, Server: now.Server,
-		TimeoutMillis: now.Timeout.Milliseconds(), Sessions: now.Sessions, Connections: now.Connections, Mixed: now.Mixed,
+		TimeoutMillis: now.Timeout.Milliseconds(), Sessions: now.Sessions, Connections: now.Connections, Mixed: now.Mixed, Watches: now.Watches,
 	}
 	if now.ID != 0 {
 		status.ID = fmt.Sprintf("%#x", uint64(now.ID))

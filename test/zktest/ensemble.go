@@ -43,6 +43,10 @@ func Launch(dir string, opts Options) (*Ensemble, error) {
 	if err != nil {
 		return nil, err
 	}
+	opts, err = withChosenVariant(opts)
+	if err != nil {
+		return nil, err
+	}
 	members := make([]member, max(1, opts.Servers))
 	for i := range members {
 		for _, port := range []*int{&members[i].client, &members[i].quorum, &members[i].election} {

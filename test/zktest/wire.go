@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"sync"
@@ -26,6 +27,7 @@ const (
 	OpMulti      Op = 14
 	OpSync       Op = 9
 	OpSetWatches Op = 101
+	OpAddWatch   Op = 106
 	opClose      Op = -11
 )
 
@@ -58,6 +60,15 @@ func (r *Relay) LoseReply(op Op) <-chan struct{} {
 // Throttle answers the next count requests of that kind as an overloaded server
 // does, with the error -127 and without running them.
 func (r *Relay) Throttle(op Op, count int) { r.Fail(op, count, -127) }
+
+// RefusePersistentWatches answers as a server with WatchManagerOptimized does, or stops that.
+func (r *Relay) RefusePersistentWatches(refuse bool) {
+	count := 0
+	if refuse {
+		count = math.MaxInt
+	}
+	r.Fail(OpAddWatch, count, -5)
+}
 
 // failure is the error code for the next count requests of one kind.
 type failure struct {

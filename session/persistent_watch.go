@@ -1,0 +1,191 @@
+package session
+
+import (
+	"context"
+	"encoding/binary"
+	"math/rand/v2"
+	pathpkg "path"
+	"slices"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// The modes of addWatch, and the kind that removeWatches understands on every version.
+const (
+	modePersistent = 0
+	modeRecursive  = 1
+	anyWatch       = 3
+)
+
+// persistentWatch is one connection's watch on one directory, shared by the caches that follow it.
+// Its fields are guarded by serverConn.mu.
+//
+// It is two watches on the server. The recursive one names each child that comes, goes or changes.
+// But since 3.8.4 a server sends no event for a child that we may not read, and a Dubbo node's name
+// is all that we need. So the other reports each change to the list, directly after the event with
+// the name. If it comes alone, the directory is listed.
+type persistentWatch struct {
+	queues map[*eventQueue]struct{}
+	// added holds the two requests. It is guarded by serverConn.sending.
+	added []*ownRequest
+	// named says that the latest event named a child that came or went.
+	named bool
+	// quiet asks for the directory's Stat when the changes pause. An event has no zxid, and without
+	// Pzxid a cache must list the directory after a reconnect.
+	quiet *time.Timer
+}
+
+// follow gives w a queue of the events of a directory, until w or the queue is closed.
+func (c *serverConn) follow(ctx context.Context, path string, w *Watcher, withData bool) (*eventQueue, error) {
+	return whileThrottled(ctx, c.session, func() (*eventQueue, error) {
+		q := &eventQueue{conn: c, path: path, serverPath: c.session.opts.Ensemble.onServer(path), watcher: w, withData: withData}
+		for _, request := range c.addQueue(q) {
+			if err := c.wait(ctx, request); err != nil {
+				q.close()
+				return nil, err
+			}
+		}
+		w.queue.Store(q)
+		return q, nil
+	})
+}
+
+func (c *serverConn) addQueue(q *eventQueue) []*ownRequest {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	c.mu.Lock()
+	watch := c.watches[q.serverPath]
+	if watch == nil {
+		watch = &persistentWatch{queues: map[*eventQueue]struct{}{}}
+		c.watches[q.serverPath] = watch
+	}
+	watch.queues[q] = struct{}{}
+	c.mu.Unlock()
+	if watch.added == nil {
+		// Before 3.9 the second replaces the first as the watch on data, and leaves the one on the list.
+		for _, mode := range []uint32{modePersistent, modeRecursive} {
+			watch.added = append(watch.added, c.start(opAddWatch, watchRequest(q.serverPath, mode), nil))
+		}
+	}
+	return watch.added
+}
+
+// removeQueue removes the watch with its last queue.
+func (c *serverConn) removeQueue(q *eventQueue) {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	c.mu.Lock()
+	watch := c.watches[q.serverPath]
+	last := false
+	if watch != nil {
+		delete(watch.queues, q)
+		last = len(watch.queues) == 0
+	}
+	if last {
+		watch.stopQuiet()
+		delete(c.watches, q.serverPath)
+	}
+	c.mu.Unlock()
+	if !last || c.isClosed() {
+		return
+	}
+	c.start(opRemoveWatches, watchRequest(q.serverPath, anyWatch), nil)
+	// That also ends the one-time watches on the path, so their owners must set them again.
+	c.session.fire(watchKey{q.path, true}, nil, nil)
+	c.session.fire(watchKey{q.path, false}, nil, nil)
+}
+
+// onEvent runs on the goroutine that reads the connection.
+func (c *serverConn) onEvent(event zk.Event) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if watch := c.watches[event.Path]; watch != nil {
+		if event.Type == zk.EventNodeDeleted || event.Type == zk.EventNodeChildrenChanged && !watch.named {
+			for q := range watch.queues {
+				q.lose()
+			}
+		}
+		watch.named = false
+	}
+	dir, name := pathpkg.Dir(event.Path), pathpkg.Base(event.Path)
+	watch := c.watches[dir]
+	if watch == nil || event.Type == zk.EventNodeChildrenChanged {
+		return
+	}
+	watch.named = event.Type != zk.EventNodeDataChanged
+	for q := range watch.queues {
+		if q.withData && event.Type != zk.EventNodeDeleted {
+			q.watcher.Notify(q.path + "/" + name)
+		}
+		if watch.named {
+			q.push(dirEvent{name: name, created: event.Type == zk.EventNodeCreated})
+			q.watcher.wake()
+		}
+	}
+	if watch.named {
+		c.restartQuiet(watch, dir)
+	}
+}
+
+// restartQuiet waits for 1 to 2 s at the default session timeout. The caller holds c.mu.
+func (c *serverConn) restartQuiet(watch *persistentWatch, serverPath string) {
+	pause := c.session.Timeout()/10 + rand.N(c.session.Timeout()/10+1)
+	if watch.quiet != nil {
+		watch.quiet.Reset(pause)
+		return
+	}
+	watch.quiet = time.AfterFunc(pause, func() {
+		_ = c.queueStat(c.session.ctx, serverPath) // without it, a reconnect costs a listing
+	})
+}
+
+func (w *persistentWatch) stopQuiet() {
+	if w.quiet != nil {
+		w.quiet.Stop()
+	}
+}
+
+// queueStat puts a directory's Stat into its queues, at its place among the events.
+func (c *serverConn) queueStat(ctx context.Context, serverPath string) error {
+	_, err := c.ask(ctx, opExists, readRequest(serverPath), func(body []byte) {
+		stat, _ := decodeStat(body) // a zero Stat matches no directory
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if watch := c.watches[serverPath]; watch != nil {
+			watch.stopQuiet()
+			for q := range watch.queues {
+				q.push(dirEvent{stat: &stat})
+			}
+		}
+	})
+	return err
+}
+
+// sparePersistentWatches takes out of a request the one-time watches on paths that have a persistent
+// one. Before 3.9 they would replace it, and it gives their events anyway. The caller holds c.sending.
+func (c *serverConn) sparePersistentWatches(frame []byte) []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.watches) == 0 || len(frame) < requestHeaderLen {
+		return frame
+	}
+	isPersistent := func(path string) bool { return c.watches[path] != nil }
+	xid, body := binary.BigEndian.Uint32(frame[requestXidOffset:]), frame[requestHeaderLen:]
+	switch op := int32(binary.BigEndian.Uint32(frame[requestOpOffset:])); op {
+	case opExists, opGetData, opChildren:
+		if path, _, err := cutString(body); err == nil && isPersistent(path) {
+			return requestFrame(xid, op, readRequest(path))
+		}
+	case opSetWatches:
+		// A zxid, and the paths of three kinds of watch.
+		kept, rest := slices.Clone(body[:8]), body[8:]
+		for range 3 {
+			var paths []string
+			paths, rest, _ = cutStrings(rest) // the library has written them
+			kept = appendStrings(kept, slices.DeleteFunc(paths, isPersistent))
+		}
+		return requestFrame(xid, op, kept)
+	}
+	return frame
+}
