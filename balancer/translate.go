@@ -58,6 +58,7 @@ func (x *exchange) runTranslated(translated translate.Call, named *catalog.Selec
 	c := &x.call
 	c.need = needTranslator
 	c.suits = translated.Suits
+	defer func() { c.suits = nil }() // it holds the arguments, which a slow client must not keep in memory
 	c.candidates = c.b.clusters.candidates[c.need].For(named)
 	// The draw is from the newest snapshot, because the body may have taken long.
 	c.instance = c.redraw(c.now)
@@ -92,12 +93,13 @@ func (x *exchange) tryTranslated(translated translate.Call) *failure {
 }
 
 // readBodyUntil adds to upload.start, until the body ends or enough says so.
-func (x *exchange) readBodyUntil(enough func(start []byte) bool) ([]byte, error) {
+func (x *exchange) readBodyUntil(size int, enough func(start []byte) bool) ([]byte, error) {
 	u := &x.upload
 	if !u.begun && x.req.Header.HasToken(message.Expect, "100-continue") {
 		x.interim.sendContinue(x.client)
 	}
 	u.begun, u.copied = true, true
+	u.start.Data = slices.Grow(u.start.Data, max(size-len(u.start.Data), 0))
 	for !enough(u.start.Data) && !u.start.Last {
 		piece, err := x.client.ReadBody(true)
 		x.call.now = time.Now()

@@ -28,7 +28,12 @@ type Call struct {
 	Arguments []hessian.Value
 	// Attachments are sent beside those that the fields above need.
 	Attachments []hessian.Entry
+	// Size, unless it is 0, is what hessian.Size gives for the arguments. Their buffer then need not grow by copying.
+	Size int
 }
+
+// newBuffer has room for a usual head and attachments too.
+func (c Call) newBuffer() []byte { return make([]byte, 0, 512+c.Size+c.Size/64) }
 
 // ResultForm says how a provider writes the result of a generic call.
 type ResultForm string
@@ -86,11 +91,11 @@ func (c Call) Frame() Frame {
 	values := append(make([]hessian.Value, 0, 10),
 		hessian.String(protocolVersion), hessian.String(c.Interface), hessian.String(cmp.Or(c.Version, noVersion)),
 		hessian.String(c.Method), hessian.String(descriptor(c.Types)))
-	body := hessian.Append(make([]byte, 0, 512), append(append(values, c.Arguments...), attachments)...)
+	body := hessian.Append(c.newBuffer(), append(append(values, c.Arguments...), attachments)...)
 	return Frame{flags: flagRequest | flagTwoWay | hessian2, Body: body}
 }
 
-// Do makes the call on a connection that carries no other, and returns what Frame.Result
+// Do makes the call on a connection that carries no other, and returns a copy of what Frame.Result
 // does. The caller sets the connection's deadline.
 func (c Call) Do(conn io.ReadWriter) (hessian.Value, error) {
 	if _, err := conn.Write(c.Frame().Append(nil)); err != nil {
@@ -104,7 +109,8 @@ func (c Call) Do(conn io.ReadWriter) (hessian.Value, error) {
 		case err != nil:
 			return nil, err
 		case reply.IsReply():
-			return reply.Result()
+			result, err := reply.Result()
+			return result.Value(), err
 		}
 	}
 }

@@ -19,42 +19,47 @@ type Exception struct {
 	// empty for what the method of a generic call threw, whose stack does not come along.
 	ThrownIn string
 	// Fields are those that its class adds to Throwable. Only a typed call gets them.
-	Fields []hessian.Entry
+	Fields []Field
+}
+
+// Field is one field of an exception.
+type Field struct {
+	Name  string
+	Value hessian.View
 }
 
 func (e *Exception) Error() string { return fmt.Sprintf("the call threw %.200q", e.Class) }
 
 // ExceptionOf reads a Throwable. It unwraps the GenericException in which that of a generic call comes.
-func ExceptionOf(thrown hessian.Value) *Exception {
-	text := func(of hessian.Value, field string) string { return hessian.Text(hessian.Field(of, field)) }
-	if class := text(thrown, "exceptionClass"); class != "" {
-		return &Exception{Class: class, Message: text(thrown, "exceptionMessage")}
+func ExceptionOf(thrown hessian.View) *Exception {
+	if class := thrown.Field("exceptionClass").Text(); class != "" {
+		return &Exception{Class: class, Message: thrown.Field("exceptionMessage").Text()}
 	}
-	e := &Exception{Message: text(thrown, "detailMessage")}
-	if object, ok := thrown.(*hessian.Object); ok {
-		e.Class = object.Class
-		e.Fields = ownFields(object)
+	// A class with the field "message" nearly always has a getMessage that returns it.
+	e := &Exception{Message: cmp.Or(thrown.Field("message").Text(), thrown.Field("detailMessage").Text())}
+	if thrown.Kind() == hessian.KindObject {
+		fields := thrown.Contents()
+		e.Class = fields.Type
+		e.Fields = ownFields(fields)
 	}
-	// A class with this field nearly always has a getMessage that returns it.
-	e.Message = cmp.Or(text(thrown, "message"), e.Message)
-	if stack, ok := hessian.Field(thrown, "stackTrace").(*hessian.List); ok {
-		for _, frame := range stack.Items {
-			if class := text(frame, "declaringClass"); !isJDK(class) {
-				e.ThrownIn = class + "." + text(frame, "methodName")
-				break
-			}
+	for stack := thrown.Field("stackTrace").Contents(); stack.More(); {
+		frame := stack.Next()
+		if class := frame.Field("declaringClass").Text(); !isJDK(class) {
+			e.ThrownIn = class + "." + frame.Field("methodName").Text()
+			break
 		}
 	}
 	return e
 }
 
-func ownFields(thrown *hessian.Object) (fields []hessian.Entry) {
-	for i, name := range thrown.Names {
-		if !isJDK(thrown.Class) && !slices.Contains([]string{"detailMessage", "message", "cause", "stackTrace", "suppressedExceptions"}, name) {
-			fields = append(fields, hessian.Entry{Key: hessian.String(name), Value: thrown.Values[i]})
+func ownFields(all hessian.Contents) (own []Field) {
+	for _, name := range all.Names {
+		field := Field{name, all.Next()}
+		if !isJDK(all.Type) && !slices.Contains([]string{"detailMessage", "message", "cause", "stackTrace", "suppressedExceptions"}, name) {
+			own = append(own, field)
 		}
 	}
-	return fields
+	return own
 }
 
 var (

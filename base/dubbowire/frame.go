@@ -68,11 +68,13 @@ func ReadLargeFrame(r io.Reader, limit func(id uint64) int) (Frame, error) {
 }
 
 // Append appends the frame as it is sent.
-func (f Frame) Append(dst []byte) []byte {
+func (f Frame) Append(dst []byte) []byte { return append(f.AppendHeader(dst), f.Body...) }
+
+// AppendHeader appends what comes before the body.
+func (f Frame) AppendHeader(dst []byte) []byte {
 	dst = append(append(dst, magic...), f.flags, byte(f.status))
 	dst = binary.BigEndian.AppendUint64(dst, f.ID)
-	dst = binary.BigEndian.AppendUint32(dst, uint32(len(f.Body)))
-	return append(dst, f.Body...)
+	return binary.BigEndian.AppendUint32(dst, uint32(len(f.Body)))
 }
 
 // IsReply reports whether the frame answers a call.
@@ -111,8 +113,8 @@ func (f Frame) isEvent(letter string) bool {
 func (f Frame) text() string {
 	switch f.flags & serializationMask {
 	case hessian2:
-		value, _ := hessian.NewDecoder(f.Body).Decode()
-		return hessian.Text(value)
+		value, _ := hessian.NewDecoder(f.Body).Next()
+		return value.Text()
 	case fastjson2:
 		return fastjson2Text(f.Body)
 	default:

@@ -43,25 +43,25 @@ func (e *StatusError) Error() string {
 }
 
 // Result reads a reply. The error is a *StatusError or an *Exception, unless the reply is malformed.
-func (f Frame) Result() (hessian.Value, error) {
+func (f Frame) Result() (result hessian.View, err error) {
 	if f.status != StatusOK {
-		return nil, &StatusError{Status: f.status, Text: f.text()}
+		return result, &StatusError{Status: f.status, Text: f.text()}
 	}
 	if id := f.flags & serializationMask; id != hessian2 {
-		return nil, fmt.Errorf("the reply has serialization %d, not Hessian 2", id)
+		return result, fmt.Errorf("the reply has serialization %d, not Hessian 2", id)
 	}
 	decoder := hessian.NewDecoder(f.Body)
-	first, err := decoder.Decode()
-	kind, ok := hessian.Integer(first)
-	if !ok || kind < 0 || kind >= 2*withAttachments {
-		return nil, cmp.Or(err, errors.New("the reply is neither a result nor an exception"))
+	first, err := decoder.Next()
+	kind := first.Integer()
+	if first.Kind() != hessian.KindInt || kind < 0 || kind >= 2*withAttachments {
+		return result, cmp.Or(err, errors.New("the reply is neither a result nor an exception"))
 	}
 	if kind%withAttachments == kindNull {
-		return nil, nil
+		return result, nil
 	}
-	value, err := decoder.Decode()
+	value, err := decoder.Next()
 	if err != nil || kind%withAttachments == kindValue {
 		return value, err
 	}
-	return nil, ExceptionOf(value)
+	return result, ExceptionOf(value)
 }

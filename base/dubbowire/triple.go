@@ -3,6 +3,7 @@ package dubbowire
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -25,22 +26,33 @@ var errBadWrapper = errors.New("its reply is not one Triple message with Hessian
 
 // TripleBody encodes the arguments as the body of a gRPC request.
 func (c Call) TripleBody() []byte {
-	body := appendField(make([]byte, grpcPrefix, 256), serializationField, []byte(tripleHessian2))
+	body := appendField(c.newBuffer()[:grpcPrefix], serializationField, tripleHessian2)
 	for i, argument := range c.Arguments {
-		body = appendField(body, dataField, hessian.Append(nil, argument))
-		body = appendField(body, typeField, []byte(c.Types[i]))
+		body = protowire.AppendTag(body, dataField, protowire.BytesType)
+		start := len(body)
+		body = hessian.Append(body, argument)
+		body = slices.Insert(body, start, protowire.AppendVarint(nil, uint64(len(body)-start))...)
+		body = appendField(body, typeField, c.Types[i])
 	}
 	binary.BigEndian.PutUint32(body[1:], uint32(len(body)-grpcPrefix))
 	return body
 }
 
-func appendField(dst []byte, number protowire.Number, data []byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(dst, number, protowire.BytesType), data)
+func appendField(dst []byte, number protowire.Number, text string) []byte {
+	return protowire.AppendString(protowire.AppendTag(dst, number, protowire.BytesType), text)
+}
+
+// TripleSize returns the size of the body of a gRPC response that begins with start, or 0 if that is too short to tell.
+func TripleSize(start []byte) int {
+	if len(start) < grpcPrefix {
+		return 0
+	}
+	return grpcPrefix + int(binary.BigEndian.Uint32(start[1:]))
 }
 
 // UnwrapTriple returns the Hessian in the body of a gRPC response.
 func UnwrapTriple(body []byte) (data []byte, err error) {
-	if len(body) < grpcPrefix || body[0] != 0 || int(binary.BigEndian.Uint32(body[1:])) != len(body)-grpcPrefix {
+	if len(body) < grpcPrefix || body[0] != 0 || TripleSize(body) != len(body) {
 		return nil, errBadWrapper
 	}
 	serializations, values := bytesFields(body[grpcPrefix:], serializationField), bytesFields(body[grpcPrefix:], dataField)

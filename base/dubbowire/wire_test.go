@@ -103,7 +103,7 @@ func FuzzReply(f *testing.F) {
 		if !utf8.ValidString(frame.text()) {
 			t.Errorf("its text is %q", frame.text())
 		}
-		if value, err := frame.Result(); value != nil && err != nil {
+		if value, err := frame.Result(); value.Kind() != hessian.KindNull && err != nil {
 			t.Errorf("both a value and %v", err)
 		}
 	})

@@ -3,11 +3,10 @@ package hessian
 import (
 	"errors"
 	"fmt"
-	"math"
+	"unsafe"
 )
 
-// The limits of one Decoder. A value can take a single byte, so the size of the input
-// alone would not bound the memory well.
+// The limits of one Decoder.
 const (
 	MaxDepth  = 128
 	MaxValues = 2_000_000
@@ -19,161 +18,202 @@ var (
 	ErrTooMany = fmt.Errorf("there are more than %d values", MaxValues)
 )
 
-var errCutShort = errors.New("the Hessian data is cut short")
+var errUndefined = errors.New("the Hessian data refers to something that it has not defined")
+
+const (
+	// untilEnd is the length of a map, and of a list that ends with a mark.
+	untilEnd = -1
+	// startsPerBlock lets the list of containers grow without being copied.
+	startsPerBlock = 4096
+	// longValue is the size from which the end of a value is kept, so that it is not searched for again.
+	longValue = 1024
+)
 
 // Decoder reads the values of one message. Later ones may refer to earlier ones.
 type Decoder struct {
-	data []byte // what has not been read
-	// err is the first failure. After it all reads give zero, so that callers need not check each.
-	err           error
-	depth, values int
+	data   string
+	unread cursor
+	values int
 
 	// These are what the message can refer to by number.
-	containers []Value
 	types      []string
-	classes    []Object // without Values
+	classes    []class
+	containers int
+	starts     [][]uint32 // the offset of each container
+
+	// ends has the offset at which each long value ends, by that of its start.
+	ends map[int]int
+	// built has the containers that Decode has made, by their offsets.
+	built map[int]Value
 }
 
-// NewDecoder returns a decoder whose values share no memory with data.
-func NewDecoder(data []byte) *Decoder { return &Decoder{data: data} }
+type class struct {
+	name   string
+	fields []string
+}
 
-// Decode reads the next value. Its errors quote none of the text in the data.
+// NewDecoder returns a decoder that reads data in place. So data must never change afterwards.
+func NewDecoder(data []byte) *Decoder {
+	text := unsafe.String(unsafe.SliceData(data), len(data))
+	return &Decoder{data: text, unread: cursor{rest: text}}
+}
+
+// Next checks the next value, and returns it without a copy. Its errors quote none of the text in the data.
+func (d *Decoder) Next() (View, error) {
+	start := d.unread
+	d.check(0)
+	if d.unread.err != nil {
+		return View{}, d.unread.err
+	}
+	return d.view(start), nil
+}
+
+// Decode is Next for a small value, of which it makes a copy.
 func (d *Decoder) Decode() (Value, error) {
-	v := d.value()
-	if d.err != nil {
-		return nil, d.err
-	}
-	return v, nil
+	v, err := d.Next()
+	return v.Value(), err
 }
 
-func (d *Decoder) fail(err error) {
-	if d.err == nil {
-		d.err, d.data = err, nil
+func (d *Decoder) offset(c cursor) int { return len(d.data) - len(c.rest) }
+
+// check passes over a value for the first time, and notes what it defines.
+func (d *Decoder) check(depth int) {
+	c := &d.unread
+	start := d.offset(*c)
+	d.countValue()
+	tag := c.tag()
+	for ; tag == 'C'; tag = c.tag() {
+		d.defineClass()
+	}
+	switch kind := kinds[tag]; {
+	case tag == 'Q':
+		if c.count() >= d.containers {
+			c.fail(errUndefined)
+		}
+	case kind == noKind:
+		c.fail(fmt.Errorf("no Hessian value begins with the byte %#02x", tag))
+	case kind < KindList:
+		c.skipScalar(tag)
+	case depth >= MaxDepth:
+		c.fail(ErrTooDeep)
+	default:
+		d.checkContainer(tag, depth)
+	}
+	if end := d.offset(*c); end-start >= longValue {
+		if d.ends == nil {
+			d.ends = map[int]int{}
+		}
+		d.ends[start] = end
 	}
 }
 
-func (d *Decoder) take(n int) []byte {
-	if n > len(d.data) {
-		d.fail(errCutShort)
-		return nil
+func (d *Decoder) checkContainer(tag byte, depth int) {
+	c := &d.unread
+	if d.containers%startsPerBlock == 0 {
+		d.starts = append(d.starts, make([]uint32, 0, min(d.containers+8, startsPerBlock)))
 	}
-	taken := d.data[:n]
-	d.data = d.data[n:]
-	return taken
+	block := &d.starts[len(d.starts)-1]
+	*block = append(*block, uint32(d.offset(*c)-1))
+	d.containers++
+
+	h := d.head(c, tag)
+	if h.isNewType {
+		d.countValue()
+		d.types = append(d.types, h.name)
+	}
+	for left := h.length; c.more(left); left-- {
+		d.check(depth + 1)
+		if kinds[tag] == KindMap {
+			d.check(depth + 1)
+		}
+	}
 }
 
-// unsigned reads a big-endian number of n bytes.
-func (d *Decoder) unsigned(n int) (number int64) {
-	for _, b := range d.take(n) {
-		number = number<<8 | int64(b)
-	}
-	return number
-}
-
-func (d *Decoder) tag() byte { return byte(d.unsigned(1)) }
-
+// countValue also counts the names of types and fields, which take more memory here than in the data.
 func (d *Decoder) countValue() {
 	d.values++
 	if d.values > MaxValues {
-		d.fail(ErrTooMany)
+		d.unread.fail(ErrTooMany)
 	}
 }
 
-func (d *Decoder) value() Value {
+func (d *Decoder) defineClass() {
+	c := &d.unread
 	d.countValue()
-	tag := d.tag()
-	for ; tag == 'C'; tag = d.tag() {
-		d.defineClass()
+	defined := class{name: c.text(c.tag())}
+	for fields := c.count(); len(defined.fields) < fields && c.err == nil; {
+		d.countValue()
+		defined.fields = append(defined.fields, c.text(c.tag()))
+	}
+	d.classes = append(d.classes, defined)
+}
+
+// head is what comes before the contents of a container.
+type head struct {
+	class
+	length int
+	// isNewType says that the name is written here, and not given by its number.
+	isNewType bool
+}
+
+func (d *Decoder) head(c *cursor, tag byte) (h head) {
+	if kinds[tag] == KindObject {
+		number := int(tag - 0x60)
+		if tag == 'O' {
+			number = c.count()
+		}
+		h.class = lookUp(c, d.classes, number)
+		h.length = len(h.fields)
+		return h
+	}
+	switch hasType := tag == 'M' || tag == 'U' || tag == 'V' || tag >= 0x70 && tag <= 0x77; {
+	case hasType && c.rest != "" && isInt(c.rest[0]):
+		h.name = lookUp(c, d.types, c.count())
+	case hasType:
+		h.name, h.isNewType = c.text(c.tag()), true
 	}
 	switch {
-	case d.err != nil, tag == 'N':
-		return nil
-	case tag == 'T', tag == 'F':
-		return Bool(tag == 'T')
-	case isString(tag):
-		return String(d.text(tag))
-	case isBinary(tag):
-		return d.binary(tag)
-	case isInt(tag):
-		return Int(d.int(tag))
-	case tag >= 0xd8, tag >= 0x38 && tag <= 0x3f, tag == 'Y', tag == 'L':
-		return Long(d.long(tag))
-	case tag >= 0x5b && tag <= 0x5f, tag == 'D':
-		return Double(d.double(tag))
-	case tag == 'J':
-		return Date(d.unsigned(8))
-	case tag == 'K':
-		return Date(int64(int32(d.unsigned(4))) * 60_000)
-	case tag == 'Q':
-		return lookUp(d, d.containers, d.count())
+	case tag >= 0x70:
+		h.length = int(tag & 7)
+	case tag == 'V', tag == 'X':
+		h.length = c.count()
 	default:
-		return d.container(tag)
+		h.length = untilEnd
 	}
+	return h
 }
 
-func isInt(tag byte) bool { return tag >= 0x80 && tag <= 0xd7 || tag == 'I' }
-
-func (d *Decoder) int(tag byte) int64 {
-	switch high := int64(tag); {
-	case tag == 'I':
-		return int64(int32(d.unsigned(4)))
-	case tag <= 0xbf:
-		return high - 0x90
-	case tag <= 0xcf:
-		return (high-0xc8)<<8 | d.unsigned(1)
-	default:
-		return (high-0xd4)<<16 | d.unsigned(2)
-	}
-}
-
-func (d *Decoder) long(tag byte) int64 {
-	switch high := int64(tag); {
-	case tag == 'L':
-		return d.unsigned(8)
-	case tag == 'Y':
-		return int64(int32(d.unsigned(4)))
-	case tag >= 0xf0:
-		return (high-0xf8)<<8 | d.unsigned(1)
-	case tag >= 0xd8:
-		return high - 0xe0
-	default:
-		return (high-0x3c)<<16 | d.unsigned(2)
-	}
-}
-
-func (d *Decoder) double(tag byte) float64 {
-	switch tag {
-	case 0x5b:
-		return 0
-	case 0x5c:
-		return 1
-	case 0x5d:
-		return float64(int8(d.unsigned(1)))
-	case 0x5e:
-		return float64(int16(d.unsigned(2)))
-	case 0x5f:
-		// The grammar says a 32-bit float. Java writes thousandths, when this product gives the number back.
-		return 0.001 * float64(int32(d.unsigned(4)))
-	default:
-		return math.Float64frombits(uint64(d.unsigned(8)))
-	}
-}
-
-// count reads a length, or the number of something earlier.
-func (d *Decoder) count() int {
-	if tag := d.tag(); isInt(tag) {
-		if n := d.int(tag); n >= 0 {
-			return int(n)
-		}
-	}
-	d.fail(errors.New("the Hessian data has a bad length or reference"))
-	return 0
-}
-
-func lookUp[T any](d *Decoder, earlier []T, number int) (found T) {
+func lookUp[T any](c *cursor, earlier []T, number int) (found T) {
 	if number >= len(earlier) {
-		d.fail(errors.New("the Hessian data refers to something that it has not defined"))
+		c.fail(errUndefined)
 		return found
 	}
 	return earlier[number]
+}
+
+// more reports whether a container goes on. left is negative for one that ends with a mark.
+func (c *cursor) more(left int) bool {
+	if left < 0 && c.rest != "" && c.rest[0] == 'Z' {
+		c.take(1)
+		return false
+	}
+	return left != 0 && c.err == nil
+}
+
+func (c *cursor) skipScalar(tag byte) {
+	switch kinds[tag] {
+	case KindString, KindBinary:
+		for _, last := c.chunk(tag); !last; _, last = c.chunk(tag) {
+			tag = c.nextChunk(tag)
+		}
+	case KindInt:
+		c.int(tag)
+	case KindLong:
+		c.long(tag)
+	case KindDouble:
+		c.double(tag)
+	case KindDate:
+		c.date(tag)
+	default:
+	}
 }

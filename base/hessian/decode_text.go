@@ -2,6 +2,7 @@ package hessian
 
 import (
 	"errors"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -9,80 +10,120 @@ import (
 // Strings and binaries come in chunks, each with its length. That of a string counts
 // UTF-16 units, and each unit is encoded as if it were a character of UTF-8.
 
-var errBadText = errors.New("the Hessian data has a malformed string")
+var errBadChunk = errors.New("the Hessian data has a malformed string or binary")
 
-func isString(tag byte) bool {
-	return tag <= 0x1f || tag >= 0x30 && tag <= 0x33 || tag == 'R' || tag == 'S'
-}
-
-func isBinary(tag byte) bool {
-	return tag >= 0x20 && tag <= 0x2f || tag >= 0x34 && tag <= 0x37 || tag == 'A' || tag == 'B'
-}
-
-// chunkLength reads the length that follows a tag of either kind.
-func (d *Decoder) chunkLength(tag byte) int {
+// chunk reads what follows a tag of either kind.
+func (c *cursor) chunk(tag byte) (data string, last bool) {
+	var length int
 	switch {
 	case tag <= 0x1f:
-		return int(tag)
+		length = int(tag)
 	case tag <= 0x2f:
-		return int(tag - 0x20)
+		length = int(tag - 0x20)
 	case tag <= 0x37:
-		return int(tag&3)<<8 | int(d.unsigned(1))
+		length = int(tag&3)<<8 | int(c.unsigned(1))
 	default:
-		return int(d.unsigned(2))
+		length = int(c.unsigned(2))
 	}
+	if kinds[tag] == KindString {
+		length = c.sizeOfUnits(length)
+	}
+	data = c.take(length)
+	return data, tag != 'R' && tag != 'A' || c.err != nil
 }
 
-func (d *Decoder) binary(tag byte) Binary {
-	data := Binary{}
-	for ; isBinary(tag); tag = d.tag() {
-		data = append(data, d.take(d.chunkLength(tag))...)
-		if tag != 'A' {
-			return data
-		}
+func (c *cursor) nextChunk(previous byte) (tag byte) {
+	tag = c.tag()
+	if kinds[tag] != kinds[previous] {
+		c.fail(errBadChunk)
 	}
-	d.fail(errors.New("the Hessian data has a malformed binary"))
-	return nil
+	return tag
 }
 
-// text gives U+FFFD for half a surrogate pair, which Java's strings allow.
-func (d *Decoder) text(tag byte) string {
-	var units []uint16
-	for ; isString(tag) && d.err == nil; tag = d.tag() {
-		length, last := d.chunkLength(tag), tag != 'R'
-		if last && units == nil && length <= len(d.data) && isASCII(d.data[:length]) {
-			return string(d.take(length))
+// sizeOfUnits returns the bytes that the next units take, or more than there are.
+func (c *cursor) sizeOfUnits(units int) (size int) {
+	for rest := c.rest; units > 0 && size < len(rest); units-- {
+		switch first := rest[size]; {
+		case first < 0x80:
+			size++
+		case first&0xe0 == 0xc0:
+			size += 2
+		case first&0xf0 == 0xe0:
+			size += 3
+		default:
+			c.fail(errBadChunk)
+			return 0
 		}
-		for ; length > 0 && d.err == nil; length-- {
-			units = append(units, d.unit())
+	}
+	return size + units
+}
+
+func (c *cursor) text(tag byte) string {
+	if kinds[tag] != KindString {
+		c.fail(errBadChunk)
+		return ""
+	}
+	start := *c
+	if data, last := c.chunk(tag); last && utf8.ValidString(data) {
+		return data
+	}
+	*c = start
+	var text strings.Builder
+	c.eachPiece(tag, func(piece string) { text.WriteString(piece) })
+	return text.String()
+}
+
+func (c *cursor) eachPiece(tag byte, use func(string)) {
+	var mended mender
+	for {
+		data, last := c.chunk(tag)
+		if kinds[tag] == KindBinary || mended.high == 0 && utf8.ValidString(data) {
+			use(data)
+		} else {
+			use(mended.mend(data, last))
 		}
 		if last {
-			return string(utf16.Decode(units))
+			return
 		}
+		tag = c.nextChunk(tag)
 	}
-	d.fail(errBadText)
-	return ""
 }
 
-func isASCII[T string | []byte](text T) bool {
-	for i := range len(text) {
-		if text[i] >= utf8.RuneSelf {
-			return false
-		}
-	}
-	return true
+// mender makes UTF-8 of chunks that have surrogates. It gives U+FFFD for half a pair, which Java's strings allow.
+type mender struct {
+	high rune // the first half of a pair, which may end in the next chunk
 }
 
-func (d *Decoder) unit() uint16 {
-	switch first := uint16(d.tag()); {
+func (m *mender) mend(chunk string, last bool) string {
+	var text strings.Builder
+	text.Grow(len(chunk) + utf8.UTFMax)
+	for c := (cursor{rest: chunk}); c.rest != ""; {
+		unit := c.unit()
+		if pair := utf16.DecodeRune(m.high, unit); pair != utf8.RuneError {
+			unit = pair
+		} else if m.high != 0 {
+			text.WriteRune(utf8.RuneError)
+		}
+		m.high = 0
+		if unit >= 0xd800 && unit < 0xdc00 {
+			m.high = unit
+		} else {
+			text.WriteRune(unit)
+		}
+	}
+	if last && m.high != 0 {
+		text.WriteRune(utf8.RuneError)
+	}
+	return text.String()
+}
+
+func (c *cursor) unit() rune {
+	switch first := rune(c.tag()); {
 	case first < 0x80:
 		return first
-	case first&0xe0 == 0xc0:
-		return first&0x1f<<6 | uint16(d.tag()&0x3f)
-	case first&0xf0 == 0xe0:
-		return first&0x0f<<12 | uint16(d.tag()&0x3f)<<6 | uint16(d.tag()&0x3f)
+	case first < 0xe0:
+		return first&0x1f<<6 | rune(c.tag()&0x3f)
 	default:
-		d.fail(errBadText)
-		return 0
+		return first&0x0f<<12 | rune(c.tag()&0x3f)<<6 | rune(c.tag()&0x3f)
 	}
 }

@@ -3,25 +3,49 @@ package hessian
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
 )
 
-// maxChunk is the longest chunk of a string or binary, as in Java.
-const maxChunk = 0x8000
+const (
+	// maxChunk is the longest chunk of a string or binary, as in Java.
+	maxChunk = 0x8000
+	// maxKnownClasses limits the search for a class. Each choice of fields counts as another.
+	maxKnownClasses = 64
+)
 
-// Append appends the values of one message. It writes no references, so no value may
-// contain itself. A message with an Object must be written by one call, because its
-// classes are numbered.
+// Append appends the values of one message. It writes no references to values, so none may
+// contain itself. A message must be written by one call, because its types and classes are numbered.
 func Append(dst []byte, values ...Value) []byte {
 	e := encoder{out: dst}
 	e.values(values)
 	return e.out
 }
 
+// Size returns the number of bytes that Append would add.
+func Size(values ...Value) int {
+	e := encoder{onlyCounts: true}
+	e.values(values)
+	return e.dropped + len(e.out)
+}
+
 type encoder struct {
-	out     []byte
-	classes int32
+	out []byte
+	// onlyCounts says to drop the output as it grows.
+	onlyCounts bool
+	dropped    int
+
+	types        []string
+	knownClasses []class // the first ones
+	classes      int
+}
+
+func (e *encoder) dropIfCounting() {
+	if e.onlyCounts {
+		e.dropped += len(e.out)
+		e.out = e.out[:0]
+	}
 }
 
 func (e *encoder) bytes(b ...byte) { e.out = append(e.out, b...) }
@@ -37,6 +61,7 @@ func (e *encoder) values(values []Value) {
 }
 
 func (e *encoder) value(v Value) {
+	e.dropIfCounting()
 	switch v := v.(type) {
 	case nil:
 		e.bytes('N')
@@ -60,11 +85,13 @@ func (e *encoder) value(v Value) {
 		e.binary(v)
 	case *List:
 		e.begin(v.Type, 'X', 'V')
-		e.int(int32(len(v.Items)))
-		e.values(v.Items)
+		e.int(int32(v.Len()))
+		for _, item := range v.All {
+			e.value(item)
+		}
 	case *Map:
 		e.begin(v.Type, 'H', 'M')
-		for _, entry := range v.Entries {
+		for _, entry := range v.All {
 			e.value(entry.Key)
 			e.value(entry.Value)
 		}
@@ -92,24 +119,42 @@ func (e *encoder) begin(typeName string, untyped, typed byte) {
 		return
 	}
 	e.bytes(typed)
+	if number := slices.Index(e.types, typeName); number >= 0 {
+		e.int(int32(number))
+		return
+	}
+	e.types = append(e.types, typeName)
 	e.text(typeName)
 }
 
-// object defines the class anew each time, which the grammar allows.
 func (e *encoder) object(o *Object) {
-	e.bytes('C')
-	e.text(o.Class)
-	e.int(int32(len(o.Names)))
-	for _, name := range o.Names {
-		e.text(name)
+	number := slices.IndexFunc(e.knownClasses, func(c class) bool { return c.name == o.Class && slices.Equal(c.fields, o.Names) })
+	if number < 0 {
+		number = e.defineClass(class{o.Class, o.Names})
 	}
 	e.bytes('O')
-	e.int(e.classes)
-	e.classes++
+	e.int(int32(number))
 	e.values(o.Values)
 }
 
-func (e *encoder) chunkHead(tag byte, length int) { e.bytes(tag, byte(length>>8), byte(length)) }
+func (e *encoder) defineClass(c class) (number int) {
+	e.bytes('C')
+	e.text(c.name)
+	e.int(int32(len(c.fields)))
+	for _, name := range c.fields {
+		e.text(name)
+	}
+	if e.classes < maxKnownClasses {
+		e.knownClasses = append(e.knownClasses, c)
+	}
+	e.classes++
+	return e.classes - 1
+}
+
+func (e *encoder) chunkHead(tag byte, length int) {
+	e.dropIfCounting()
+	e.bytes(tag, byte(length>>8), byte(length))
+}
 
 func (e *encoder) binary(data []byte) {
 	for ; len(data) > maxChunk; data = data[maxChunk:] {
@@ -148,6 +193,15 @@ func (e *encoder) text(text string) {
 			return
 		}
 	}
+}
+
+func isASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
 }
 
 // firstChunk returns as much of text as fits a chunk, and its length in UTF-16 units.

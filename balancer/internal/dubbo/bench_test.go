@@ -37,7 +37,7 @@ func BenchmarkSmallCall(b *testing.B) {
 			b.Fatal(err)
 		}
 		call.frame, call.maxReply = call.wire.Frame(), len(order)
-		result, _ := hessian.NewDecoder(reply).Decode()
+		result, _ := hessian.NewDecoder(reply).Next()
 		if _, err := call.resultJSON(result); err != nil {
 			b.Fatal(err)
 		}

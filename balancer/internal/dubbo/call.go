@@ -14,11 +14,11 @@ import (
 // Call is a Request to one provider.
 type Call struct {
 	wire dubbowire.Call
-	// frame is wire for dubbo://, and tripleBody is wire for Triple. Only one is set.
-	frame      dubbowire.Frame
-	tripleBody []byte
-	isTyped    bool
-	timeout    time.Duration
+	// frame is wire for dubbo://, and tripleBody is wire for Triple. Only one is set, until it has been sent.
+	frame             dubbowire.Frame
+	tripleBody        []byte
+	isTriple, isTyped bool
+	timeout           time.Duration
 	// probe is nil for the client's own call.
 	probe *probe
 
@@ -45,33 +45,34 @@ func (c *Call) IsProbe() bool { return c.probe != nil }
 
 // NeedsOwnConnection implements translate.Encoded. Triple in Dubbo 3.3.6 closes the connection, with all of its
 // calls, if it cannot serialize an exception. A probe of a record or of an unknown constant causes one.
-func (c *Call) NeedsOwnConnection() bool { return c.IsProbe() && c.tripleBody != nil }
+func (c *Call) NeedsOwnConnection() bool { return c.IsProbe() && c.isTriple }
 
 // Timeout implements translate.Encoded.
 func (c *Call) Timeout() time.Duration { return c.timeout }
 
 func (c *Call) newWriter() jsonWriter {
-	return jsonWriter{schema: c.schema, form: c.form, limit: jsonGrowth * c.maxReply, out: make([]byte, 0, 256)}
+	return jsonWriter{schema: c.schema, form: c.form, limit: jsonGrowth * c.maxReply, output: output{last: make([]byte, 0, 256)}}
 }
 
-func (c *Call) resultJSON(result hessian.Value) ([]byte, error) {
+func (c *Call) resultJSON(result hessian.View) (output, error) {
 	w := c.newWriter()
 	w.refusesHiddenSets = c.refusesHiddenSets
 	w.value(result, c.result, 0)
-	return append(w.out, '\n'), w.err
+	w.add("\n")
+	return w.output, w.err
 }
 
 // answer is the JSON response to a call.
 type answer struct {
-	body []byte
+	body output
 	// begun says that the provider has replied, and has not declined the call.
 	begun bool
 }
 
-func (a *answer) piece() (message.Piece, error) { return message.Piece{Data: a.body, Last: true}, nil }
+func (a *answer) piece() (message.Piece, error) { return a.body.next(), nil }
 
 // respond makes the response for what a reply held.
-func (a *answer) respond(c *Call, result hessian.Value, failure error) (res *message.Response, err error) {
+func (a *answer) respond(c *Call, result hessian.View, failure error) (res *message.Response, err error) {
 	status := http.StatusOK
 	switch {
 	case c.IsProbe() && isDeclined(failure):
@@ -88,7 +89,7 @@ func (a *answer) respond(c *Call, result hessian.Value, failure error) (res *mes
 	if err != nil {
 		return nil, err
 	}
-	length := len(a.body)
+	length := a.body.size()
 	return &message.Response{Version: message.HTTP11, Status: status, Reason: http.StatusText(status), Length: int64(length), Header: message.Header{
 		{Name: "Content-Type", Value: "application/json", Kind: message.ContentType},
 		{Name: "Content-Length", Value: strconv.Itoa(length), Kind: message.ContentLength},

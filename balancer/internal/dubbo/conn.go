@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,8 +50,11 @@ type Conn struct {
 	err     error      // why it has ended
 	lastID  uint64
 	waiting map[uint64]*Stream
-	// output holds whole frames for the writer, which sends all that it finds in one write.
+	// output holds whole frames for the writer, which sends all that it finds in one write. A large frame
+	// is not copied there. queued is the size of all their bodies.
 	output  []byte
+	large   []dubbowire.Frame
+	queued  int
 	hasRoom sync.Cond
 }
 
@@ -170,14 +174,19 @@ func (c *Conn) deliver(reply dubbowire.Frame, err error) {
 func (c *Conn) send(frame dubbowire.Frame) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.output) < maxQueued {
+	if c.queued < maxQueued {
 		c.enqueue(frame)
 	}
 }
 
 // enqueue is called with mu held.
 func (c *Conn) enqueue(frame dubbowire.Frame) {
-	c.output = frame.Append(c.output)
+	c.queued += len(frame.Body)
+	if len(frame.Body) > largeSize {
+		c.large = append(c.large, frame)
+	} else {
+		c.output = frame.Append(c.output)
+	}
 	select {
 	case c.hasOutput <- struct{}{}:
 	default:
@@ -194,15 +203,27 @@ func (c *Conn) write() {
 		}
 		c.mu.Lock()
 		batch, c.output = c.output, batch[:0]
+		large := c.large
+		c.large, c.queued = nil, 0
 		c.hasRoom.Broadcast()
 		c.mu.Unlock()
-		if _, err := c.socket.Write(batch); err != nil {
+		if err := c.writeFrames(batch, large); err != nil {
 			return // the reader meets the same failure, after any replies that have come
 		}
-		if cap(batch) > 64<<10 {
+		if cap(batch) > largeSize {
 			batch = nil // an idle connection keeps no large buffer
 		}
 	}
+}
+
+func (c *Conn) writeFrames(batch []byte, large []dubbowire.Frame) (err error) {
+	if len(batch) > 0 {
+		_, err = c.socket.Write(batch)
+	}
+	for i := 0; i < len(large) && err == nil; i++ {
+		_, err = (&net.Buffers{large[i].AppendHeader(nil), large[i].Body}).WriteTo(c.socket)
+	}
+	return err
 }
 
 // keepAlive sends heartbeats, which a provider answers also during a long call.

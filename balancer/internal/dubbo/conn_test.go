@@ -58,13 +58,13 @@ func TestAbortEndsACallThatWaitsForAProviderWhichDoesNotRead(t *testing.T) {
 		conn := NewConn(pipe{ours})
 		go conn.Run()
 		defer conn.Close()
-		large := &Call{frame: dubbowire.Frame{Body: make([]byte, maxQueued)}}
+		large := func() *Call { return &Call{frame: dubbowire.Frame{Body: make([]byte, maxQueued)}} }
 		for range 2 { // one is being written, and one is queued
-			if _, err := large.Over(conn.NewStream()).Send(nil, message.Piece{}); err != nil {
+			if _, err := large().Over(conn.NewStream()).Send(nil, message.Piece{}); err != nil {
 				t.Fatal(err)
 			}
 		}
-		call := large.Over(conn.NewStream())
+		call := large().Over(conn.NewStream())
 		time.AfterFunc(time.Second, call.Abort)
 		_, err := call.Send(nil, message.Piece{})
 		if sent, _ := call.Progress(); !errors.Is(err, errAborted) || sent {

@@ -11,7 +11,6 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
-	"github.com/zksidecar/zksidecar/base/hessian"
 )
 
 var (
@@ -24,48 +23,48 @@ var (
 )
 
 // explain returns the body for an exception, or the error for any other failure.
-func (c *Call) explain(failure error) ([]byte, error) {
+func (c *Call) explain(failure error) (output, error) {
 	thrown, _ := errors.AsType[*dubbowire.Exception](failure)
 	if reply, ok := errors.AsType[*dubbowire.StatusError](failure); ok {
 		return c.explainStatus(reply)
 	}
 	if thrown == nil {
-		return nil, failure
+		return output{}, failure
 	}
 	return c.explainException(thrown)
 }
 
-func (c *Call) explainStatus(reply *dubbowire.StatusError) ([]byte, error) {
+func (c *Call) explainStatus(reply *dubbowire.StatusError) (output, error) {
 	switch thrown := reply.Exception(); {
 	case reply.Status == dubbowire.StatusBadRequest && inHessian.MatchString(reply.Text):
-		return nil, c.unusable(reply.Text)
+		return output{}, c.unusable(reply.Text)
 	case reply.Status == dubbowire.StatusBadRequest: // Dubbo 3 says so also for a service that it lacks, and gives no cause
-		return nil, fmt.Errorf("%w; it may have no interface %q in that group and version, or cannot build an argument", c.declined(reply.Text), c.wire.Interface)
+		return output{}, fmt.Errorf("%w; it may have no interface %q in that group and version, or cannot build an argument", c.declined(reply.Text), c.wire.Interface)
 	case reply.Status == dubbowire.StatusThreadsInUse: // Dubbo 2.7 says so also at the moment when it stops
-		return nil, c.declined(reply.Text)
+		return output{}, c.declined(reply.Text)
 	case thrown != nil:
 		return c.explainException(thrown)
 	case reply.Status == dubbowire.StatusBadResponse && c.form == dubbowire.ByFields:
 		_, cause, _ := strings.Cut(reply.Text, "]], cause: ")
-		return nil, fmt.Errorf("it cannot write the result by fields; try the header %s: getters: %s", ResultHeader, c.quote(cmp.Or(cause, reply.Text)))
+		return output{}, fmt.Errorf("it cannot write the result by fields; try the header %s: getters: %s", ResultHeader, c.quote(cmp.Or(cause, reply.Text)))
 	default:
-		return nil, fmt.Errorf("%w: %s", reply, c.quote(reply.Text))
+		return output{}, fmt.Errorf("%w: %s", reply, c.quote(reply.Text))
 	}
 }
 
-func (c *Call) explainException(thrown *dubbowire.Exception) ([]byte, error) {
+func (c *Call) explainException(thrown *dubbowire.Exception) (output, error) {
 	switch {
 	// What the method of a typed call throws comes with its stack, and may be from a call of its own.
 	case wrongProvider.MatchString(thrown.ThrownIn) && (!c.isTyped || c.isNamedIn(thrown.Message)):
-		return nil, c.declined(thrown.Message)
+		return output{}, c.declined(thrown.Message)
 	case c.isTyped || !beforeTheMethod.MatchString(thrown.ThrownIn):
 		return c.exceptionJSON(thrown), nil
 	case strings.HasPrefix(thrown.Message, "No such method"):
-		return nil, proxyerr.New(proxyerr.UnknownMethod, "the provider has no such method: %s", c.quote(thrown.Message))
+		return output{}, proxyerr.New(proxyerr.UnknownMethod, "the provider has no such method: %s", c.quote(thrown.Message))
 	case strings.HasPrefix(thrown.Message, "Not unique method"):
-		return nil, badCall("the method is overloaded; name the parameters' types in %s", TypesHeader)
+		return output{}, badCall("the method is overloaded; name the parameters' types in %s", TypesHeader)
 	default:
-		return nil, c.unusable(thrown.Message)
+		return output{}, c.unusable(thrown.Message)
 	}
 }
 
@@ -75,22 +74,25 @@ func (c *Call) isNamedIn(refusal string) bool {
 }
 
 // exceptionJSON leaves out a field that cannot be JSON, or that shows a token.
-func (c *Call) exceptionJSON(thrown *dubbowire.Exception) []byte {
+func (c *Call) exceptionJSON(thrown *dubbowire.Exception) output {
 	w := c.newWriter()
-	w.out = append(w.out, `{"class":`...)
+	w.add(`{"class":`)
 	w.text(thrown.Class)
-	w.out = append(w.out, `,"message":`...)
+	w.add(`,"message":`)
 	w.text(c.hideTokens(thrown.Message))
-	written := map[hessian.Value]bool{}
+	written := map[string]bool{}
 	for _, field := range thrown.Fields {
-		start := len(w.out)
-		w.member(field.Key, field.Value, nil, nil, 0)
-		if text := string(w.out[start:]); w.err != nil || written[field.Key] || c.hideTokens(text) != text {
-			w.out, w.err = w.out[:start], nil
+		part := w.part()
+		part.text(field.Name)
+		part.add(":")
+		part.value(field.Value, nil, 0)
+		if text := part.String(); part.err == nil && !written[field.Name] && c.hideTokens(text) == text {
+			w.add("," + text)
 		}
-		written[field.Key] = true
+		written[field.Name] = true
 	}
-	return append(w.out, "}\n"...)
+	w.add("}\n")
+	return w.output
 }
 
 func (c *Call) unusable(why string) error {

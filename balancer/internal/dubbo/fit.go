@@ -86,11 +86,52 @@ type fitter struct {
 	usesSetters bool
 	// unprobed is something of which more must be known, before what has been made can be used.
 	unprobed question
+
+	// A lazy value is made again when it is written. natures has what the findings said the first time, so that
+	// it comes out the same, and lazy has the lazy values inside it, which need no second check.
+	natures []knownNature
+	lazy    map[lazyKey]fitted
+}
+
+type knownNature struct {
+	class  *class
+	nature nature
+}
+
+// lazyKey is enough, because a value has one place, and that has one type.
+type lazyKey struct {
+	value  hessian.Value
+	erased bool
+}
+
+func (f *fitter) natureOf(c *class) nature {
+	for _, known := range f.natures {
+		if known.class == c {
+			return known.nature
+		}
+	}
+	found := f.findings.natureOf(c)
+	f.natures = append(f.natures, knownNature{c, found})
+	return found
 }
 
 var errNoType = newMisfit("has a type that is not known")
 
 func (f *fitter) fit(v hessian.Value, t *javaType) fitted {
+	if t == nil || !isLazy(v) {
+		return f.fitByType(v, t)
+	}
+	key := lazyKey{v, t.erased}
+	if f.lazy == nil {
+		f.lazy = map[lazyKey]fitted{}
+	}
+	if _, ok := f.lazy[key]; !ok {
+		f.lazy[key] = f.fitByType(v, t)
+	}
+	return f.lazy[key]
+}
+
+func (f *fitter) fitByType(v hessian.Value, t *javaType) fitted {
 	switch {
 	case t == nil:
 		return fitted{form{problem: errNoType}, form{v, checkUntyped(v, true)}}
@@ -135,13 +176,13 @@ func (f *fitter) fitOpen(v hessian.Value, t *javaType) fitted {
 func checkUntyped(v hessian.Value, checksNumbers bool) *misfit {
 	switch v := v.(type) {
 	case *hessian.List:
-		for i, item := range v.Items {
+		for i, item := range v.All {
 			if wrong := checkUntyped(item, checksNumbers); wrong != nil {
 				return wrong.inside(indexStep(i))
 			}
 		}
 	case *hessian.Map:
-		for _, entry := range v.Entries {
+		for _, entry := range v.All {
 			key := hessian.Text(entry.Key)
 			if key == classKey {
 				return errClassKey

@@ -26,8 +26,7 @@ func (f *fitter) fitOwn(v hessian.Value, t *javaType) fitted {
 		case !f.schema.mayBeSubclass(name, t):
 			return inNoForm(newMisfit(`has the key "class" with %.200q, which is no subclass of %.200q`, name, t))
 		}
-		entries := slices.DeleteFunc(slices.Clone(v.(*hessian.Map).Entries), func(e hessian.Entry) bool { return hessian.Text(e.Key) == classKey })
-		v = &hessian.Map{Entries: entries}
+		v = withoutClass(v.(*hessian.Map))
 		t = &javaType{name: name, arguments: t.arguments, erased: true}
 	}
 	switch c := f.schema.classes[t.name]; {
@@ -82,15 +81,26 @@ func (f *fitter) fitUndescribed(v hessian.Value, t *javaType, checksNumbers bool
 	case !f.schema.named[t.name]:
 		converted.problem = cmp.Or(converted.problem, notNamed(t.name))
 	case isMap:
-		converted.value = withClass(m.Entries, t)
+		converted.value = withClass(m, t)
 	default:
 		return mustBe("an object", t)
 	}
 	return fitted{form{problem: newMisfit("has the class %.200q, whose fields the definition does not give", t)}, converted}
 }
 
-func withClass(entries []hessian.Entry, t *javaType) *hessian.Map {
-	return &hessian.Map{Type: "java.util.LinkedHashMap", Entries: append(slices.Clip(entries), hessian.Entry{Key: hessian.String(classKey), Value: hessian.String(t.name)})}
+func withClass(m *hessian.Map, t *javaType) *hessian.Map {
+	named := hessian.Entry{Key: hessian.String(classKey), Value: hessian.String(t.name)}
+	return &hessian.Map{Type: "java.util.LinkedHashMap", Lazy: m.Lazy, Entries: append(slices.Clip(m.Entries), named)}
+}
+
+func withoutClass(m *hessian.Map) *hessian.Map {
+	rest := new(hessian.Map)
+	for _, entry := range m.All {
+		if hessian.Text(entry.Key) != classKey {
+			rest.Entries = append(rest.Entries, entry)
+		}
+	}
+	return rest
 }
 
 // fitObject makes an object for Hessian, and a map for PojoUtils.
@@ -108,7 +118,7 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 	converted := &hessian.Map{Type: "java.util.LinkedHashMap", Entries: make([]hessian.Entry, 0, count)}
 	all := fitted{form{value: object}, form{value: converted}}
 	hasNull := false
-	for _, entry := range m.Entries {
+	for _, entry := range m.All {
 		key := hessian.Text(entry.Key)
 		name, ok := c.field(key)
 		switch {
@@ -123,7 +133,7 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 		if f.provider.IsBefore(3, 2) && holdsOnlyScalars(c.fields[name]) && field.direct.problem != nil {
 			field.direct = field.converted
 			if entries, isMap := field.direct.value.(*hessian.Map); isMap {
-				field.direct.value = &hessian.Map{Entries: entries.Entries} // Hessian applies them only to a map without a class
+				field.direct.value = &hessian.Map{Lazy: entries.Lazy, Entries: entries.Entries} // Hessian applies them only to a map without a class
 			}
 		}
 		all.include(field, func() string { return "." + key })
@@ -137,12 +147,12 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 		converted.Entries = append(converted.Entries, hessian.Entry{Key: entry.Key, Value: field.converted.value})
 	}
 	if t.erased {
-		all.converted.value = withClass(converted.Entries, t)
+		all.converted.value = withClass(converted, t)
 	}
 	all.direct.problem = cmp.Or(all.direct.problem, f.objectProblem(object, c))
 
 	// A definition does not show which fields are inherited, so before Dubbo 3.2 a map may lose any of them.
-	needsObject := hasNull || f.findings.natureOf(c) == record || f.provider.IsBefore(3, 2) && count > 0
+	needsObject := hasNull || f.natureOf(c) == record || f.provider.IsBefore(3, 2) && len(object.Names) > 0
 	prefersObject := all.converted.problem != nil || !f.provider.IsAtLeast(3, 2)
 	if needsObject || prefersObject && all.direct.problem == nil {
 		all.converted = all.direct // PojoUtils leaves an object as it is
@@ -163,7 +173,7 @@ func holdsOnlyScalars(field *javaType) bool {
 
 // objectProblem says why Hessian cannot build an object exactly.
 func (f *fitter) objectProblem(object *hessian.Object, c *class) *misfit {
-	switch nature := f.findings.natureOf(c); {
+	switch nature := f.natureOf(c); {
 	case nature == notProbed:
 		f.unprobed = question{class: c}
 		return nil

@@ -72,10 +72,19 @@ func (f *fitter) fitItems(v hessian.Value, t *javaType, directClass, convertedCl
 	direct := &hessian.List{Type: directClass, Items: make([]hessian.Value, len(list.Items))}
 	converted := &hessian.List{Type: convertedClass, Items: make([]hessian.Value, len(list.Items))}
 	all := fitted{form{value: direct}, form{value: converted}}
-	for i := 0; i < len(list.Items) && !all.hasNoForm(); i++ {
-		item := fit(list.Items[i])
+	for i, v := range list.All {
+		item := fit(v)
 		all.include(item, func() string { return indexStep(i) })
-		direct.Items[i], converted.Items[i] = item.direct.value, item.converted.value
+		if all.hasNoForm() {
+			return all
+		}
+		if list.Lazy == nil {
+			direct.Items[i], converted.Items[i] = item.direct.value, item.converted.value
+		}
+	}
+	if list.Lazy != nil {
+		direct.Lazy = list.Lazy.Map(func(v hessian.Value) hessian.Value { return fit(v).direct.value })
+		converted.Lazy = list.Lazy.Map(func(v hessian.Value) hessian.Value { return fit(v).converted.value })
 	}
 	return all
 }
@@ -91,7 +100,7 @@ func (f *fitter) fitElement(v hessian.Value, t *javaType) fitted {
 
 // asMap takes an empty array too, which is how PHP writes an empty map.
 func asMap(v hessian.Value) (m *hessian.Map, ok bool) {
-	if list, isList := v.(*hessian.List); isList && len(list.Items) == 0 {
+	if list, isList := v.(*hessian.List); isList && list.Len() == 0 {
 		return new(hessian.Map), true
 	}
 	m, ok = v.(*hessian.Map)
@@ -106,21 +115,40 @@ func (f *fitter) fitMap(v hessian.Value, t *javaType, c container) fitted {
 	direct := &hessian.Map{Type: c.class, Entries: make([]hessian.Entry, len(m.Entries))}
 	converted := &hessian.Map{Type: c.class, Entries: make([]hessian.Entry, len(m.Entries))}
 	all := fitted{form{value: direct}, form{value: converted}}
-	for i := 0; i < len(m.Entries) && !all.hasNoForm(); i++ {
-		text := hessian.Text(m.Entries[i].Key)
+	for i, entry := range m.All {
+		text := hessian.Text(entry.Key)
 		step := func() string { return "." + text }
-		key := f.fitKey(text, t.argument(0))
-		key = f.checkHeld(key, key.converted.value == nil && c.refusesNull, c.isSorted, t.argument(0))
-		value := f.checkHeld(f.fitElement(m.Entries[i].Value, t.argument(1)), m.Entries[i].Value == nil && c.refusesNull, false, t.argument(1))
+		key, value := f.fitEntry(entry, t, c)
 		if text == classKey {
 			all.converted.problem = cmp.Or(all.converted.problem, errClassKey)
 		}
 		all.include(key, step)
 		all.include(value, step)
-		direct.Entries[i] = hessian.Entry{Key: key.direct.value, Value: value.direct.value}
-		converted.Entries[i] = hessian.Entry{Key: key.converted.value, Value: value.converted.value}
+		if all.hasNoForm() {
+			return all
+		}
+		if m.Lazy == nil {
+			direct.Entries[i] = hessian.Entry{Key: key.direct.value, Value: value.direct.value}
+			converted.Entries[i] = hessian.Entry{Key: key.converted.value, Value: value.converted.value}
+		}
+	}
+	if m.Lazy != nil {
+		direct.Lazy = m.Lazy.Map(func(entry hessian.Entry) hessian.Entry {
+			key, value := f.fitEntry(entry, t, c)
+			return hessian.Entry{Key: key.direct.value, Value: value.direct.value}
+		})
+		converted.Lazy = m.Lazy.Map(func(entry hessian.Entry) hessian.Entry {
+			key, value := f.fitEntry(entry, t, c)
+			return hessian.Entry{Key: key.converted.value, Value: value.converted.value}
+		})
 	}
 	return all
+}
+
+func (f *fitter) fitEntry(entry hessian.Entry, t *javaType, c container) (key, value fitted) {
+	key = f.fitKey(hessian.Text(entry.Key), t.argument(0))
+	key = f.checkHeld(key, key.converted.value == nil && c.refusesNull, c.isSorted, t.argument(0))
+	return key, f.checkHeld(f.fitElement(entry.Value, t.argument(1)), entry.Value == nil && c.refusesNull, false, t.argument(1))
 }
 
 // fitKey also takes a key that holds JSON, which is how a result gives one that is no string.

@@ -204,8 +204,8 @@ func toBinary(v hessian.Value) hessian.Value {
 		data, err := base64.StdEncoding.DecodeString(string(v))
 		return orNil(hessian.Binary(data), err == nil)
 	case *hessian.List:
-		data := make(hessian.Binary, len(v.Items))
-		for i, item := range v.Items {
+		data := make(hessian.Binary, v.Len())
+		for i, item := range v.All {
 			n, ok := hessian.Integer(item)
 			data[i] = byte(n)
 			if !ok || n < math.MinInt8 || n > math.MaxUint8 {

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"math"
-	"strconv"
+	"slices"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/zksidecar/zksidecar/base/hessian"
 )
@@ -17,9 +17,11 @@ const (
 	jsonSpace     = " \t\r\n"
 	// maxDepth leaves room for the lists that a call wraps around its arguments.
 	maxDepth = 100
-	// A BigDecimal with a huge exponent takes a provider minutes to convert.
-	maxNumberLength = 1000
-	maxExponent     = 1000
+	// maxArguments is the most that a Java method can have.
+	maxArguments = 255
+	// maxHeld is how many values an array or an object may hold in memory, where each takes many times the size
+	// of its text. A larger one is lazy, and counts as one value.
+	maxHeld = 256
 )
 
 // errNotArray is for a body that is something other than a JSON array.
@@ -32,7 +34,8 @@ func beginsArray(start []byte) (array, known bool) {
 	return len(rest) > 0 && rest[0] == '[', len(rest) > 0 && utf8.FullRune(rest)
 }
 
-// parseArguments gives each JSON value the Hessian form that loses nothing of it.
+// parseArguments gives each JSON value the Hessian form that loses nothing of it. It changes body,
+// and the values point into it.
 func parseArguments(body []byte) ([]hessian.Value, error) {
 	body = bytes.TrimPrefix(body, []byte(byteOrderMark))
 	if !json.Valid(body) {
@@ -42,27 +45,47 @@ func parseArguments(body []byte) ([]hessian.Value, error) {
 	if !utf8.Valid(body) {
 		return nil, badCall("the body is not UTF-8")
 	}
-	p := jsonParser{rest: string(body)}
-	value, err := p.value(0)
-	if list, ok := value.(*hessian.List); ok && err == nil {
-		return list.Items, nil
+	body, err := unescapeStrings(body)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		err = errNotArray
+	p := jsonParser{rest: unsafe.String(unsafe.SliceData(body), len(body))}
+	list, ok := p.value(0).(*hessian.List)
+	switch {
+	case p.err != nil:
+		return nil, p.err
+	case !ok:
+		return nil, errNotArray
+	case list.Len() > maxArguments:
+		return nil, badCall("the body has more than %d arguments", maxArguments)
 	}
-	return nil, err
+	arguments := make([]hessian.Value, list.Len())
+	for i, argument := range list.All {
+		arguments[i] = argument
+	}
+	return arguments, nil
 }
 
-// jsonParser reads text that is known to be valid JSON. encoding/json has no quick way to
-// keep both the order of keys and the digits of numbers.
+// jsonParser reads valid JSON, after unescapeStrings. encoding/json has no quick way to
+// keep both the order of keys and the digits of numbers. A position in the text is the number of bytes after it.
 type jsonParser struct {
-	rest   string
-	values int
+	rest         string
+	err          error // the first
+	values, held int
+	// keys has the positions of the keys of the open objects.
+	keys []uint32
+	// lazy has each lazy value by its position, so that reading one again does not read those inside it.
+	lazy map[int]lazyValue
+}
+
+type lazyValue struct {
+	value hessian.Value
+	after string
 }
 
 // next skips to the next value, or to the end of a container, and returns its first byte.
 func (p *jsonParser) next() byte {
-	for strings.IndexByte(jsonSpace+",:", p.rest[0]) >= 0 {
+	for p.rest[0] <= ' ' || p.rest[0] == ',' || p.rest[0] == ':' {
 		p.rest = p.rest[1:]
 	}
 	return p.rest[0]
@@ -74,20 +97,20 @@ func (p *jsonParser) take(n int) (taken string) {
 	return taken
 }
 
-func (p *jsonParser) value(depth int) (hessian.Value, error) {
+func (p *jsonParser) value(depth int) hessian.Value {
 	p.values++
-	if p.values > hessian.MaxValues {
-		return nil, badCall("the body has more than %d values", hessian.MaxValues)
-	}
+	p.held++
 	switch first := p.next(); {
+	case p.values > hessian.MaxValues:
+		p.err = badCall("the body has more than %d values", hessian.MaxValues)
+		return nil
 	case depth > maxDepth:
-		return nil, badCall("the body's values are nested more than %d deep", maxDepth)
-	case first == '[':
-		return p.array(depth + 1)
-	case first == '{':
-		return p.object(depth + 1)
-	case first == '"':
-		return p.text()
+		p.err = badCall("the body's values are nested more than %d deep", maxDepth)
+		return nil
+	case first == '[', first == '{':
+		return p.container(depth + 1)
+	case first == quoteMark:
+		return hessian.String(p.text())
 	}
 	end := strings.IndexAny(p.rest, jsonSpace+",]}")
 	if end < 0 {
@@ -95,122 +118,98 @@ func (p *jsonParser) value(depth int) (hessian.Value, error) {
 	}
 	switch word := p.take(end); word {
 	case "null":
-		return nil, nil
+		return nil
 	case "true", "false":
-		return hessian.Bool(word == "true"), nil
+		return hessian.Bool(word == "true")
 	default:
-		return parseNumber(word)
+		number, err := parseNumber(word)
+		p.err = err
+		return number
 	}
 }
 
-func (p *jsonParser) array(depth int) (hessian.Value, error) {
-	list := new(hessian.List)
-	for p.take(1); p.next() != ']'; {
-		item, err := p.value(depth)
-		if err != nil {
-			return nil, err
+func (p *jsonParser) container(depth int) (v hessian.Value) {
+	position, held := len(p.rest), p.held
+	if known, ok := p.lazy[position]; ok {
+		p.rest = known.after
+		return known.value
+	}
+	if p.take(1) == "[" {
+		list := new(hessian.List)
+		list.Items, list.Lazy = readContents(p, ']', depth, (*jsonParser).value)
+		v = list
+	} else {
+		v = p.object(depth)
+	}
+	if isLazy(v) {
+		p.lazy[position] = lazyValue{v, p.rest}
+		p.held = held
+	}
+	return v
+}
+
+func isLazy(v hessian.Value) bool {
+	list, isList := v.(*hessian.List)
+	m, isMap := v.(*hessian.Map)
+	return isList && list.Lazy != nil || isMap && m.Lazy != nil
+}
+
+// readContents returns the items or the entries of a container in one of two forms.
+func readContents[T any](p *jsonParser, end byte, depth int, read func(*jsonParser, int) T) (all []T, lazy *hessian.Lazy[T]) {
+	start, limit, count := p.rest, p.held+maxHeld, 0
+	for ; p.err == nil && p.next() != end; count++ {
+		one := read(p, depth)
+		if count == 0 {
+			all = make([]T, 0, 4)
 		}
-		list.Items = append(list.Items, item)
+		if p.held <= limit {
+			all = append(all, one)
+		}
+	}
+	if p.err != nil {
+		return nil, nil
 	}
 	p.take(1)
-	return list, nil
+	if p.held <= limit {
+		return all, nil
+	}
+	if p.lazy == nil {
+		p.lazy = map[int]lazyValue{}
+	}
+	inside := p.lazy
+	return nil, &hessian.Lazy[T]{Len: count, Start: func() func() T {
+		again := jsonParser{rest: start, lazy: inside}
+		return func() T {
+			again.keys = again.keys[:0]
+			return read(&again, depth)
+		}
+	}}
 }
 
-func (p *jsonParser) object(depth int) (hessian.Value, error) {
+func (p *jsonParser) object(depth int) *hessian.Map {
 	// A method that takes a map may rely on the order, as it can when Java calls it.
-	m, seen := &hessian.Map{Type: "java.util.LinkedHashMap", Entries: make([]hessian.Entry, 0, 4)}, map[hessian.String]bool{}
-	for p.take(1); p.next() != '}'; {
-		key, err := p.text()
-		switch {
-		case err != nil:
-			return nil, err
-		case seen[key]:
-			return nil, badCall("an object has the key %.100q twice", key)
-		}
-		value, err := p.value(depth)
-		if err != nil {
-			return nil, err
-		}
-		seen[key] = true
-		m.Entries = append(m.Entries, hessian.Entry{Key: key, Value: value})
-	}
-	p.take(1)
-	return m, nil
-}
+	m, text, outerKeys := &hessian.Map{Type: "java.util.LinkedHashMap"}, p.rest, len(p.keys)
+	m.Entries, m.Lazy = readContents(p, '}', depth, (*jsonParser).entry)
 
-func (p *jsonParser) text() (hessian.String, error) {
-	end, escaped := 1, false
-	for ; p.rest[end] != '"'; end++ {
-		if p.rest[end] == '\\' {
-			end++
-			escaped = true
+	keyAt := func(position uint32) string { return (&jsonParser{rest: text[len(text)-int(position):]}).text() }
+	keys := p.keys[outerKeys:]
+	slices.SortFunc(keys, func(a, b uint32) int { return strings.Compare(keyAt(a), keyAt(b)) })
+	for i := 1; i < len(keys) && p.err == nil; i++ {
+		if key := keyAt(keys[i]); key == keyAt(keys[i-1]) {
+			p.err = badCall("an object has the key %.100q twice", key)
 		}
 	}
-	quoted := p.take(end + 1)
-	if !escaped {
-		return hessian.String(quoted[1:end]), nil
-	}
-	// encoding/json puts U+FFFD in the place of half a surrogate pair.
-	var text string
-	const replacement = string(utf8.RuneError)
-	if err := json.Unmarshal([]byte(quoted), &text); err != nil ||
-		strings.Contains(text, replacement) && !strings.Contains(quoted, replacement) && !strings.Contains(strings.ToLower(quoted), `\ufffd`) {
-		return "", badCall("a string has half of a surrogate pair")
-	}
-	return hessian.String(text), nil
+	p.keys = p.keys[:outerKeys]
+	return m
 }
 
-// parseNumber chooses the form from which a provider makes the same number, whether it wants
-// an int, a long, a double or a BigDecimal. numberText gives the digits back.
-func parseNumber(text string) (hessian.Value, error) {
-	if !isModest(text) {
-		return nil, badCall("the number %.40s has more than %d digits, or an exponent beyond %d", text, maxNumberLength, maxExponent)
-	}
-	if !strings.ContainsAny(text, ".eE") {
-		switch n, err := strconv.ParseInt(text, 10, 64); {
-		case err != nil:
-			return hessian.String(text), nil // Dubbo would cut any Number to 64 bits for a BigInteger
-		case n == int64(int32(n)):
-			return hessian.Int(n), nil
-		default:
-			return hessian.Long(n), nil
-		}
-	}
-	// Dubbo makes a BigDecimal from Double.toString, which has these same digits in this range.
-	f, _ := strconv.ParseFloat(text, 64) // an infinity fails the comparison
-	if size := math.Abs(f); (f == 0 || size >= 1e-3 && size < 1e7) && len(text) <= 16 && formatDouble(f) == text {
-		return hessian.Double(f), nil
-	}
-	return newDecimal(text), nil
+func (p *jsonParser) entry(depth int) hessian.Entry {
+	p.next()
+	p.keys = append(p.keys, uint32(len(p.rest)))
+	return hessian.Entry{Key: hessian.String(p.text()), Value: p.value(depth)}
 }
 
-func isModest(number string) bool {
-	if e := strings.IndexAny(number, "eE"); e >= 0 {
-		if exponent, err := strconv.Atoi(number[e+1:]); err != nil || exponent > maxExponent || exponent < -maxExponent {
-			return false
-		}
-	}
-	return len(number) <= maxNumberLength
-}
-
-// valueField is the one field that Hessian gives a BigDecimal, and each date of java.sql.
-var valueField = []string{"value"}
-
-func newDecimal(text string) hessian.Value {
-	return &hessian.Object{Class: "java.math.BigDecimal", Names: valueField, Values: []hessian.Value{hessian.String(text)}}
-}
-
-// numberText returns the digits of a parsed number, or the text of a string.
-func numberText(v hessian.Value) string {
-	if n, ok := hessian.Integer(v); ok {
-		return strconv.FormatInt(n, 10)
-	}
-	switch v := v.(type) {
-	case hessian.Double:
-		return formatDouble(float64(v))
-	case *hessian.Object:
-		return hessian.Text(v.Values[0])
-	default:
-		return hessian.Text(v)
-	}
+func (p *jsonParser) text() string {
+	end := 1 + strings.IndexByte(p.rest[1:], quoteMark)
+	return p.take(end + 1)[1:end]
 }

@@ -9,9 +9,13 @@ import (
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
-// memoryPerByte is the free memory that a message above Dubbo's default size needs for each of its
-// bytes. It is held as JSON, as values and as Hessian, in buffers that grow by copying.
-const memoryPerByte = 8
+const (
+	// memoryPerByte is the free memory that a message above Dubbo's default size needs for each of its
+	// bytes. It is held as JSON and as Hessian, and its JSON may be jsonGrowth times as large.
+	memoryPerByte = 8
+	// largeSize is the size from which a message is not copied, and its buffer does not grow by copying.
+	largeSize = 64 << 10
+)
 
 // payloadLimit returns the size of the largest message to or from a provider with that "payload".
 func (t *Translator) payloadLimit(payload int) int {

@@ -87,10 +87,9 @@ func isDeclined(failure error) bool {
 	return errors.Is(failure, message.ErrDeclined) || thrown != nil && wrongProvider.MatchString(thrown.ThrownIn)
 }
 
-// end takes what the provider has echoed, which is nil if it has failed.
-func (p *probe) end(echoed hessian.Value) {
-	object, _ := echoed.(*hessian.Object)
-	switch isBuilt := object != nil && object.Class == p.class.name; {
+// end takes what the provider has echoed, which is null if it has failed.
+func (p *probe) end(echoed hessian.View) {
+	switch isBuilt := echoed.Kind() == hessian.KindObject && echoed.Contents().Type == p.class.name; {
 	case p.constant != "" && isBuilt:
 		p.findings.addConstant(p.class, p.constant)
 	case p.constant != "":

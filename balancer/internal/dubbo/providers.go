@@ -7,6 +7,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/balancer/internal/translate"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
+	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -57,13 +58,20 @@ func (c *serviceCall) Encode(ctx context.Context, service string, to *catalog.En
 	if err != nil {
 		return nil, err
 	}
-	if to.Protocol == registry.Dubbo {
-		call.frame = call.wire.Frame()
-	} else {
-		call.tripleBody = call.wire.TripleBody()
-	}
 	// Dubbo 2.7 stops reading a connection on which it gets more, for all of its calls.
 	limit := t.payloadLimit(to.Payload)
+	if c.request.isLarge {
+		call.wire.Size = hessian.Size(call.wire.Arguments...)
+	}
+	switch {
+	case call.wire.Size > limit:
+		return nil, tooLargeError(limit)
+	case to.Protocol == registry.Dubbo:
+		call.frame = call.wire.Frame()
+	default:
+		call.tripleBody, call.isTriple = call.wire.TripleBody(), true
+	}
+	call.wire.Arguments = nil
 	if len(call.frame.Body)+len(call.tripleBody) > limit {
 		return nil, tooLargeError(limit)
 	}

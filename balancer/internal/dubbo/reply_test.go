@@ -17,8 +17,18 @@ func newTestCall(form dubbowire.ResultForm, result string) *Call {
 	return &Call{schema: newTestSchema(), form: form, result: parseType(result), maxReply: dubbowire.MaxBody}
 }
 
+func viewOf(v hessian.Value) hessian.View {
+	view, _ := hessian.NewDecoder(hessian.Append(nil, v)).Next()
+	return view
+}
+
+func (c *Call) resultText(result hessian.View) ([]byte, error) {
+	text, err := c.resultJSON(result)
+	return []byte(text.String()), err
+}
+
 func toJSON(result hessian.Value) ([]byte, error) {
-	return newTestCall(dubbowire.ByGetters, "").resultJSON(result)
+	return newTestCall(dubbowire.ByGetters, "").resultText(viewOf(result))
 }
 
 func mapOf(keysAndValues ...hessian.Value) *hessian.Map {
@@ -67,7 +77,7 @@ func TestACollectionThatMayHaveLostItsRepeatsIsNotPassedOn(t *testing.T) {
 			t.Fatal(err)
 		}
 		call.maxReply = dubbowire.MaxBody
-		got, err := call.resultJSON(&hessian.List{Type: "java.util.HashSet", Items: []hessian.Value{hessian.Int(5)}})
+		got, err := call.resultText(viewOf(&hessian.List{Type: "java.util.HashSet", Items: []hessian.Value{hessian.Int(5)}}))
 		if errors.Is(err, errHiddenSet) != c.isRefused {
 			t.Errorf("%+v: got %s, %v", c, got, err)
 		}
@@ -91,13 +101,16 @@ func TestAnExceptionFromAMethodsOwnCallIsNoRefusal(t *testing.T) {
 }
 
 func TestSharedValuesCannotMakeAResultHuge(t *testing.T) {
-	var doubling, quoting hessian.Value = hessian.String(strings.Repeat("x", 1<<16)), hessian.String(strings.Repeat(`"`, 1<<20))
-	for range 60 {
-		doubling = &hessian.List{Items: []hessian.Value{doubling, doubling}}
+	// Each list holds another, and a reference to that one.
+	doubling := []byte(strings.Repeat("\x7a", 40) + "\x79" + string(hessian.Append(nil, hessian.String(strings.Repeat("x", 1<<16)))))
+	var quoting hessian.Value = hessian.String(strings.Repeat(`"`, 1<<20))
+	for inner := byte(40); inner > 0; inner-- {
+		doubling = append(doubling, 'Q', 0x90+inner)
 		quoting = mapOf(quoting, nil)
 	}
-	for _, result := range []hessian.Value{doubling, quoting} {
-		if _, err := toJSON(result); !errors.Is(err, errResultTooLarge) {
+	for _, data := range [][]byte{doubling, hessian.Append(nil, quoting)} {
+		result, _ := hessian.NewDecoder(data).Next()
+		if _, err := newTestCall(dubbowire.ByGetters, "").resultJSON(result); !errors.Is(err, errResultTooLarge) {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -108,16 +121,17 @@ func TestNoFailureShowsAToken(t *testing.T) {
 	call.wire.Token = "our/secret"
 	const text = "a.E: our/secret in dubbo://h?a=1&token=other-secret&b, export=x%26token%3Dsecret2%26b, our%2Fsecret, consumer incorrect token is secret3"
 	for _, failure := range []error{
-		&dubbowire.Exception{Class: "a.E", Message: text, Fields: []hessian.Entry{{Key: hessian.String("url"), Value: hessian.String(text)}}},
+		&dubbowire.Exception{Class: "a.E", Message: text, Fields: []dubbowire.Field{{Name: "url", Value: viewOf(hessian.String(text))}}},
 		&dubbowire.StatusError{Status: dubbowire.StatusServiceError, Text: text},
 		&dubbowire.StatusError{Status: dubbowire.StatusBadRequest, Text: text},
 		&dubbowire.StatusError{Status: dubbowire.StatusThreadsInUse, Text: "No thread: " + text},
 	} {
-		shown, err := call.explain(failure)
+		body, err := call.explain(failure)
+		shown := body.String()
 		if err != nil {
-			shown = []byte(err.Error())
+			shown = err.Error()
 		}
-		if strings.Contains(string(shown), "secret") || strings.Count(string(shown), "(hidden)") != 5 {
+		if strings.Contains(shown, "secret") || strings.Count(shown, "(hidden)") != 5 {
 			t.Errorf("got %s", shown)
 		}
 	}
@@ -131,17 +145,17 @@ func FuzzResult(f *testing.F) {
 		if inner, err := dubbowire.UnwrapTriple(data); err == nil {
 			data = inner
 		}
-		result, err := hessian.NewDecoder(data).Decode()
+		result, err := hessian.NewDecoder(data).Next()
 		if err != nil {
 			return
 		}
 		for _, form := range []dubbowire.ResultForm{dubbowire.ByGetters, dubbowire.ByFields} {
-			if text, err := newTestCall(form, "a.B.Order").resultJSON(result); err == nil && !json.Valid(text) {
+			if text, err := newTestCall(form, "a.B.Order").resultText(result); err == nil && !json.Valid(text) {
 				t.Errorf("%s is not JSON", text)
 			}
 		}
-		if text := newTestCall(dubbowire.ByFields, "").exceptionJSON(dubbowire.ExceptionOf(result)); !json.Valid(text) {
-			t.Errorf("%s is not JSON", text)
+		if text := newTestCall(dubbowire.ByFields, "").exceptionJSON(dubbowire.ExceptionOf(result)); !json.Valid([]byte(text.String())) {
+			t.Errorf("%s is not JSON", &text)
 		}
 	})
 }

@@ -2,11 +2,11 @@
 // It speaks dubbo:// and Triple, both with Hessian 2 inside, so that a value means the same on either.
 //
 //	translator.go   which requests are calls; providers.go and groups.go, which providers can take one
-//	request.go      the call as the client asked for it, with parse_json.go
+//	request.go      the call as the client asked for it, with parse*.go
 //	schema.go       the service's types, with java_types.go
 //	probe.go        asks a provider what a definition leaves out, and findings.go keeps the answers
 //	encode.go       the form of the call, from signature.go, fit*.go for the arguments, and result_form.go
-//	call.go         the call to one provider, and its response, with write*.go and failure.go
+//	call.go         the call to one provider, and its response, with write*.go, output.go and failure.go
 //	conn.go         a dubbo:// connection, and stream.go one call on it
 //	triple.go       one call on an HTTP/2 stream
 package dubbo
@@ -37,11 +37,12 @@ type Request struct {
 	types         []*javaType          // nil unless the client has named them
 	form          dubbowire.ResultForm // empty unless the client has chosen one
 	arguments     []hessian.Value
+	isLarge       bool
 	probe         *probe    // the latest that it has needed
 	lacksConstant *findings // of the provider on which a probe has not found one of its enums' constants
 }
 
-// ParseRequest reads a body. types and form are the values of TypesHeader and ResultHeader, or empty.
+// ParseRequest takes over a body. types and form are the values of TypesHeader and ResultHeader, or empty.
 func ParseRequest(method, types, form string, body []byte) (*Request, error) {
 	arguments, err := parseArguments(body)
 	if err != nil {
@@ -51,7 +52,7 @@ func ParseRequest(method, types, form string, body []byte) (*Request, error) {
 	if !ok {
 		return nil, badCall(`%s must be "getters" or "fields", not %.100q`, ResultHeader, form)
 	}
-	r := &Request{method: method, form: chosen, arguments: arguments}
+	r := &Request{method: method, form: chosen, arguments: arguments, isLarge: len(body) > largeSize}
 	if types == "" {
 		return r, nil
 	}

@@ -3,8 +3,10 @@ package dubbo
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -277,4 +279,60 @@ func TestProviderThatNeedsTypesGetsThem(t *testing.T) {
 	if _, err := send("undefined", "[1]"); err == nil || !strings.Contains(err.Error(), TypesHeader) {
 		t.Errorf("without types: %v", err)
 	}
+}
+
+// A long list or map is lazy. Its items must arrive as those of a short one do.
+func TestLongContainersArriveAsShortOnesDo(t *testing.T) {
+	const order = `{"paid":true,"state":"OPEN","by":{"7":[0.5]},"parts":[{"paid":false}]}`
+	arrived := func(release, method, types, body string) hessian.Value {
+		call, err := callOf(release, newTestSchema(), method, types, body)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, want := hessian.Size(call.wire.Arguments...), len(hessian.Append(nil, call.wire.Arguments...)); got != want {
+			t.Errorf("the size is %d, not %d", want, got)
+		}
+		return viewOf(call.wire.Arguments[2]).Value().(*hessian.List).Items[0]
+	}
+	repeated := func(item string, n int) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
+	for _, release := range []string{"2.7.23", "3.3.6"} {
+		one := hessian.Field(arrived(release, "save", "", `[{"parts":[`+order+`]}]`), "parts").(*hessian.List)
+		many := hessian.Field(arrived(release, "save", "", `[{"parts":`+repeated(order, 300)+`}]`), "parts")
+		if want := (&hessian.List{Type: one.Type, Items: slices.Repeat(one.Items, 300)}); !reflect.DeepEqual(many, want) {
+			t.Errorf("on %s a long list arrives otherwise", release)
+		}
+	}
+
+	var entries []string
+	for i := range 300 {
+		entries = append(entries, fmt.Sprintf(`"%d":%s`, i, repeated(`"\n"`, 1+i*(i%2))))
+	}
+	long := "{" + strings.Join(entries, ",")
+	for _, types := range []string{"", "java.lang.Object", "java.util.Map<java.lang.Long, java.lang.String[]>"} {
+		if got, err := toJSON(arrived("3.3.6", "m", types, "["+long+"}]")); err != nil || string(got) != long+"}\n" {
+			t.Errorf("a long map as %q comes back as %.100s, %v", types, got, err)
+		}
+	}
+	for body, want := range map[string]string{
+		"[" + long + `,"7":[]}]`: `"7" twice`, "[" + long + `,"a":[1.5]}]`: `at "a[0]"`, "[" + long + `,"class":"a.B"}]`: `"class"`, repeated("1", 300): "255 arguments",
+	} {
+		if _, _, err := encode("m", "", body); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func FuzzString(f *testing.F) {
+	f.Add(`a\"\\\/\b\f\n\r\t\u00e9\ud83d\ude00订`)
+	f.Add(`\ud83d\n`)
+	f.Fuzz(func(t *testing.T, escaped string) {
+		var want string
+		if json.Unmarshal([]byte(`"`+escaped+`"`), &want) != nil {
+			return
+		}
+		got, err := parseArguments([]byte(`["` + escaped + `"]`))
+		if err != nil && !strings.Contains(want, "\ufffd") || err == nil && got[0] != hessian.String(want) {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+	})
 }

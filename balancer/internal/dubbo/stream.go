@@ -42,7 +42,7 @@ func (s *Stream) Send(*message.Request, message.Piece) (taken bool, err error) {
 	c := s.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for !s.ended && c.err == nil && len(c.output) >= maxQueued {
+	for !s.ended && c.err == nil && c.queued >= maxQueued {
 		c.hasRoom.Wait()
 	}
 	switch {
@@ -56,6 +56,7 @@ func (s *Stream) Send(*message.Request, message.Piece) (taken bool, err error) {
 	frame.ID = c.lastID
 	c.waiting[c.lastID] = s
 	c.enqueue(frame)
+	s.call.frame = dubbowire.Frame{} // it is never sent twice
 	return true, nil
 }
 
@@ -67,6 +68,7 @@ func (s *Stream) Receive() (*message.Response, error) {
 		return nil, s.err
 	}
 	result, err := s.reply.Result()
+	s.reply = dubbowire.Frame{} // only its JSON waits for a slow client
 	return s.answer.respond(s.call, result, err)
 }
 

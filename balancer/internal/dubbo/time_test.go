@@ -35,7 +35,7 @@ var timeCases = []struct{ class, text, want string }{
 
 func TestTimes(t *testing.T) {
 	for _, c := range timeCases {
-		if got := handleText(scalars["java.time."+c.class].convert(hessian.String(c.text)), handleDepth); got != c.want {
+		if got := handleText(viewOf(scalars["java.time."+c.class].convert(hessian.String(c.text))), handleDepth); got != c.want {
 			t.Errorf("the %s %q comes back as %q, want %q", c.class, c.text, got, c.want)
 		}
 	}
@@ -51,7 +51,7 @@ func FuzzTime(f *testing.F) {
 			return
 		}
 		if first := scalar.convert(hessian.String(text)); first != nil {
-			written := handleText(first, handleDepth)
+			written := handleText(viewOf(first), handleDepth)
 			if second := scalar.convert(hessian.String(written)); !reflect.DeepEqual(first, second) {
 				t.Errorf("it is written as %q, which is another value", written)
 			}

@@ -105,7 +105,7 @@ func (t *Translator) isClearlyACall(ctx context.Context, req *translate.Request)
 	}
 	// A REST mapping may have the method's name too. Its body is seldom an array.
 	var array bool
-	_, err := req.ReadBody(func(start []byte) (known bool) {
+	_, err := req.ReadBody(0, func(start []byte) (known bool) {
 		array, known = beginsArray(start)
 		return known || len(start) > maxLeadingSpace
 	})
@@ -138,7 +138,7 @@ func readCall(req *translate.Request, limit int) ([]byte, error) {
 	if req.Length > int64(limit) {
 		return nil, tooLargeError(limit)
 	}
-	body, err := req.ReadBody(func(start []byte) bool { return len(start) > limit })
+	body, err := req.ReadBody(int(req.Length), func(start []byte) bool { return len(start) > limit })
 	if len(body) > limit {
 		return nil, tooLargeError(limit)
 	}

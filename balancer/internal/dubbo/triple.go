@@ -59,6 +59,7 @@ func (s *tripleStream) Receive() (*message.Response, error) {
 		return nil, err
 	}
 	s.headed, s.answer.begun = true, true
+	s.call.tripleBody = nil // it has been sent
 	var body []byte
 	var piece message.Piece
 	for !piece.Last {
@@ -67,25 +68,27 @@ func (s *tripleStream) Receive() (*message.Response, error) {
 			return nil, err
 		}
 		body = append(body, piece.Data...)
-		if len(body) > s.call.maxReply {
+		size := max(len(body), dubbowire.TripleSize(body))
+		if size > s.call.maxReply {
 			return nil, dubbowire.ErrTooLarge
 		}
+		body = slices.Grow(body, size-len(body))
 	}
 	result, err := s.result(res.Status, slices.Concat(res.Header, piece.Trailer), body)
 	return s.answer.respond(s.call, result, err)
 }
 
-func (s *tripleStream) result(status int, fields message.Header, body []byte) (hessian.Value, error) {
+func (s *tripleStream) result(status int, fields message.Header, body []byte) (result hessian.View, err error) {
 	if code := fields.Get(message.GRPCStatus); code != "0" {
-		return nil, s.failure(status, code, fields)
+		return result, s.failure(status, code, fields)
 	}
 	data, err := dubbowire.UnwrapTriple(body)
 	if err != nil {
-		return nil, err
+		return result, err
 	}
-	value, err := hessian.NewDecoder(data).Decode()
+	value, err := hessian.NewDecoder(data).Next()
 	if code := fields.Named("tri-exception-code"); err == nil && code != "" && code != "0" {
-		return nil, dubbowire.ExceptionOf(value)
+		return result, dubbowire.ExceptionOf(value)
 	}
 	return value, err
 }

@@ -30,12 +30,20 @@ type jsonWriter struct {
 	// refusesHiddenSets says that a collection which may have lost its repeats is an error.
 	refusesHiddenSets bool
 
-	out []byte
+	output
 	err error // after which nothing more is written
 }
 
+// part returns a writer for a part that is to be looked at before it is added.
+func (w *jsonWriter) part() *jsonWriter {
+	part := *w
+	part.limit -= w.size()
+	part.output = output{}
+	return &part
+}
+
 // value takes the declared type as a hint. It may be nil, and v may not match it.
-func (w *jsonWriter) value(v hessian.Value, t *javaType, depth int) {
+func (w *jsonWriter) value(v hessian.View, t *javaType, depth int) {
 	if depth > hessian.MaxDepth {
 		w.err = errResultTooDeep
 	}
@@ -45,45 +53,36 @@ func (w *jsonWriter) value(v hessian.Value, t *javaType, depth int) {
 	if t == nil {
 		t = objectType
 	}
-	switch v := v.(type) {
-	case nil:
-		w.out = append(w.out, "null"...)
-	case hessian.Bool:
-		w.out = strconv.AppendBool(w.out, bool(v))
-	case hessian.Int:
-		w.out = strconv.AppendInt(w.out, int64(v), 10)
-	case hessian.Long:
-		w.out = strconv.AppendInt(w.out, int64(v), 10)
-	case hessian.Date:
-		w.out = strconv.AppendInt(w.out, int64(v), 10)
-	case hessian.Double:
-		w.double(float64(v), t)
-	case hessian.String:
-		if t.name == "java.time.LocalDateTime" || t.name == "java.time.LocalTime" {
-			v = hessian.String(withSeconds(string(v)))
-		}
-		w.text(string(v))
-	case hessian.Binary:
-		w.text(base64.StdEncoding.EncodeToString(v))
-	case *hessian.List:
-		if w.refusesHiddenSets && isHiddenSet(v, t) {
-			w.err = errHiddenSet
-		}
-		w.list(v.Items, t, depth+1)
-	case *hessian.Map:
+	w.endFullBlock()
+	switch v.Kind() {
+	case hessian.KindBool:
+		w.last = strconv.AppendBool(w.last, v.Bool())
+	case hessian.KindInt, hessian.KindLong, hessian.KindDate:
+		w.last = strconv.AppendInt(w.last, v.Integer(), 10)
+	case hessian.KindDouble:
+		w.double(v.Double(), t)
+	case hessian.KindString:
+		w.string(v, t)
+	case hessian.KindBinary:
+		w.binary(v)
+	case hessian.KindList:
+		w.list(v.Contents(), t, depth+1)
+	case hessian.KindMap:
 		w.mapOrGetters(v, t, depth+1)
-	case *hessian.Object:
+	case hessian.KindObject:
 		w.object(v, t, depth+1)
+	default:
+		w.add("null")
 	}
-	if len(w.out) > w.limit {
+	if w.size() > w.limit {
 		w.err = errResultTooLarge
 	}
 }
 
 // isHiddenSet finds what getters make of any collection other than a List, in a place whose type does not say which it was.
-func isHiddenSet(list *hessian.List, t *javaType) bool {
+func isHiddenSet(list hessian.Contents, t *javaType) bool {
 	_, isDeclared := containers[t.name]
-	return !isDeclared && list.Type == "java.util.HashSet" && len(list.Items) > 0
+	return !isDeclared && list.Type == "java.util.HashSet" && list.More()
 }
 
 // double gives a float the digits that Java prints, however the provider has widened it.
@@ -95,76 +94,128 @@ func (w *jsonWriter) double(f float64, t *javaType) {
 	if (t.name == "float" || t.name == "java.lang.Float") && float64(float32(f)) == f {
 		f, _ = strconv.ParseFloat(strconv.FormatFloat(f, 'e', -1, 32), 64)
 	}
-	w.out = append(w.out, formatDouble(f)...)
+	w.last = appendDouble(w.last, f)
 }
 
-func (w *jsonWriter) list(items []hessian.Value, t *javaType, depth int) {
+func (w *jsonWriter) list(items hessian.Contents, t *javaType, depth int) {
+	if w.refusesHiddenSets && isHiddenSet(items, t) {
+		w.err = errHiddenSet
+	}
 	itemType := t.item
 	if itemType == nil {
 		itemType = t.argument(0)
 	}
-	w.out = append(w.out, '[')
-	for i := 0; i < len(items) && w.err == nil; i++ {
+	w.add("[")
+	for i := 0; items.More() && w.err == nil; i++ {
 		if i > 0 {
-			w.out = append(w.out, ',')
+			w.add(",")
 		}
-		w.value(items[i], itemType, depth)
+		w.value(items.Next(), itemType, depth)
 	}
-	w.out = append(w.out, ']')
+	w.add("]")
 }
 
-// member writes a key and its value into an object that has been begun.
-func (w *jsonWriter) member(key, value hessian.Value, keyType, valueType *javaType, depth int) {
-	if w.err != nil {
-		return
+// beginMember follows the start of an object, or another of its members.
+func (w *jsonWriter) beginMember() {
+	if w.err == nil && w.last[len(w.last)-1] != '{' {
+		w.add(",")
 	}
-	if w.out[len(w.out)-1] != '{' {
-		w.out = append(w.out, ',')
-	}
-	start := len(w.out)
-	w.value(key, keyType, depth)
-	if w.err != nil {
-		return
-	}
-	if w.out[start] != '"' { // JSON's keys are strings
-		text := string(w.out[start:])
-		w.out = w.out[:start]
-		w.text(text)
-	}
-	w.out = append(w.out, ':')
-	w.value(value, valueType, depth)
 }
 
-// text takes valid UTF-8, which is all that package hessian gives.
+func (w *jsonWriter) member(key string, value hessian.View, t *javaType, depth int) {
+	w.beginMember()
+	w.text(key)
+	w.add(":")
+	w.value(value, t, depth)
+}
+
+// key writes a key of a map, which in JSON must be a string.
+func (w *jsonWriter) key(key hessian.View, t *javaType, depth int) {
+	switch key.Kind() {
+	case hessian.KindString:
+		w.value(key, t, depth)
+	case hessian.KindInt, hessian.KindLong:
+		w.add(`"`)
+		w.value(key, t, depth)
+		w.add(`"`)
+	default:
+		part := w.part()
+		part.value(key, t, depth)
+		switch text := part.String(); {
+		case part.err != nil:
+			w.err = part.err
+		case text[0] == '"':
+			w.add(text)
+		default:
+			w.text(text)
+		}
+	}
+}
+
+func (w *jsonWriter) string(v hessian.View, t *javaType) {
+	if t.name == "java.time.LocalDateTime" || t.name == "java.time.LocalTime" {
+		w.text(withSeconds(v.Text()))
+		return
+	}
+	w.add(`"`)
+	v.EachPiece(w.escape)
+	w.add(`"`)
+}
+
 func (w *jsonWriter) text(text string) {
-	w.out = append(w.out, '"')
+	w.add(`"`)
+	w.escape(text)
+	w.add(`"`)
+}
+
+// escape takes valid UTF-8, which is all that package hessian gives.
+func (w *jsonWriter) escape(text string) {
+	const digits = "0123456789abcdef"
+	w.endFullBlock()
+	out := w.last
 	for _, b := range []byte(text) {
 		switch {
 		case b == '"', b == '\\':
-			w.out = append(w.out, '\\', b)
+			out = append(out, '\\', b)
 		case b == '\n':
-			w.out = append(w.out, `\n`...)
+			out = append(out, `\n`...)
 		case b < ' ':
-			w.out = fmt.Appendf(w.out, `\u%04x`, b)
+			out = append(out, '\\', 'u', '0', '0', digits[b>>4], digits[b&15])
 		default:
-			w.out = append(w.out, b)
+			out = append(out, b)
 		}
 	}
-	w.out = append(w.out, '"')
+	w.last = out
 }
 
-// formatDouble gives the fewest digits that mean the same double, and never looks like an integer.
-func formatDouble(f float64) string {
+func (w *jsonWriter) binary(v hessian.View) {
+	w.add(`"`)
+	var rest []byte // base64 takes three bytes at a time
+	v.EachPiece(func(piece string) {
+		rest = append(rest, piece...)
+		whole := len(rest) / 3 * 3
+		w.endFullBlock()
+		w.last = base64.StdEncoding.AppendEncode(w.last, rest[:whole])
+		rest = append(rest[:0], rest[whole:]...)
+	})
+	w.last = base64.StdEncoding.AppendEncode(w.last, rest)
+	w.add(`"`)
+}
+
+func formatDouble(f float64) string { return string(appendDouble(make([]byte, 0, 32), f)) }
+
+// appendDouble gives the fewest digits that mean the same double, and never looks like an integer.
+func appendDouble(dst []byte, f float64) []byte {
 	switch size := math.Abs(f); {
 	case math.IsInf(f, 1):
-		return "Infinity"
+		return append(dst, "Infinity"...)
 	case math.IsInf(f, -1):
-		return "-Infinity"
+		return append(dst, "-Infinity"...)
 	case size >= 1e21, size < 1e-6 && f != 0:
-		return strconv.FormatFloat(f, 'e', -1, 64)
+		return strconv.AppendFloat(dst, f, 'e', -1, 64)
 	case f == math.Trunc(f):
-		return strconv.FormatFloat(f, 'f', 1, 64)
+		return strconv.AppendFloat(dst, f, 'f', 1, 64)
 	default:
-		return strconv.FormatFloat(f, 'f', -1, 64)
+		return strconv.AppendFloat(dst, f, 'f', -1, 64)
 	}
 }

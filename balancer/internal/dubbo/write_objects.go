@@ -14,23 +14,27 @@ import (
 	"github.com/zksidecar/zksidecar/base/hessian"
 )
 
-func (w *jsonWriter) mapOrGetters(m *hessian.Map, t *javaType, depth int) {
+func (w *jsonWriter) mapOrGetters(m hessian.View, t *javaType, depth int) {
+	entries := m.Contents()
 	// A provider puts an object's getters into a HashMap, whose type is empty.
-	if w.form == dubbowire.ByGetters && m.Type == "" && !containers[t.name].isMap {
-		if name := hessian.Text(hessian.Field(m, classKey)); isClassName(name) || w.schema.named[binaryName(name)] {
+	if w.form == dubbowire.ByGetters && entries.Type == "" && !containers[t.name].isMap {
+		if name := m.Field(classKey).Text(); w.schema.named[name] || isClassName(name) || w.schema.named[binaryName(name)] {
 			w.getters(m, name, t, depth)
 			return
 		}
 	}
-	w.out = append(w.out, '{')
-	for _, entry := range m.Entries {
-		w.member(entry.Key, entry.Value, t.argument(0), t.argument(1), depth)
+	w.add("{")
+	for entries.More() && w.err == nil {
+		w.beginMember()
+		w.key(entries.Next(), t.argument(0), depth)
+		w.add(":")
+		w.value(entries.Next(), t.argument(1), depth)
 	}
-	w.out = append(w.out, '}')
+	w.add("}")
 }
 
 // getters writes an object of the named class, which the provider has turned into a map.
-func (w *jsonWriter) getters(m *hessian.Map, name string, t *javaType, depth int) {
+func (w *jsonWriter) getters(m hessian.View, name string, t *javaType, depth int) {
 	c := w.classOf(name, t)
 	switch {
 	case name == "java.util.UUID":
@@ -41,21 +45,30 @@ func (w *jsonWriter) getters(m *hessian.Map, name string, t *javaType, depth int
 		w.text(formatDuration(integerField(m, "seconds"), integerField(m, "nano")))
 	case name == "java.time.OffsetDateTime":
 		n := func(getter string) int64 { return integerField(m, getter) }
-		offset := integerField(hessian.Field(m, "offset"), "totalSeconds")
+		offset := integerField(m.Field("offset"), "totalSeconds")
 		w.text(formatDate(n("year"), n("monthValue"), n("dayOfMonth")) + "T" + formatClock(n("hour"), n("minute"), n("second"), n("nano")) + formatOffset(offset))
-	case strings.HasPrefix(name, "java.util.Optional") && hessian.Field(m, "present") == hessian.Bool(false):
-		w.value(nil, nil, depth)
-	case strings.HasPrefix(name, "java.util.Optional"), scalars[name].needsFields, len(m.Entries) == 1 && (c == nil || len(c.fields) > 0):
-		w.err = fmt.Errorf("the result has an object of %.200q, and no getter gives its value; call with the header %s: fields", name, ResultHeader)
+	case strings.HasPrefix(name, "java.util.Optional") && !m.Field("present").Bool():
+		w.add("null")
+	case strings.HasPrefix(name, "java.util.Optional"), scalars[name].needsFields:
+		w.err = noGetterError(name)
 	default:
-		w.out = append(w.out, '{')
-		for _, entry := range m.Entries {
-			if key := hessian.Text(entry.Key); key != classKey {
-				w.member(entry.Key, entry.Value, nil, c.typeOfKey(key), depth)
+		w.add("{")
+		isEmpty := true
+		for entries := m.Contents(); entries.More() && w.err == nil; {
+			if key, value := entries.Next().Text(), entries.Next(); key != classKey {
+				w.member(key, value, c.typeOfKey(key), depth)
+				isEmpty = false
 			}
 		}
-		w.out = append(w.out, '}')
+		w.add("}")
+		if isEmpty && (c == nil || len(c.fields) > 0) {
+			w.err = noGetterError(name)
+		}
 	}
+}
+
+func noGetterError(class string) error {
+	return fmt.Errorf("the result has an object of %.200q, and no getter gives its value; call with the header %s: fields", class, ResultHeader)
 }
 
 // classOf falls back on the declared class, for a subclass that the definition lacks. It may return nil.
@@ -81,49 +94,54 @@ func (c *class) typeOfKey(key string) *javaType {
 var constantPattern = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)
 
 // object writes what Hessian has written by its fields.
-func (w *jsonWriter) object(o *hessian.Object, t *javaType, depth int) {
-	c := w.classOf(o.Class, t)
-	isBuiltIn := isJDK(o.Class) || strings.HasPrefix(o.Class, hessianPackage)
+func (w *jsonWriter) object(o hessian.View, t *javaType, depth int) {
+	fields := o.Contents()
+	name, names := fields.Type, fields.Names
+	c := w.classOf(name, t)
+	isBuiltIn := isJDK(name) || strings.HasPrefix(name, hessianPackage)
 	switch {
-	case o.Class == "java.math.BigInteger":
+	case name == "java.math.BigInteger":
 		w.text(bigIntegerText(o))
-	case o.Class == "java.util.UUID" && len(o.Names) == 2: // before Dubbo 2.7.8
+	case name == "java.util.UUID" && len(names) == 2: // before Dubbo 2.7.8
 		w.text(uuidText(integerField(o, "mostSigBits"), integerField(o, "leastSigBits")))
-	case isBuiltIn && len(o.Names) == 1 && slices.Contains([]string{"value", "_value", "name"}, o.Names[0]):
-		w.value(o.Values[0], t, depth) // BigDecimal, UUID, a box of a narrow value, an enum, and the like
-	case o.Class == hessianPackage+"EnumSetHandler", o.Class == hessianPackage+"EnumSetHandle":
-		w.value(hessian.Field(o, "objects"), t, depth)
-	case isBuiltIn && !isThrowable(o.Class):
+	case isBuiltIn && len(names) == 1 && slices.Contains([]string{"value", "_value", "name"}, names[0]):
+		w.value(fields.Next(), t, depth) // BigDecimal, UUID, a box of a narrow value, an enum, and the like
+	case name == hessianPackage+"EnumSetHandler", name == hessianPackage+"EnumSetHandle":
+		w.value(o.Field("objects"), t, depth)
+	case isBuiltIn && !isThrowable(name):
 		text := handleText(o, handleDepth)
 		if text == "" {
-			w.err = fmt.Errorf("the result has an object of %.200q, which JSON cannot carry exactly", o.Class)
+			w.err = fmt.Errorf("the result has an object of %.200q, which JSON cannot carry exactly", name)
 		}
 		w.text(text)
 	// Hessian writes an enum like a class with the one field "name". Without a definition, only the value tells them apart.
-	case slices.Equal(o.Names, nameField) && (c != nil && c.isEnum || c == nil && constantPattern.MatchString(hessian.Text(o.Values[0]))):
-		w.value(o.Values[0], nil, depth)
+	case slices.Equal(names, nameField) && (c != nil && c.isEnum || c == nil && constantPattern.MatchString(o.Field("name").Text())):
+		w.value(fields.Next(), nil, depth)
 	default:
 		w.fields(o, c, depth)
 	}
 }
 
-func (w *jsonWriter) fields(o *hessian.Object, c *class, depth int) {
-	w.out = append(w.out, '{')
+func (w *jsonWriter) fields(o hessian.View, c *class, depth int) {
+	fields := o.Contents()
 	// A field that a subclass declares again comes twice, and the one that is not in use is null.
-	chosen := make(map[string]int, len(o.Names))
-	for i, name := range o.Names {
-		if earlier, seen := chosen[name]; !seen || o.Values[earlier] == nil {
-			chosen[name] = i
+	chosen := make(map[string]hessian.View)
+	for _, name := range fields.Names {
+		if value := fields.Next(); chosen[name].Kind() == hessian.KindNull {
+			chosen[name] = value
 		}
 	}
-	for i, name := range o.Names {
-		isOwnCause := o.Values[i] == hessian.Value(o) && name == "cause" // as in a Throwable that has none
-		if chosen[name] == i && !isOwnCause {
+	w.add("{")
+	for _, name := range fields.Names {
+		value, isLeft := chosen[name]
+		delete(chosen, name)
+		isOwnCause := value == o && name == "cause" // as in a Throwable that has none
+		if isLeft && !isOwnCause && w.err == nil {
 			t := c.typeOfKey(name)
-			w.member(hessian.String(keyOfField(name, cmp.Or(t, objectType), c)), o.Values[i], nil, t, depth)
+			w.member(keyOfField(name, cmp.Or(t, objectType), c), value, t, depth)
 		}
 	}
-	w.out = append(w.out, '}')
+	w.add("}")
 }
 
 // keyOfField gives "paid" for the field "boolean isPaid", as its getter would.
@@ -144,13 +162,10 @@ func uuidText(high, low int64) string {
 	return strings.Join([]string{digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]}, "-")
 }
 
-func bigIntegerText(o *hessian.Object) string {
+func bigIntegerText(o hessian.View) string {
 	var magnitude []byte
-	if words, ok := hessian.Field(o, "mag").(*hessian.List); ok {
-		for _, word := range words.Items {
-			n, _ := hessian.Integer(word)
-			magnitude = binary.BigEndian.AppendUint32(magnitude, uint32(n))
-		}
+	for words := o.Field("mag").Contents(); words.More(); {
+		magnitude = binary.BigEndian.AppendUint32(magnitude, uint32(words.Next().Integer()))
 	}
 	n := new(big.Int).SetBytes(magnitude)
 	return n.Mul(n, big.NewInt(integerField(o, "signum"))).String()

@@ -12,14 +12,14 @@ import (
 
 // handleText returns the text of one of Hessian's handles of java.time, and "" for any other value.
 // depth is how many handles may be inside each other.
-func handleText(v hessian.Value, depth int) string {
-	o, ok := v.(*hessian.Object)
-	if !ok || depth == 0 || !strings.HasPrefix(o.Class, handlePackage) {
+func handleText(o hessian.View, depth int) string {
+	handle, ok := strings.CutPrefix(o.Contents().Type, handlePackage)
+	if !ok || depth == 0 {
 		return ""
 	}
 	n := func(field string) int64 { return integerField(o, field) }
-	inner := func(field string) string { return handleText(hessian.Field(o, field), depth-1) }
-	switch strings.TrimSuffix(o.Class[len(handlePackage):], "Handle") {
+	inner := func(field string) string { return handleText(o.Field(field), depth-1) }
+	switch strings.TrimSuffix(handle, "Handle") {
 	case "LocalDate":
 		return formatDate(n("year"), n("month"), n("day"))
 	case "LocalTime":
@@ -33,14 +33,14 @@ func handleText(v hessian.Value, depth int) string {
 	case "OffsetTime":
 		return inner("localTime") + inner("zoneOffset")
 	case "ZonedDateTime":
-		if zone := hessian.Text(hessian.Field(o, "zoneId")); zone != inner("offset") {
+		if zone := o.Field("zoneId").Text(); zone != inner("offset") {
 			return inner("dateTime") + inner("offset") + "[" + zone + "]"
 		}
 		return inner("dateTime") + inner("offset")
 	case "ZoneOffset":
 		return formatOffset(n("seconds"))
 	case "ZoneId":
-		return hessian.Text(hessian.Field(o, "zoneId"))
+		return o.Field("zoneId").Text()
 	case "Year":
 		return formatYear(n("year"))
 	case "YearMonth":
@@ -59,10 +59,7 @@ func handleText(v hessian.Value, depth int) string {
 // handleDepth is that of a date in a date and time in a zoned one.
 const handleDepth = 3
 
-func integerField(v hessian.Value, name string) int64 {
-	n, _ := hessian.Integer(hessian.Field(v, name))
-	return n
-}
+func integerField(v hessian.View, name string) int64 { return v.Field(name).Integer() }
 
 func formatYear(year int64) string {
 	if year < 0 || year > 9999 {

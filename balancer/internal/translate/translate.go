@@ -43,8 +43,8 @@ type Request struct {
 	// MayCall is false on a port that outsiders reach, which must not expose the methods of a service.
 	MayCall bool
 	// ReadBody reads on until the body ends or enough says so, and returns all that has been read.
-	// A request that is passed on loses none of it.
-	ReadBody func(enough func(start []byte) bool) ([]byte, error)
+	// A request that is passed on loses none of it. If size is positive, room for that much is made first.
+	ReadBody func(size int, enough func(start []byte) bool) ([]byte, error)
 }
 
 // Call is a translated request.

@@ -1,0 +1,42 @@
+package dubbo
+
+import (
+	"bytes"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/message"
+)
+
+// output is the text of a response. A large one is in blocks, so that it grows without being copied
+// again, and shrinks while it is sent.
+type output struct {
+	blocks   [][]byte
+	inBlocks int // their size
+	// last follows the blocks.
+	last []byte
+}
+
+func (o *output) size() int { return o.inBlocks + len(o.last) }
+
+func (o *output) add(text string) { o.last = append(o.last, text...) }
+
+// endFullBlock must be called often while the text grows.
+func (o *output) endFullBlock() {
+	if len(o.last) >= largeSize {
+		o.blocks = append(o.blocks, bytes.Clone(o.last))
+		o.inBlocks += len(o.last)
+		o.last = o.last[:0]
+	}
+}
+
+// next takes the first block away.
+func (o *output) next() message.Piece {
+	if len(o.blocks) == 0 {
+		return message.Piece{Data: o.last, Last: true}
+	}
+	block := o.blocks[0]
+	o.blocks[0] = nil
+	o.blocks = o.blocks[1:]
+	return message.Piece{Data: block}
+}
+
+func (o *output) String() string { return string(bytes.Join(o.blocks, nil)) + string(o.last) }
