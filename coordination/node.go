@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	pathpkg "path"
-	"slices"
 	"strings"
 
 	"github.com/zksidecar/zksidecar/session"
@@ -92,62 +90,6 @@ func deleteSeen(ctx context.Context, s *session.Session, path string, seen sessi
 			return nil
 		}
 	}
-}
-
-// DeleteTree removes a node and all below it, deepest first. The version is that
-// of the top node, and is checked before anything is removed, and again last.
-func DeleteTree(ctx context.Context, s *session.Session, path string, version int32) error {
-	top, err := Latest(ctx, s, s.Children, path)
-	if err != nil {
-		return err
-	}
-	if version != session.AnyVersion && top.Version != version {
-		return fmt.Errorf("delete %s: %w", path, session.ErrBadVersion)
-	}
-	return deleteListed(ctx, s, path, top, version)
-}
-
-func deleteListed(ctx context.Context, s *session.Session, path string, node session.Node, version int32) error {
-	for _, name := range node.Children {
-		childPath := pathpkg.Join(path, name)
-		child, err := list(ctx, s, childPath)
-		if err == nil {
-			err = deleteListed(ctx, s, childPath, child, session.AnyVersion)
-		}
-		if ignore(err, session.ErrNoNode) != nil {
-			return err
-		}
-	}
-	return deleteSeen(ctx, s, path, node.Stat, version)
-}
-
-// Walk calls visit for everything below path, parents first and in order of name.
-// A node that cannot be listed is visited with the error, and the walk goes on
-// if visit returns nil.
-func Walk(ctx context.Context, s *session.Session, path string, visit func(path string, err error) error) error {
-	top, err := list(ctx, s, path)
-	if err != nil {
-		return err
-	}
-	return walkListed(ctx, s, path, top, visit)
-}
-
-func walkListed(ctx context.Context, s *session.Session, path string, node session.Node, visit func(string, error) error) error {
-	slices.Sort(node.Children)
-	for _, name := range node.Children {
-		childPath := pathpkg.Join(path, name)
-		child, err := list(ctx, s, childPath)
-		if errors.Is(err, session.ErrNoNode) {
-			continue
-		}
-		if err := visit(childPath, err); err != nil {
-			return err
-		}
-		if err := walkListed(ctx, s, childPath, child, visit); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func list(ctx context.Context, s *session.Session, path string) (session.Node, error) {

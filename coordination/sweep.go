@@ -14,13 +14,8 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-const (
-	// SystemRoot is ZooKeeper's own subtree. No chroot applies to it.
-	SystemRoot = "/zookeeper"
-	// sweepWorkers is how many requests a sweep has in flight: enough to hide the
-	// round trips, and few enough to leave the ensemble to its other clients.
-	sweepWorkers = 16
-)
+// SystemRoot is ZooKeeper's own subtree. No chroot applies to it.
+const SystemRoot = "/zookeeper"
 
 // Sweep clears the empty directories that the users of locks leave behind. A node
 // goes only if it has no children and no data, is old enough, is not ephemeral,
@@ -94,7 +89,7 @@ func (sw Sweep) Run(ctx context.Context, s *session.Session, progress *SweepProg
 	defer fail(nil)
 	pass := &sweepPass{
 		Sweep: sw, s: s, progress: progress, swept: swept, fail: fail,
-		cutoff: time.Now().Add(-sw.OlderThan), workers: make(chan struct{}, sweepWorkers-1),
+		cutoff: time.Now().Add(-sw.OlderThan), workers: newWorkers(),
 	}
 	pass.clearChildren(ctx, sw.Path, top.Children)
 	return context.Cause(ctx)
@@ -106,7 +101,7 @@ type sweepPass struct {
 	progress *SweepProgress
 	fail     context.CancelCauseFunc
 	cutoff   time.Time
-	workers  chan struct{} // holds a token for each extra goroutine
+	workers  workers
 
 	mu    sync.Mutex // serialises swept
 	swept func(string)
@@ -114,32 +109,13 @@ type sweepPass struct {
 
 // clearChildren reports whether all of them went.
 func (p *sweepPass) clearChildren(ctx context.Context, parent string, names []string) bool {
-	var (
-		running sync.WaitGroup
-		cleared atomic.Int64
-	)
+	var cleared atomic.Int64
 	slices.Sort(names)
-	for _, name := range names {
-		if ctx.Err() != nil {
-			break
+	p.workers.each(ctx, len(names), func(i int) {
+		if p.clear(ctx, pathpkg.Join(parent, names[i])) {
+			cleared.Add(1)
 		}
-		visit := func() {
-			if p.clear(ctx, pathpkg.Join(parent, name)) {
-				cleared.Add(1)
-			}
-		}
-		// Waiting for a worker could deadlock, since their parents hold the tokens.
-		select {
-		case p.workers <- struct{}{}:
-			running.Go(func() {
-				visit()
-				<-p.workers
-			})
-		default:
-			visit()
-		}
-	}
-	running.Wait()
+	})
 	return cleared.Load() == int64(len(names))
 }
 
