@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
@@ -70,12 +72,16 @@ func (view *fleetView) read(ctx context.Context, reader fleet.Reader) error {
 	sidecars, callersErr := reader.Sidecars(ctx)
 	view.arrange(services)
 	view.Sidecars = len(sidecars)
+	var reads errgroup.Group // a page has few rows
 	for i := range view.Rows.Items {
-		row := &view.Rows.Items[i]
-		callers, err := reader.Callers(ctx, row.Name, sidecars)
-		row.setCallers(callers, view.Query)
-		callersErr = cmp.Or(callersErr, err)
+		reads.Go(func() error {
+			row := &view.Rows.Items[i]
+			callers, err := reader.Callers(ctx, row.Name, sidecars)
+			row.setCallers(callers, view.Query)
+			return err
+		})
 	}
+	callersErr = cmp.Or(callersErr, reads.Wait())
 	if err == nil && callersErr != nil {
 		return fmt.Errorf("some callers may be missing: %w", callersErr)
 	}

@@ -29,18 +29,39 @@ type Reader struct {
 
 	// shared is set while every service is read, so that Service gains from what Names has seen.
 	shared *discovery.Survey
+	// policies and histories are set then too. Most services have neither.
+	policies, histories nodeSet
 }
+
+// nodeSet holds the paths of a directory's children. It is nil if they are not known.
+type nodeSet map[string]bool
+
+func (r Reader) nodesIn(ctx context.Context, dir string) nodeSet {
+	listing, err := r.Session.Children(ctx, dir)
+	if err != nil && !errors.Is(err, session.ErrNoNode) {
+		return nil // each node is then read, and gives its own error
+	}
+	nodes := nodeSet{}
+	for _, child := range listing.Children {
+		nodes[dir+"/"+child] = true
+	}
+	return nodes
+}
+
+func (s nodeSet) mayHave(path string) bool { return s == nil || s[path] }
 
 func (r Reader) survey() *discovery.Survey {
 	return cmp.Or(r.shared, &discovery.Survey{Session: r.Session, Layout: r.Layout})
 }
 
-// Services reads every service, in order of name. It costs about seven requests for each.
+// Services reads every service, in order of name. It costs about five requests for each.
 // A service that is partly forbidden has a Problem, and is no error. If a root is forbidden,
 // the error comes with the services of the other.
 func (r Reader) Services(ctx context.Context) ([]Service, error) {
 	r.shared = r.survey()
 	names, listErr := r.Names(ctx)
+	r.policies = r.nodesIn(ctx, registry.PolicyRoot)
+	r.histories = r.nodesIn(ctx, registry.TLSRoot)
 	services, err := readEach(ctx, names, r.Service)
 	return services, cmp.Or(err, listErr)
 }
@@ -74,11 +95,11 @@ func (r Reader) Find(ctx context.Context, name string) (string, error) {
 func (r Reader) Service(ctx context.Context, name string) (Service, error) {
 	facts, unreadable, nodesErr := r.survey().Read(ctx, name)
 	marks, marksErr := r.marks(ctx, name)
-	policy, policyErr := registry.ReadPolicy(ctx, r.Session, r.Layout, name)
-	history, historyErr := r.Session.Get(ctx, r.Layout.TLSHistory(name))
+	policy, policyErr := r.policy(ctx, name)
+	history, historyErr := r.history(ctx, name)
 	facts.Marks = marks
 	facts.TLSPolicy = policy.TLS
-	facts.TLSHistory, _ = registry.ParseTLSHistory(history.Data) // callers also take a missing or malformed one for none
+	facts.TLSHistory = history
 	service := newService(facts)
 	service.Policy = policy
 	service.Unreadable = unreadable
@@ -93,6 +114,22 @@ func (r Reader) Service(ctx context.Context, name string) (Service, error) {
 		}
 	}
 	return service, nil
+}
+
+func (r Reader) policy(ctx context.Context, name string) (registry.Policy, error) {
+	if !r.policies.mayHave(r.Layout.Policy(name)) && !r.policies.mayHave(r.Layout.InheritedPolicy(name)) {
+		return registry.Policy{}, nil
+	}
+	return registry.ReadPolicy(ctx, r.Session, r.Layout, name)
+}
+
+func (r Reader) history(ctx context.Context, name string) (registry.TLSHistory, error) {
+	if !r.histories.mayHave(r.Layout.TLSHistory(name)) {
+		return registry.TLSHistory{}, nil
+	}
+	node, err := r.Session.Get(ctx, r.Layout.TLSHistory(name))
+	history, _ := registry.ParseTLSHistory(node.Data) // callers also take a missing or malformed one for none
+	return history, err
 }
 
 // marks reads a service's marks with their data.

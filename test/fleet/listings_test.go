@@ -13,6 +13,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/rig"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -86,4 +87,34 @@ func TestAForbiddenServiceIsReportedBesideTheRest(t *testing.T) {
 			t.Errorf("%s: %+v", args, result)
 		}
 	}
+}
+
+func TestAListingReadsOnlyThePoliciesAndHistoriesThatExist(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	relay := zktest.NewRelay(t, addr)
+	w := workstation{t, relay.Addr + chroot, zktest.Observe(t, addr+chroot)}
+	const plain = 20
+	for n := range plain {
+		w.putProvider(fmt.Sprint("plain", n), "127.0.0.1:80")
+	}
+	w.putProvider("sticky", "127.0.0.1:80")
+	w.putProvider("with-tls", "127.0.0.1:80")
+	w.nodes.Put("/staging/sticky/providers", "")
+	// A policy in this form is inherited by the other environments.
+	w.nodes.Put(registry.DefaultLayout.Policy("sticky"), `{"version":1,"keys":{"sticky":"source"}}`)
+	w.nodes.Put(registry.DefaultLayout.TLSHistory("with-tls"), `{"use":"all","since":"2026-01-01T00:00:00Z"}`)
+
+	const want = "sticky 1 0 0 0 0 sticky=source with-tls 0 0 1 0 0 -"
+	w.says(w.run("services", "--long"), want)
+	if reads := relay.Traffic().Requests[zktest.OpGetData]; reads >= 2*plain {
+		t.Errorf("read the data of %d nodes", reads)
+	}
+	w.says(w.run("services", "--long", "--dubbo-root=/staging"), "sticky=source")
+	for _, root := range []string{registry.PolicyRoot, registry.TLSRoot} {
+		if _, err := w.nodes.Conn.SetACL(chroot+root, zk.WorldACL(zk.PermAll&^zk.PermRead), -1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	w.says(w.run("services", "--long"), want)
 }
