@@ -60,8 +60,10 @@ operate: zookeeper
 	@scripts/need $(NAMESPACES) chromium promtool=prometheus
 	$(SUITE) $(ARGS)
 
+bench: TIMEOUT = 60m
 bench: zookeeper $(if $(MICROMAMBA),$(PEERS))
-	@scripts/need knotd=knot dnsmasq=dnsmasq-base dnsperf wrk h2load=nghttp2-client nginx haproxy
+	@scripts/need $(NAMESPACES) javac=default-jdk-headless mvn=maven knotd=knot dnsmasq=dnsmasq-base dnsperf wrk h2load=nghttp2-client nginx haproxy
+	mvn --batch-mode --quiet --file examples/java --projects bench compile
 	$(SUITE) -v $(ARGS)
 	$(if $(ARGS),,$(MAKE) bench-dubbo)
 

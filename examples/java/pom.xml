@@ -11,6 +11,7 @@
   </description>
 
   <modules>
+    <module>bench</module>
     <module>curator</module>
     <module>curator2.12</module>
     <module>curator2.13</module>

@@ -5,7 +5,6 @@ package bench
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -144,28 +143,4 @@ func TestScaleEnsembleEvents(t *testing.T) {
 	event("Its policy changes", func() { follower.command("policy", "set", "orders", "sticky=cookie") })
 	event("A sidecar starts", func() { rig.StartSidecar(t, addr+chroot) })
 	printTable("What one event costs the ensemble", rows)
-}
-
-func TestScaleFleetCommands(t *testing.T) {
-	const size = 2000
-	addr, chroot := zktest.Shared(t)
-	rig.FillFleet(t, zktest.Observe(t, addr+chroot), size)
-	r := &ring{t: t, relay: zktest.NewRelay(t, addr)}
-	rows := [][]string{{"Command", "Seconds", "Requests"}}
-	for _, command := range []string{"services --long", "instances --host 127.1.0.7", "instances NAME --all", "callers NAME", "sidecars"} {
-		args := strings.Fields(strings.Replace(command, "NAME", rig.FleetService(7), 1))
-		before, _ := r.requests()
-		r.zk = r.relay.Addr + chroot
-		r.command(args...)
-		after, _ := r.requests()
-		var times []time.Duration
-		r.zk = addr + chroot
-		for range 3 {
-			began := time.Now()
-			r.command(args...)
-			times = append(times, time.Since(began))
-		}
-		rows = append(rows, []string{"`" + command + "`", seconds(median(times)), strconv.Itoa(after - before)})
-	}
-	printTable("Listing 2,000 services of three instances, and 2,000 sidecars", rows)
 }

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -115,22 +114,15 @@ func awaitFiles(t *testing.T, s *rig.Sidecar, want int) {
 }
 
 func TestScaleStop(t *testing.T) {
-	exitedChildren := func() time.Duration {
-		var usage syscall.Rusage
-		if err := syscall.Getrusage(syscall.RUSAGE_CHILDREN, &usage); err != nil {
-			t.Fatal(err)
-		}
-		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
 	rows := [][]string{{"Followed services", "CPU to start, s", "CPU to stop, s"}}
 	for _, services := range []int{800, 8000} {
 		addr, o := fillRegistry(t, 0, 0)
 		inBatches(t, o, serviceNodes(services-1, zktest.Addr(t)), creation)
 		s := rig.StartSidecar(t, addr+o.Chroot, "--watch=*")
 		awaitFiles(t, s, services)
-		before, started := exitedChildren(), cpuTime(t, s.PID())
+		before, started := exitedChildren(t), cpuTime(t, s.PID())
 		s.Stop()
-		rows = append(rows, []string{strconv.Itoa(services), seconds(started), seconds(exitedChildren() - before - started)})
+		rows = append(rows, []string{strconv.Itoa(services), seconds(started), seconds(exitedChildren(t) - before - started)})
 	}
 	printTable("Starting with `--watch '*'`, and SIGTERM", rows)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/zksidecar/zksidecar/test/rig"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
@@ -29,6 +30,8 @@ type httpProxy struct {
 	http, bulk, tcp, tcpBulk string
 	// h2 takes HTTP/2 without TLS, and passes it on as that.
 	h2 string
+	// https takes HTTP/1 without TLS, and passes it on with TLS.
+	https string
 }
 
 // nginxConfig wraps the inside of an http block in settings that keep nginx out of
@@ -51,13 +54,21 @@ func startNginx(t *testing.T, http string) int {
 	return startPeer(t, tool(t, "nginx"), "-p", filepath.Dir(config), "-c", config, "-e", "stderr")
 }
 
-// httpInstances are the addresses of three instances in each version of HTTP.
-type httpInstances struct{ http1, h2c []string }
+// httpInstances are the addresses of three instances for each protocol.
+type httpInstances struct {
+	http1, h2c, https []string
+	// authority is the file of the certificate that signed those of https.
+	authority string
+}
 
 // startHTTPInstances serves all of them from one nginx, on the load's cores.
 func startHTTPInstances(t *testing.T) httpInstances {
 	three := func() []string { return []string{zktest.Addr(t), zktest.Addr(t), zktest.Addr(t)} }
-	instances := httpInstances{three(), three()}
+	authority := rig.Issue(t, "authority", nil)
+	identity := rig.Issue(t, "orders", authority)
+	instances := httpInstances{three(), three(), three(), authority.CertFile}
+	tls := each("listen ADDR ssl;", instances.https) +
+		fmt.Sprintf("ssl_protocols TLSv1.3; ssl_certificate %s; ssl_certificate_key %s;", identity.CertFile, identity.KeyFile)
 	pid := startNginx(t, fmt.Sprintf(`
 		server {
 			%s %s
@@ -68,7 +79,7 @@ func startHTTPInstances(t *testing.T) httpInstances {
 			location /upload { client_body_buffer_size 128k; mirror /nothing; empty_gif; error_page 405 = /small; } # a mirror reads the body first
 			location /nothing { return 204; }
 			location /large { alias %s; }
-		}`, each("listen ADDR;", instances.http1), each("listen ADDR http2;", instances.h2c), smallBody, writeFile(t, "large", largeBody)))
+		}`, each("listen ADDR;", instances.http1), each("listen ADDR http2;", instances.h2c)+tls, smallBody, writeFile(t, "large", largeBody)))
 	pin(t, pid, loadCores(t))
 	return instances
 }
@@ -89,7 +100,7 @@ func each(format string, addrs []string) string {
 
 func startHAProxy(t *testing.T, instances httpInstances) httpProxy {
 	program := tool(t, "haproxy")
-	p := httpProxy{name: versioned(t, "HAProxy", program, "-v"), http: zktest.Addr(t), bulk: zktest.Addr(t), tcp: zktest.Addr(t), tcpBulk: zktest.Addr(t), h2: zktest.Addr(t)}
+	p := httpProxy{name: versioned(t, "HAProxy", program, "-v"), http: zktest.Addr(t), bulk: zktest.Addr(t), tcp: zktest.Addr(t), tcpBulk: zktest.Addr(t), h2: zktest.Addr(t), https: zktest.Addr(t)}
 	p.pid = startPeer(t, program, "-db", "-f", writeFile(t, "haproxy.cfg", fmt.Sprintf(`
 global
 	nbthread 1
@@ -124,8 +135,11 @@ listen raw-spliced
 %[5]s
 listen h2
 	bind %[7]s proto h2
-%[8]s`, p.http, p.bulk, p.tcp, httpHost, each("\tserver sINDEX ADDR\n", instances.http1), p.tcpBulk,
-		p.h2, each("\tserver sINDEX ADDR proto h2\n", instances.h2c))))
+%[8]s
+listen https
+	bind %[9]s
+%[10]s`, p.http, p.bulk, p.tcp, httpHost, each("\tserver sINDEX ADDR\n", instances.http1), p.tcpBulk,
+		p.h2, each("\tserver sINDEX ADDR proto h2\n", instances.h2c), p.https, each("\tserver sINDEX ADDR ssl ca-file "+instances.authority+"\n", instances.https))))
 	return p
 }
 

@@ -37,9 +37,17 @@ func startHTTPSidecarFrom(t *testing.T, name, binary string, instances httpInsta
 	}
 	tcp, h2 := zktest.Addr(t), zktest.Addr(t)
 	sidecar := rig.NewSidecar(t, addr+chroot, "--upstream", "orders=tcp://"+tcp, "--upstream", "rpc="+h2)
+	var https string
+	if binary == rig.Binary(t) {
+		for _, instance := range instances.https {
+			zk.Put("/dubbo/secure/providers/"+url.QueryEscape("https://"+instance+"/secure"), "")
+		}
+		https = zktest.Addr(t)
+		sidecar.Args = append(sidecar.Args, "--upstream", "secure="+https, "--upstream-ca", instances.authority)
+	}
 	sidecar.Args = append([]string{"taskset", "--cpu-list", serverCore(t), binary}, sidecar.Args[1:]...) // as the peers start
 	sidecar.Start()
-	return httpProxy{name: name, ours: true, pid: sidecar.PID(), http: sidecar.Proxy, bulk: sidecar.Proxy, tcp: tcp, tcpBulk: tcp, h2: h2}
+	return httpProxy{name: name, ours: true, pid: sidecar.PID(), http: sidecar.Proxy, bulk: sidecar.Proxy, tcp: tcp, tcpBulk: tcp, h2: h2, https: https}
 }
 
 // startHTTPProxies returns the sidecar, its last release and then its peers, all answering.
@@ -70,6 +78,7 @@ func TestHTTP(t *testing.T) {
 	bulk := func(p httpProxy) string { return p.bulk }
 	raw := func(p httpProxy) string { return p.tcp }
 	rawBulk := func(p httpProxy) string { return p.tcpBulk }
+	https := func(p httpProxy) string { return p.https }
 	for _, c := range []struct {
 		name, title string
 		call        httpCall
@@ -83,6 +92,8 @@ func TestHTTP(t *testing.T) {
 		{"connections", "Small GET, a new connection for each, 32 at once", closingGET, 32, plain, 4},
 		{"upload", "POST of 100 kB, 8 connections", largePOST, 8, plain, 4},
 		{"large", "GET of 1 MB, 8 connections", largeGET, 8, bulk, 4},
+		{"https-small", "Small GET from HTTPS instances, 32 connections", smallGET, 32, https, 1},
+		{"https-large", "GET of 1 MB from HTTPS instances, 8 connections", largeGET, 8, https, 1},
 		{"tcp-small", "Raw TCP, small messages, 32 connections", smallGET, 32, raw, 1},
 		{"tcp-large", "Raw TCP, 1 MB replies, 8 connections", largeGET, 8, rawBulk, 4},
 	} {

@@ -56,6 +56,13 @@ func cpuTime(t *testing.T, pid int) time.Duration {
 	return total
 }
 
+// exitedChildren is the CPU time of the processes that this one has waited for.
+func exitedChildren(t *testing.T) time.Duration {
+	var usage unix.Rusage
+	must(t, unix.Getrusage(unix.RUSAGE_CHILDREN, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 // residentBytes is the memory that a process and its descendants hold now.
 func residentBytes(t *testing.T, pid int) int {
 	t.Helper()

@@ -43,3 +43,11 @@ func micros(d time.Duration) string {
 		return fmt.Sprintf("%.0f", us)
 	}
 }
+
+// figures gives a number to three figures, or whole if it has more.
+func figures(n float64) string {
+	if n >= 100 {
+		return fmt.Sprintf("%.0f", n)
+	}
+	return fmt.Sprintf("%.3g", n)
+}

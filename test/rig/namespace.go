@@ -26,6 +26,39 @@ func OnOwnHost(t *testing.T, body func(*testing.T)) {
 		return
 	}
 	t.Parallel()
+	cmd := inNamespace(t, "-test.timeout=5m")
+	log, err := cmd.CombinedOutput()
+	t.Logf("in the namespace:\n%s", log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if strings.Contains(string(log), "--- SKIP: "+t.Name()+" ") {
+		t.SkipNow()
+	}
+}
+
+// AloneOnOwnHost is OnOwnHost for a benchmark. No other test runs beside it, it gets the
+// suite's own flags, and its output is shown as it comes.
+func AloneOnOwnHost(t *testing.T, body func(*testing.T)) {
+	if os.Getenv(insideNamespace) != "" {
+		OnOwnHost(t, body)
+		return
+	}
+	var flags []string
+	flag.Visit(func(f *flag.Flag) {
+		if !strings.HasPrefix(f.Name, "test.") || f.Name == "test.timeout" {
+			flags = append(flags, "-"+f.Name+"="+f.Value.String())
+		}
+	})
+	cmd := inNamespace(t, flags...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	if err := cmd.Run(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// inNamespace is the command that runs a test again in new namespaces.
+func inNamespace(t *testing.T, flags ...string) *exec.Cmd {
 	Binary(t) // any download that the build needs must happen out here
 
 	unshare, args := zktest.NeedProgram(t, "unshare"), []string{"--net", "--mount"}
@@ -36,17 +69,10 @@ func OnOwnHost(t *testing.T, body func(*testing.T)) {
 		zktest.Need(t, fmt.Errorf("this user cannot make namespaces: %s", log))
 	}
 	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-	args = append(args, os.Args[0], "-test.v", "-test.timeout=5m", "-test.run=^"+t.Name()+"$/"+subtests)
-	cmd := exec.CommandContext(t.Context(), unshare, args...)
+	args = append(args, os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$/"+subtests)
+	cmd := exec.CommandContext(t.Context(), unshare, append(args, flags...)...)
 	cmd.Env = append(os.Environ(), insideNamespace+"=1", "http_proxy=", "HTTP_PROXY=", "all_proxy=", "ALL_PROXY=")
-	log, err := cmd.CombinedOutput()
-	t.Logf("in the namespace:\n%s", log)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if strings.Contains(string(log), "--- SKIP: "+t.Name()+" ") {
-		t.SkipNow()
-	}
+	return cmd
 }
 
 func setUpHost(t *testing.T) {

@@ -48,6 +48,9 @@ func (s *Server) Kill() {
 	}
 }
 
+// PID is the process id of a server that has been started.
+func (s *Server) PID() int { return s.child.PID() }
+
 // Freeze stops the process. Its ports still take connections.
 func (s *Server) Freeze() { s.child.Signal(syscall.SIGSTOP) }
 
