@@ -9,7 +9,9 @@
 //	new: Ready      it has bound its ports and knows the followed services
 //	old: Commit     it has stopped checking and registering, and holds back commands
 //	new: Serving    the old process now stops accepting
-//	new: Settled    the old session's nodes are no longer needed
+//	new: Settled    its trial is over, and the old session's nodes are no longer needed
+//
+// If the new process dies between Serving and Settled, the old one serves again.
 //
 // Two versions of the program exchange these, so a field may be added but never changed.
 // Any other change needs a new protocolVersion.
@@ -18,6 +20,7 @@ package handover
 import (
 	"net/netip"
 
+	"github.com/zksidecar/zksidecar/base/listen"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/docker"
 	"github.com/zksidecar/zksidecar/internal/host"
@@ -83,6 +86,8 @@ type Predecessor struct {
 type Serving struct {
 	// Admin is where its local API listens, or zero.
 	Admin netip.AddrPort `json:"admin"`
+	// Ports are those that it has. The old process keeps them open during the trial.
+	Ports []listen.Port `json:"ports"`
 }
 
 // Settled lists the host services that the new process looks after.

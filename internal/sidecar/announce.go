@@ -11,7 +11,7 @@ import (
 // announce keeps this sidecar's node until it stops, or until another process has taken over.
 func (s *Sidecar) announce() {
 	announcer := &fleet.Announcer{Client: s.client, Layout: s.opts.Config.Layout, Describe: s.describe, Interval: fleet.AnnounceInterval, Log: s.log}
-	announcer.Run(s.life.inCharge)
+	announcer.Run(s.life.inCharge())
 	announcer.Withdraw(s.life.ctx)
 }
 

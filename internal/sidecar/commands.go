@@ -7,11 +7,17 @@ import (
 	"github.com/zksidecar/zksidecar/internal/host"
 )
 
+// obey runs a command that changes the operators' orders.
+func (s *Sidecar) obey(command func() error) error {
+	s.predecessors.trialEnded.Store(true)
+	return s.life.whileInCharge(command)
+}
+
 // Drain implements admin.Sidecar.
 func (s *Sidecar) Drain(ctx context.Context, name string, final bool) error {
 	for {
 		var draining host.Draining
-		err := s.life.whileInCharge(func() (err error) {
+		err := s.obey(func() (err error) {
 			draining, err = s.host.Drain(name, final)
 			return err
 		})
@@ -27,12 +33,12 @@ func (s *Sidecar) Drain(ctx context.Context, name string, final bool) error {
 
 // Resume implements admin.Sidecar.
 func (s *Sidecar) Resume(name string) error {
-	return s.life.whileInCharge(func() error { return s.host.Resume(name) })
+	return s.obey(func() error { return s.host.Resume(name) })
 }
 
 // SetMaintenance implements admin.Sidecar.
 func (s *Sidecar) SetMaintenance(name string, on bool, reason string) error {
-	return s.life.whileInCharge(func() error { return s.host.SetMaintenance(name, on, reason) })
+	return s.obey(func() error { return s.host.SetMaintenance(name, on, reason) })
 }
 
 // Heartbeat implements admin.Sidecar.

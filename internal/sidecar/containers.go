@@ -97,7 +97,7 @@ func delaysReadiness(service api.HostService, waited time.Duration) bool {
 func (s *Sidecar) noteContainersReady() {
 	for tick := time.Tick(250 * time.Millisecond); s.Ready() != nil; {
 		select {
-		case <-s.life.inCharge.Done():
+		case <-s.life.inCharge().Done():
 			return
 		case <-tick:
 		}

@@ -5,15 +5,16 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"github.com/zksidecar/zksidecar/internal/admin"
 	"github.com/zksidecar/zksidecar/internal/api"
 )
 
-// phase is how far a process has come. It never goes back:
+// phase is how far a process has come. It goes back only if a new process dies on trial:
 //
 //	starting -> serving -> stopping
-//	                    -> retiring
+//	                   <-> retiring
 type phase int
 
 const (
@@ -40,9 +41,7 @@ type lifecycle struct {
 	ctx     context.Context
 	end     context.CancelFunc
 	running sync.WaitGroup
-	// inCharge ends with ctx, or earlier when the phase becomes retiring.
-	inCharge context.Context
-	resign   context.CancelFunc
+	term    atomic.Pointer[term]
 
 	// changing allows one reload or upgrade at a time. It is taken before mu.
 	changing sync.Mutex
@@ -52,12 +51,26 @@ type lifecycle struct {
 	successor *successor // nil unless the phase is retiring
 }
 
+// term is a time in which this process is in charge.
+type term struct {
+	ctx    context.Context
+	resign context.CancelFunc
+}
+
 func newLifecycle() *lifecycle {
 	l := &lifecycle{}
 	l.ctx, l.end = context.WithCancel(context.Background())
-	l.inCharge, l.resign = context.WithCancel(l.ctx)
+	l.beginTerm()
 	return l
 }
+
+func (l *lifecycle) beginTerm() {
+	ctx, resign := context.WithCancel(l.ctx)
+	l.term.Store(&term{ctx, resign})
+}
+
+// inCharge ends with ctx, or earlier when the phase becomes retiring.
+func (l *lifecycle) inCharge() context.Context { return l.term.Load().ctx }
 
 // enter begins the phase serving or stopping, unless the process is retiring.
 func (l *lifecycle) enter(next phase) {
@@ -80,8 +93,27 @@ func (l *lifecycle) handOver(commit func() (*successor, error)) error {
 	}
 	l.phase = retiring
 	l.successor = next
-	l.resign()
+	l.term.Load().resign()
 	return nil
+}
+
+// takeBack returns from retiring to serving if resume succeeds. Commands wait for the outcome.
+func (l *lifecycle) takeBack(resume func() error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := resume(); err != nil {
+		return err
+	}
+	l.phase = serving
+	l.successor = nil
+	l.beginTerm()
+	return nil
+}
+
+func (l *lifecycle) isServing() bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.phase == serving
 }
 
 // whileServing makes a change of the settings, during which the phase stays serving.

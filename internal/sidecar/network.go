@@ -29,7 +29,7 @@ func (s *Sidecar) followNetwork(dead chan<- error) {
 	var network advertise.Network
 	for {
 		select {
-		case <-s.life.inCharge.Done():
+		case <-s.life.inCharge().Done():
 			return
 		case <-time.After(networkInterval):
 		}

@@ -130,10 +130,9 @@ func (p *ports) serve(run func(context.Context) error) {
 	})
 }
 
-// retire leaves every port to the new process.
+// retire leaves every port to the new process. The sockets stay open, for resume.
 func (p *ports) retire() {
 	now := p.current.Load()
-	p.sockets.Close()
 	p.balancer.Retire()
 	if now.dns != nil {
 		now.dns.Retire()
@@ -141,6 +140,16 @@ func (p *ports) retire() {
 	if now.admin != nil {
 		now.admin.Retire()
 	}
+}
+
+// resume serves the ports again after retire.
+func (p *ports) resume() error {
+	none := &servers{cfg: p.settings()}
+	next, err := p.open(none.cfg, none)
+	if err == nil {
+		p.replace(none, next)
+	}
+	return err
 }
 
 // settings are the latest that were applied, after Listen.

@@ -48,13 +48,8 @@ func (s *Sidecar) Run() (status int, err error) {
 	} else if err := s.takeOver(); err != nil {
 		return 1, fmt.Errorf("cannot take over: %w", err)
 	}
-	s.life.running.Go(s.announce)
-	if s.containers != nil {
-		s.life.running.Go(func() { s.containers.Run(s.life.inCharge) })
-		s.life.running.Go(s.noteContainersReady)
-	}
-	s.life.running.Go(s.showHeadline)
-	s.life.running.Go(func() { s.client.WatchServers(s.life.inCharge) })
+	deadNetwork := make(chan error, 1)
+	s.startDuties(deadNetwork)
 	var child *process.Job
 	var exited <-chan struct{}
 	if len(s.opts.Command) > 0 {
@@ -74,33 +69,49 @@ func (s *Sidecar) Run() (status int, err error) {
 	defer skipWaits()
 	s.life.running.Go(func() { s.handleSignals(signals, child, asked, skipWaits) })
 
-	deadNetwork := make(chan error, 1)
-	s.life.running.Go(func() { s.followNetwork(deadNetwork) })
-
 	sig := cmp.Or(s.opts.Config.StopSignal, syscall.SIGTERM)
-	select {
-	case received := <-asked:
-		sig = cmp.Or(s.opts.Config.StopSignal, received)
-		s.log.Info("stopping", "signal", received.String())
-	case <-exited:
-		sig = syscall.SIGTERM // for what it left running
-		s.log.Info("stopping: the command has exited", "status", child.Wait())
-	case err = <-s.ports.failed:
-	case err = <-deadNetwork:
-		skipWaits() // neither ZooKeeper nor a caller can be reached
-	case <-s.life.inCharge.Done():
-		s.retire(asked)
-		return 0, nil
+	for resumed := true; resumed; {
+		resumed = false
+		select {
+		case received := <-asked:
+			sig = cmp.Or(s.opts.Config.StopSignal, received)
+			s.log.Info("stopping", "signal", received.String())
+		case <-exited:
+			sig = syscall.SIGTERM // for what it left running
+			s.log.Info("stopping: the command has exited", "status", child.Wait())
+		case err = <-s.ports.failed:
+		case err = <-deadNetwork:
+			skipWaits() // neither ZooKeeper nor a caller can be reached
+		case <-s.life.inCharge().Done():
+			if !s.retire(asked) {
+				return 0, nil
+			}
+			s.startDuties(deadNetwork)
+			resumed = !s.isAskedToStop.Load() // retire may have taken the signal
+		}
 	}
 	s.life.enter(stopping)
 	if next := s.life.next(); next != nil {
 		// The upgrade was just ahead. The new process stops, and then stops this one.
+		s.isAskedToStop.Store(true)
 		_ = syscall.Kill(next.PID, syscall.SIGTERM) // fails only if it has exited
 		s.retire(asked)
 		return 0, err
 	}
 	notifySystemd(daemon.SdNotifyStopping)
 	return s.stop(graceful, child, sig), err
+}
+
+// startDuties starts what runs only while this process is in charge.
+func (s *Sidecar) startDuties(deadNetwork chan<- error) {
+	s.duties.Go(s.announce)
+	if s.containers != nil {
+		s.duties.Go(func() { s.containers.Run(s.life.inCharge()) })
+		s.duties.Go(s.noteContainersReady)
+	}
+	s.duties.Go(s.showHeadline)
+	s.duties.Go(func() { s.client.WatchServers(s.life.inCharge()) })
+	s.duties.Go(func() { s.followNetwork(deadNetwork) })
 }
 
 // start opens the session. stopAll stops every part, the session last, so that the others
@@ -114,6 +125,7 @@ func (s *Sidecar) start() (stopAll func()) {
 
 	return func() {
 		s.life.end()
+		s.duties.Wait()
 		s.life.running.Wait()
 		s.host.Wait()
 		endSession()

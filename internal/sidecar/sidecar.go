@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -50,8 +51,11 @@ type Sidecar struct {
 	// path is where an upgrade looks for the binary.
 	path string
 
-	life         *lifecycle
-	predecessors predecessors
+	life          *lifecycle
+	predecessors  predecessors
+	isAskedToStop atomic.Bool
+	// duties counts what runs only while this process is in charge.
+	duties sync.WaitGroup
 	// applying keeps older host services from being applied after newer ones.
 	applying sync.Mutex
 

@@ -43,8 +43,9 @@ func (s *Sidecar) handleSignals(signals <-chan os.Signal, child *process.Job, as
 		switch stops := sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGQUIT || sig == s.opts.Config.StopSignal; {
 		case stops && askedAt.IsZero():
 			askedAt = time.Now()
+			s.isAskedToStop.Store(true)
 			asked <- sig
-		case stops && s.life.inCharge.Err() != nil:
+		case stops && s.life.inCharge().Err() != nil:
 			// A signal to the whole group is followed by one from the new process.
 			select {
 			case asked <- sig:

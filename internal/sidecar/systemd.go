@@ -14,6 +14,8 @@ import (
 // headlineInterval is how far `systemctl status` may be behind.
 const headlineInterval = 2 * time.Second
 
+func isUnderSystemd() bool { return os.Getenv("NOTIFY_SOCKET") != "" }
+
 // notifySystemd sends a state to the service manager, for units of Type=notify.
 func notifySystemd(state string) {
 	_, _ = daemon.SdNotify(false, state) // if this fails, systemd reports the timeout
@@ -22,13 +24,13 @@ func notifySystemd(state string) {
 // showHeadline keeps the unit's status line current. It begins with a wait, because after an
 // upgrade systemd must first learn of this process.
 func (s *Sidecar) showHeadline() {
-	if os.Getenv("NOTIFY_SOCKET") == "" {
+	if !isUnderSystemd() {
 		return
 	}
 	var shown string
 	for tick := time.Tick(headlineInterval); ; {
 		select {
-		case <-s.life.inCharge.Done():
+		case <-s.life.inCharge().Done():
 			return
 		case <-tick:
 		}

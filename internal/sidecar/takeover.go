@@ -47,7 +47,8 @@ func (s *Sidecar) takeOver() error {
 	}
 	s.host.InheritFlags()
 	s.startServers()
-	_ = handover.Send(old, handover.Serving{Admin: s.ports.listeners().Admin}) // if it has just died, we serve all the same
+	serving := handover.Serving{Admin: s.ports.listeners().Admin, Ports: portsOf(s.opts.Config)}
+	_ = handover.Send(old, serving) // if it has just died, we serve all the same
 	s.life.running.Go(s.reportSettled)
 	return nil
 }
@@ -106,7 +107,7 @@ func (s *Sidecar) takeServices() (refusal error) {
 	return refusal
 }
 
-// reportSettled tells the old process when its nodes are no longer needed. If this one is
+// reportSettled tells the old process when neither it nor its nodes are needed any more. If this one is
 // replaced before that, as it may be in an outage, the next decides.
 func (s *Sidecar) reportSettled() {
 	old := s.opts.Predecessor
@@ -118,9 +119,12 @@ func (s *Sidecar) reportSettled() {
 		old.AwaitClose()
 		cancel()
 	})
+	began := time.Now()
 	isSettled := func() bool {
+		// systemd ends the old process when the new one dies, and restarts the unit.
+		isProven := time.Since(began) >= trialTime || s.predecessors.trialEnded.Load() || !s.life.isServing() || isUnderSystemd()
 		next := s.life.next()
-		return s.host.Settled() || next != nil && next.isSettled.Load()
+		return isProven && s.host.Settled() || next != nil && next.isSettled.Load()
 	}
 	if !awaitTrue(ctx, isSettled) {
 		return

@@ -36,6 +36,7 @@ type successor struct {
 func (s *Sidecar) Upgrade(_ context.Context, force bool) (api.Upgraded, error) {
 	s.life.changing.Lock()
 	defer s.life.changing.Unlock()
+	s.predecessors.trialEnded.Store(true)
 	err := s.checkUpgradable()
 	if err == nil {
 		s.log.Info("upgrading", "binary", s.path)
@@ -64,7 +65,7 @@ func (s *Sidecar) checkUpgradable() error {
 		return refuse("a sidecar that is PID 1 cannot be upgraded by itself; replace it along with its service")
 	case s.opts.Predecessor == nil && isMainOfContainer():
 		return refuse("a sidecar that is its container's main process cannot be upgraded by itself; replace it along with its service")
-	case os.Getenv("SYSTEMD_EXEC_PID") == strconv.Itoa(os.Getpid()) && os.Getenv("NOTIFY_SOCKET") == "":
+	case os.Getenv("SYSTEMD_EXEC_PID") == strconv.Itoa(os.Getpid()) && !isUnderSystemd():
 		return refuse("systemd would stop the new process with the old one; give the unit Type=notify, and restart it")
 	}
 	return s.life.whileServing(func() error { return nil })
@@ -145,6 +146,7 @@ func (s *Sidecar) commit(next *handover.Successor) (*successor, error) {
 	notifySystemd(fmt.Sprintf("MAINPID=%d", next.PID))
 	leases := s.newAdmin(s.ports.settings())
 	s.life.running.Go(func() { leases.ServeLeases(s.life.ctx, listener) })
+	s.ports.sockets.Keep(answer.Ports)
 	s.ports.retire()
 	s.log.Info("a new process has taken over; finishing what is open", "pid", next.PID, "version", next.Version, "old_pid", os.Getpid())
 	return &successor{Successor: next, admin: answer.Admin, session: s.client.Status().ID}, nil

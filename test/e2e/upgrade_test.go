@@ -210,6 +210,42 @@ func TestFailedUpgradeLeavesTheOldProcessServing(t *testing.T) {
 	}
 }
 
+func TestOldProcessServesAgainIfTheNewOneDiesOnTrial(t *testing.T) {
+	connect := rig.Parallel(t)
+	o := zktest.Observe(t, connect)
+	s, _, _ := startInstalled(t, connect, alwaysUp+"port: 80\nsession-timeout: 4s\n")
+	s.AwaitInstances("orders", "127.0.0.1:80")
+	upgradeAndKill := func(between func()) (old int) {
+		old = s.Status().PID
+		mustSucceed(t, s.Command("upgrade"))
+		next := s.Status().PID
+		between()
+		if err := syscall.Kill(next, syscall.SIGKILL); err != nil || next == old {
+			t.Fatalf("%d became %d: %v", old, next, err)
+		}
+		rig.AwaitExit(t, next)
+		return old
+	}
+	for range 2 {
+		old := upgradeAndKill(func() {})
+		// The ports have stayed open, so there is no need to try again.
+		s.Ask("udp", "orders.zk.local", dns.TypeA)
+		if status, _ := rig.Fetch(t, http.MethodGet, "http://"+s.Proxy+"/nothing"); s.Status().PID != old || status != http.StatusNotFound {
+			t.Fatalf("the proxy answers %d, and the status is %+v", status, s.Status())
+		}
+		zktest.Eventually(t, "the old process has the one node", func() bool {
+			nodes := o.Children(providers)
+			if len(nodes) == 0 {
+				t.Fatal("the service is not registered")
+			}
+			_, stat, err := o.Conn.Exists(o.Chroot + providers + "/" + nodes[0])
+			return len(nodes) == 1 && err == nil && fmt.Sprintf("%#x", uint64(stat.EphemeralOwner)) == s.Status().Session.ID
+		})
+	}
+	// The old process does not know of the drain, so it must not undo it.
+	rig.AwaitExit(t, upgradeAndKill(func() { mustSucceed(t, s.Command("drain")) }))
+}
+
 func TestUpgradeIsRefusedWithACommand(t *testing.T) {
 	s := rig.StartSidecar(t, rig.Parallel(t), "--", "sleep", "600")
 	if result := s.Command("upgrade"); result.Status != 1 || !strings.Contains(result.Stderr, "replace it along with its service") {
