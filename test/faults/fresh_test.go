@@ -4,6 +4,7 @@ package faults
 
 import (
 	"fmt"
+	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/rig"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -88,6 +90,9 @@ func (w *cluster) flappingWritesNothing() {
 	zktest.Eventually(w.t, "the sidecar's own node is complete", func() bool {
 		return strings.Contains(rig.Run(w.t, "sidecars", "--zk", w.zk.ConnectString()).Stdout, "flapper@")
 	})
+	o := zktest.Observe(w.t, w.zk.ConnectString())
+	address := registry.DefaultLayout.Occupants(registry.AddressOf(netip.MustParseAddrPort("127.0.0.1:80")))
+	zktest.Eventually(w.t, "it has a node for its address", func() bool { return len(o.Children(address)) == 1 })
 	before := flapper.writes()
 	w.must(os.WriteFile(counter, nil, 0o600))
 	zktest.Eventually(w.t, "the check has flapped ten times", func() bool {
