@@ -110,15 +110,6 @@ func ignore(err, harmless error) error {
 	return err
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // newUUID has the form that Curator expects in a node's name.
 func newUUID() string {
 	var b [16]byte

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zksidecar/zksidecar/base/wait"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -113,8 +114,7 @@ func (h *HeldLock) renew(ctx context.Context) (sent time.Time, err error) {
 	h.mu.Unlock()
 	ctx, cancel := context.WithDeadlineCause(ctx, validity.stopAt(), errUnconfirmed)
 	defer cancel()
-	err = sleep(ctx, validity.pause())
-	if err == nil {
+	if wait.Sleep(ctx, validity.pause()) {
 		sent, err = h.confirm(ctx)
 	}
 	if ctx.Err() != nil {

@@ -8,6 +8,7 @@ import (
 	pathpkg "path"
 	"time"
 
+	"github.com/zksidecar/zksidecar/base/wait"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -64,8 +65,8 @@ func retryOnConflict(ctx context.Context, attempt func() error) error {
 		if !errors.Is(err, session.ErrBadVersion) && !errors.Is(err, session.ErrNoNode) && !errors.Is(err, session.ErrNodeExists) {
 			return err
 		}
-		if err := sleep(ctx, rand.N(pause)); err != nil {
-			return err
+		if !wait.Sleep(ctx, rand.N(pause)) {
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/zksidecar/zksidecar/base/wait"
 )
 
 // loopRecheckInterval is how often an upstream that loops is tested again.
@@ -29,7 +31,7 @@ type loopProbe struct {
 // does that with `--dns 127.0.0.1`, and goes on to its next server once we fail.
 func (f *forwarder) findLoops(ctx context.Context) {
 	tested := map[*upstream]time.Time{}
-	for running := true; running; running = sleep(ctx, resolvConfInterval) {
+	for running := true; running; running = wait.Sleep(ctx, resolvConfInterval) {
 		now := map[*upstream]time.Time{}
 		for _, u := range f.upstreams.current() {
 			now[u] = tested[u]

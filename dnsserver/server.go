@@ -22,6 +22,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zksidecar/zksidecar/base/wait"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
@@ -138,12 +139,12 @@ func (s *Server) run(ctx context.Context, serveUDP func(context.Context) error) 
 	defer background.Wait()
 	defer cancel()
 	background.Go(func() {
-		for sleep(ctx, networkRefreshInterval) {
+		for wait.Sleep(ctx, networkRefreshInterval) {
 			s.addresses.refreshNetworks(s.log)
 		}
 	})
 	background.Go(func() {
-		for s.opts.ResolvConf != "" && sleep(ctx, resolvConfInterval) {
+		for s.opts.ResolvConf != "" && wait.Sleep(ctx, resolvConfInterval) {
 			s.forwarder.upstreams.refresh()
 		}
 	})
@@ -168,16 +169,6 @@ func (s *Server) run(ctx context.Context, serveUDP func(context.Context) error) 
 	s.udp.Close()
 	s.tasks.Wait()
 	return err
-}
-
-// sleep reports whether ctx outlasted d.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
 
 func unmap(a netip.AddrPort) netip.AddrPort {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"github.com/zksidecar/zksidecar/base/wait"
 )
 
 const (
@@ -33,7 +35,7 @@ func (s *Server) serveTCP(ctx context.Context) {
 		failing = err != nil
 		switch {
 		case failing:
-			sleep(ctx, acceptPause)
+			wait.Sleep(ctx, acceptPause)
 		case s.counters.connections.Load() >= maxConnections:
 			s.counters.connectionsRefused.Add(1)
 			conn.Close()

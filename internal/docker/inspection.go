@@ -6,6 +6,8 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
+
+	"github.com/zksidecar/zksidecar/base/wait"
 )
 
 // inspection is the reading of one container. Each has its own goroutine, because the engine
@@ -34,7 +36,7 @@ func (w *Watcher) inspect(ctx context.Context, id string) {
 			w.mu.Lock()
 			this.tried = true
 			w.mu.Unlock()
-			if again.IsZero() || !sleep(ctx, time.Until(again)) {
+			if again.IsZero() || !wait.Sleep(ctx, time.Until(again)) {
 				return
 			}
 		}

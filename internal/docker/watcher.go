@@ -14,6 +14,8 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
 	"github.com/moby/moby/client"
+
+	"github.com/zksidecar/zksidecar/base/wait"
 )
 
 const (
@@ -104,7 +106,7 @@ func (w *Watcher) Run(ctx context.Context) {
 		w.mu.Lock()
 		w.problem = err
 		w.mu.Unlock()
-		if !sleep(ctx, retryPause) {
+		if !wait.Sleep(ctx, retryPause) {
 			return
 		}
 	}
@@ -196,7 +198,7 @@ func (w *Watcher) handle(ctx context.Context, event events.Message) (changed boo
 // doubtFailing keeps a container out once its checks have failed while the engine is unreachable.
 // An engine that restarts gives out addresses and ports anew, so a later pass may be another's.
 func (w *Watcher) doubtFailing(ctx context.Context) {
-	for sleep(ctx, retryPause) {
+	for wait.Sleep(ctx, retryPause) {
 		if _, problem := w.Status(); problem != nil && w.doubt(w.opts.Failing()) {
 			w.opts.Changed()
 		}
@@ -214,14 +216,4 @@ func (w *Watcher) doubt(names []string) (changed bool) {
 		}
 	}
 	return changed
-}
-
-// sleep reports false if ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

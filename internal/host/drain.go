@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zksidecar/zksidecar/base/wait"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry/registrar"
 )
@@ -99,12 +100,8 @@ func (h *Host) awaitExpiry(ctx context.Context, s *service) registrar.Presence {
 	defer cancel()
 	s.log.Info("waiting for the node of another session to expire")
 	now := registrar.Listed
-	for now == registrar.Listed && ctx.Err() == nil {
-		select {
-		case <-time.After(timeout / 20):
-			now = h.presence(ctx, s, now)
-		case <-ctx.Done():
-		}
+	for now == registrar.Listed && wait.Sleep(ctx, timeout/20) {
+		now = h.presence(ctx, s, now)
 	}
 	return now
 }
@@ -177,8 +174,5 @@ func (h *Host) awaitDrainDelay(ctx context.Context, s *service, removed time.Tim
 		return
 	}
 	s.log.Info("waiting for callers to notice the removal (--drain-delay)", "left", left.Round(100*time.Millisecond).String())
-	select {
-	case <-time.After(left):
-	case <-ctx.Done():
-	}
+	wait.Sleep(ctx, left)
 }

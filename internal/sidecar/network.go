@@ -8,6 +8,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/base/netns"
 	"github.com/zksidecar/zksidecar/base/process"
+	"github.com/zksidecar/zksidecar/base/wait"
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/registry/advertise"
 	"github.com/zksidecar/zksidecar/session"
@@ -27,12 +28,7 @@ func (s *Sidecar) followNetwork(dead chan<- error) {
 		namespace = netns.NewWatch(slices.ContainsFunc(s.opts.Config.Services, func(c config.Service) bool { return !c.External.IsValid() }))
 	}
 	var network advertise.Network
-	for {
-		select {
-		case <-s.life.inCharge().Done():
-			return
-		case <-time.After(networkInterval):
-		}
+	for wait.Sleep(s.life.inCharge(), networkInterval) {
 		if namespace != nil && namespace.IsDead() {
 			dead <- errDeadNetwork
 			return
