@@ -58,7 +58,7 @@ type Config struct {
 	drainDelay   *time.Duration
 	tls          tlsFiles
 	upstreamPair keyPairFiles
-	// advertise is set only with Docker.
+	// advertise is what containers inherit.
 	advertise netip.Addr
 	// credentials, mechanism and kerberos are what finishAuth puts into Session.
 	credentials, mechanism string

@@ -81,3 +81,14 @@ check-header: {Authorization: secret}
 		t.Errorf("with a tag and no service of the host: %v", err)
 	}
 }
+
+func TestContainersKeepTheirAddressAfterAReloadTurnsDockerOff(t *testing.T) {
+	c, err := loadYAML(t, "docker: false\nadvertise: 127.0.0.7")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := c.ContainerService("orders-1", map[string]string{"service": "orders"}, netip.AddrPortFrom(netip.Addr{}, 32768))
+	if err != nil || s.Advertise.String() != "127.0.0.7" {
+		t.Errorf("got %v, %v", s.Advertise, err)
+	}
+}

@@ -50,13 +50,12 @@ func Load(src Sources) (*Config, error) {
 		}
 		c.Services = append(c.Services, service)
 	}
-	if c.Docker {
-		var inherited Service
-		if err := c.apply(c.given, &inherited, func(g Group) bool { return g == Host }); err != nil {
-			return nil, err
-		}
-		c.advertise = inherited.Advertise
+	// After a reload that turns docker off, the containers go on inheriting until a restart.
+	var inherited Service
+	if err := c.apply(c.given, &inherited, func(g Group) bool { return g == Host }); err != nil && c.Docker {
+		return nil, err
 	}
+	c.advertise = inherited.Advertise
 	return c, cmp.Or(c.checkUnusedSettings(), c.checkUnusedCheckSettings(), c.checkListeners(), c.finishDNS())
 }
 
