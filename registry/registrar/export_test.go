@@ -21,3 +21,5 @@ func RunClient(t *testing.T, addr, chroot string, log *slog.Logger) *session.Cli
 	running.Go(func() { client.Run(t.Context()) })
 	return client
 }
+
+func (all *Occupants) SetLifetime(lifetime time.Duration) { all.lifetime = lifetime }

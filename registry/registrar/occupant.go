@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/zksidecar/zksidecar/registry"
@@ -18,7 +19,7 @@ import (
 // same port. The dead one's nodes stay until its session expires, and callers remember it for longer.
 //
 // So each sidecar keeps a node that names its services at an address. The node is persistent, and
-// only an orderly stop deletes it. A sidecar that is new at the address adds its own, and those that
+// outlasts a crash. A sidecar that is new at the address adds its own, and those that
 // are alive answer by writing theirs again. It then takes the services of those that did not answer
 // out of the registry, and leaves a mark that tells callers to forget them.
 const (
@@ -34,6 +35,8 @@ type Occupants struct {
 	layout registry.Layout
 	log    *slog.Logger
 	warn   sync.Once
+	// lifetime is occupantLifetime.
+	lifetime time.Duration
 
 	mu        sync.Mutex
 	byAddress map[registry.Address]*occupant
@@ -47,10 +50,14 @@ type occupant struct {
 	services []string // guarded by Occupants.mu; may repeat
 	watcher  *session.Watcher
 	stop     func()
+	kept     atomic.Bool // see Keep
 
 	// The rest belongs to run's goroutine. others says of each node whether we have answered it.
 	others  session.DirCache[*bool]
 	written []string
+	// renewAt is when our node is to be written again, so that no sweep takes it.
+	renewAt  time.Time
+	sweeping sync.WaitGroup
 	// joined is the zxid at which our node was first created, and zero before that.
 	joined int64
 	// judgeAt is when the others must have answered. It is zero when that is not awaited.
@@ -63,7 +70,7 @@ type occupantData struct {
 
 // NewOccupants returns an Occupants that has no address.
 func NewOccupants(client *session.Client, layout registry.Layout, log *slog.Logger) *Occupants {
-	return &Occupants{client: client, layout: layout, log: log, byAddress: map[registry.Address]*occupant{}}
+	return &Occupants{client: client, layout: layout, log: log, lifetime: occupantLifetime, byAddress: map[registry.Address]*occupant{}}
 }
 
 // Add says that a service of this process is at an address, until remove is called.
@@ -81,6 +88,15 @@ func (all *Occupants) Add(service string, addr registry.Address) (remove func())
 		if o.remove(service) {
 			o.stop()
 		}
+	}
+}
+
+// Keep makes the node of an address outlast its services, whose own nodes are left in the registry.
+func (all *Occupants) Keep(addr registry.Address) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if o := all.byAddress[addr]; o != nil {
+		o.kept.Store(true)
 	}
 }
 
@@ -120,7 +136,9 @@ func (o *occupant) path() string { return o.others.Path + "/" + o.name }
 
 func (o *occupant) run(ctx context.Context) {
 	defer o.watcher.Close()
+	defer holdSocket(o.name)()
 	defer o.leave()
+	defer o.sweeping.Wait()
 	retry := session.Backoff{Limit: time.Minute}
 	for {
 		if o.watcher.Take().Everything && !o.judgeAt.IsZero() {
@@ -133,6 +151,8 @@ func (o *occupant) run(ctx context.Context) {
 				o.report(ctx, err)
 			} else if !o.judgeAt.IsZero() {
 				again = time.After(time.Until(o.judgeAt))
+			} else {
+				again = time.After(max(time.Until(o.renewAt), answerTime))
 			}
 		}
 		select {
@@ -152,9 +172,9 @@ func (o *occupant) report(ctx context.Context, err error) {
 	}
 }
 
-// leave deletes our node. If that fails, the next sidecar at the address does it.
+// leave deletes our node. If that fails, the next sidecar at the address does it, or a sweep.
 func (o *occupant) leave() {
-	if s := o.client.Current(); s != nil {
+	if s := o.client.Current(); s != nil && !o.kept.Load() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
 		_ = s.Delete(ctx, o.path(), session.AnyVersion)
@@ -168,7 +188,7 @@ func (o *occupant) repair(ctx context.Context, s *session.Session) error {
 	}
 	services := o.ownServices()
 	_, exists := o.others.Children[o.name]
-	due := !exists || !slices.Equal(services, o.written)
+	due := !exists || !slices.Equal(services, o.written) || !time.Now().Before(o.renewAt)
 	for name, answered := range o.others.Children {
 		due = due || !*answered && name != o.name
 	}
@@ -207,6 +227,12 @@ func (o *occupant) write(ctx context.Context, s *session.Session, services []str
 		return err
 	}
 	o.written = services
+	o.renewAt = time.Now().Add(o.lifetime / 4)
+	o.sweeping.Go(func() {
+		if own, err := s.Stat(ctx, o.path()); err == nil {
+			o.sweep(ctx, s, time.UnixMilli(own.Mtime))
+		}
+	})
 	for _, answered := range o.others.Children {
 		*answered = true
 	}

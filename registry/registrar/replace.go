@@ -81,7 +81,7 @@ func (o *occupant) replaceDead(ctx context.Context, s *session.Session) error {
 		}
 		var data occupantData
 		_ = json.Unmarshal(node.Data, &data) // one that cannot be read names no service
-		if node.Mzxid > o.joined {
+		if node.Mzxid > o.joined || livesBesideUs(name) {
 			alive = append(alive, data.Services...)
 		} else {
 			dead[name] = node

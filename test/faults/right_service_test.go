@@ -213,6 +213,20 @@ func TestRightServiceWhereItCouldGuessWrong(t *testing.T) {
 				t.Errorf("%v became %v", before, after)
 			}
 		},
+		"the first of two sidecars for one port is frozen": func(t *testing.T, zk string) {
+			service, first := rig.StartOrders(t, zk, rig.Loopback(11), "--session-timeout=20s")
+			caller := rig.StartSidecar(t, zk)
+			caller.AwaitInstances("orders", service.Addr)
+			rig.StartTraffic(t, "http://"+caller.Proxy+"/orders/")
+			first.Signal(syscall.SIGSTOP)
+			defer first.Signal(syscall.SIGCONT)
+			rig.StartSidecar(t, zk, service.Flags("shop", rig.Fast...)...)
+			caller.AwaitInstances("shop", service.Addr)
+			time.Sleep(1500 * time.Millisecond) // it has then judged the first sidecar
+			if listed := caller.Instances("orders"); len(listed) != 1 {
+				t.Errorf("orders has the instances %v", listed)
+			}
+		},
 		"a sidecar with two names crashes and returns": func(t *testing.T, zk string) {
 			service := rig.StartService(t, "127.0.0.1")
 			_, port, _ := net.SplitHostPort(service.Addr)
