@@ -133,9 +133,12 @@ func (m *Monitor) watch(ctx context.Context, i int, target Target, healthChanged
 	began := time.Now()
 	ticker := time.NewTicker(m.opts.Interval)
 	defer ticker.Stop()
-	for {
+	for first := true; ; first = false {
 		output, err := m.probe(ctx, check, target)
 		before, signBefore := v.health, seen.sign
+		if first && err == nil && v.health == Unknown && target.HasRisen != nil && target.HasRisen() {
+			v.health = Passing
+		}
 		if err != nil && target.OnSign != nil {
 			seen.observe(m.signOf(ctx, check, target, err))
 		} else {

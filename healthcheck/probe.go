@@ -31,6 +31,9 @@ type Target struct {
 	ClientCertificate func(*tls.CertificateRequestInfo) (*tls.Certificate, error)
 	// OnSign, unless it is nil, is told when the Sign may have changed. Each failed probe then also tries the port.
 	OnSign func(Sign)
+	// HasRisen, unless it is nil, is asked if a check's first probe passes. It reports whether an
+	// earlier process has already seen enough passes.
+	HasRisen func() bool
 }
 
 func (t Target) host() string { return cmp.Or(t.Name, t.Addr.Addr().String()) }

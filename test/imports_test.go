@@ -21,7 +21,7 @@ var layers = []struct{ pkg, mayImport string }{
 	{"internal/fleet", "discovery registry session"},
 	{"internal/handover", "internal/docker internal/host discovery registry"},
 	{"internal/docker", "internal/api internal/config"},
-	{"internal/host", "internal/hostservice internal/api internal/config internal/state registry"},
+	{"internal/host", "internal/hostservice internal/api internal/config internal/state registry healthcheck"},
 	{"internal/hostservice", "discovery/members internal/api internal/config internal/state registry healthcheck session"},
 	{"internal/api", "discovery registry healthcheck session"},
 	{"internal/config", "dnsserver balancer registry healthcheck session"},

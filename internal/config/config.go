@@ -80,8 +80,9 @@ type Service struct {
 	Health   healthcheck.Options
 	// Container names the container whose labels describe the service, if any. CheckAdvertised
 	// says that its checks go to Advertise, even if that is not an address of this host.
-	Container       string
-	CheckAdvertised bool
+	Container        string
+	CheckAdvertised  bool
+	ContainerStarted time.Time
 
 	given layer
 }

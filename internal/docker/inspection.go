@@ -36,6 +36,7 @@ func (w *Watcher) inspect(ctx context.Context, id string) {
 			w.mu.Lock()
 			this.tried = true
 			w.mu.Unlock()
+			w.noteRead()
 			if again.IsZero() || !wait.Sleep(ctx, time.Until(again)) {
 				return
 			}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/moby/moby/api/types/container"
 
@@ -65,7 +66,9 @@ func (c Container) service(cfg *config.Config) (config.Service, error) {
 	labels := maps.Clone(c.Labels)
 	delete(labels, portKey)
 	delete(labels, networkKey)
-	return cfg.ContainerService(c.Name, labels, at)
+	s, err := cfg.ContainerService(c.Name, labels, at)
+	s.ContainerStarted, _ = time.Parse(time.RFC3339Nano, c.Started) // without it, a warm-up begins again
+	return s, err
 }
 
 // address is where callers reach the container. An invalid IP in it stands for this host's address,

@@ -43,6 +43,9 @@ type Watcher struct {
 	log    *slog.Logger
 	// working counts the goroutines of Run.
 	working sync.WaitGroup
+	// allRead is what Read returns, and setAllRead closes it.
+	allRead    chan struct{}
+	setAllRead func()
 
 	mu         sync.Mutex
 	containers map[string]Container // by ID
@@ -57,7 +60,10 @@ func NewWatcher(opts Options, log *slog.Logger) (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--docker: %w; check DOCKER_HOST", err)
 	}
-	return &Watcher{engine: engine, opts: opts, log: log, containers: map[string]Container{}, inspections: map[string]*inspection{}, problem: errNoAnswer}, nil
+	w := &Watcher{engine: engine, opts: opts, log: log, containers: map[string]Container{}, inspections: map[string]*inspection{}, problem: errNoAnswer}
+	w.allRead = make(chan struct{})
+	w.setAllRead = sync.OnceFunc(func() { close(w.allRead) })
+	return w, nil
 }
 
 // Inherit goes on from what another process knew. Call it before Run.
@@ -87,6 +93,15 @@ func (w *Watcher) Status() (upToDate bool, problem error) {
 		upToDate = upToDate && each.tried
 	}
 	return upToDate, w.problem
+}
+
+// Read is closed when Changed has first reported all the containers.
+func (w *Watcher) Read() <-chan struct{} { return w.allRead }
+
+func (w *Watcher) noteRead() {
+	if upToDate, _ := w.Status(); upToDate {
+		w.setAllRead()
+	}
 }
 
 // Run follows the engine until ctx ends.
@@ -143,6 +158,7 @@ func (w *Watcher) follow(ctx context.Context) (connected bool, err error) {
 	w.restart(ctx, running)
 	w.opts.Changed()
 	for {
+		w.noteRead()
 		select {
 		case err := <-stream.Err:
 			return true, fmt.Errorf("its events have ended: %w", err)

@@ -117,6 +117,9 @@ func (h *Host) add(cfg config.Service, old *origin) *service {
 			h.moved = append(h.moved, cfg.Name)
 		}
 	}
+	if h.stopping && !s.outlastsStop() {
+		s.Stop()
+	}
 	h.services = append(h.services, s)
 	h.run(s)
 	return s

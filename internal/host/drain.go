@@ -121,29 +121,6 @@ func (h *Host) presence(ctx context.Context, s *service, last registrar.Presence
 	return now
 }
 
-// Stop deregisters every service permanently, until ctx ends. It then waits for the drain delay,
-// until delaying ends. Without ZooKeeper it tries for the drain delay, which is then spent.
-func (h *Host) Stop(ctx, delaying context.Context) {
-	var stopping sync.WaitGroup
-	defer stopping.Wait()
-	for _, s := range h.all() {
-		s.Stop()
-		if h.opts.Client.Status().Sessions == 0 {
-			continue
-		}
-		stopping.Go(func() {
-			ctx, cancel := context.WithTimeout(ctx, max(h.drainDelay(s), time.Second))
-			defer cancel()
-			registration, err := h.awaitRemoved(ctx, s)
-			if err != nil {
-				s.log.Warn("could not deregister; the node goes with the session", "cause", err)
-				return
-			}
-			h.awaitDrainDelay(delaying, s, registration.Removed)
-		})
-	}
-}
-
 // awaitRemoved is AwaitConfirmed for a service that is to be unlisted. It also covers the
 // node that the old process keeps while an upgrade moves the service to another address.
 func (h *Host) awaitRemoved(ctx context.Context, s *service) (registrar.Status, error) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/internal/hostservice"
@@ -66,6 +67,8 @@ type Host struct {
 	paused *State
 	// moved names the services that the process before this one listed at another address.
 	moved []string
+	// stopping says that Stop has been called. Containers still come and go.
+	stopping bool
 }
 
 // service is a running host service.
@@ -109,6 +112,28 @@ func (h *Host) NotReady(zk api.Session) string {
 		return s.Status(zk).Explanation()
 	}
 	return ""
+}
+
+// AwaitContainers waits until ZooKeeper has confirmed each present container as registered or out.
+// It gives up after limit on one whose checks have not passed. It reports false if a Pause or the
+// end of the lifetime came first.
+func (h *Host) AwaitContainers(limit time.Duration) bool {
+	deadline := time.Now().Add(limit)
+	for _, s := range h.wanted() {
+		if s.Config().Container == "" {
+			continue
+		}
+		checking, cancel := context.WithDeadline(s.lifetime, deadline)
+		_, err := s.AwaitConfirmed(checking)
+		cancel()
+		if err != nil && s.State().Health == healthcheck.Passing {
+			_, err = s.AwaitConfirmed(s.lifetime)
+		}
+		if err != nil && s.lifetime.Err() != nil && slices.Contains(h.wanted(), s) {
+			return false
+		}
+	}
+	return true
 }
 
 // FollowNetwork shows each service the network. It reports whether Apply would now move one.

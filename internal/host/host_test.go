@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -139,6 +140,20 @@ func TestAnUpgradeFromTheReleaseGivesEachFlagItsEnvironment(t *testing.T) {
 	wantPhases(t, takeOver(t, newHost(t, dir, "prod"), message("{}"), at("a", 80)), api.InMaintenance)
 	wantPhases(t, apply(newHost(t, dir, "staging"), at("a", 80), at("b", 80)), api.Starting, api.Starting)
 	wantPhases(t, apply(newHost(t, dir, "prod"), at("a", 80), at("b", 80)), api.InMaintenance, api.InMaintenance)
+}
+
+func TestAContainerWhoseChecksNeverDecideIsAwaitedOnlyForAWhile(t *testing.T) {
+	container := at("orders", 80)
+	container.Container = "orders-1"
+	h := apply(newHost(t, "", ""), container)
+	const limit = 20 * time.Millisecond
+	if began := time.Now(); !h.AwaitContainers(limit) || time.Since(began) < limit {
+		t.Error("there was no wait for its first checks")
+	}
+	h.Pause()
+	if h.AwaitContainers(time.Hour) {
+		t.Error("a paused container counts as registered")
+	}
 }
 
 func TestAFinalDrainCoversContainersThatComeBack(t *testing.T) {

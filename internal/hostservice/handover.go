@@ -2,6 +2,7 @@ package hostservice
 
 import (
 	"cmp"
+	"context"
 	"net/netip"
 	"time"
 
@@ -104,6 +105,26 @@ func (s *Service) succeed(r *registrar.Registrar) {
 		// Its mark repeats the last registration. update withdraws this before anything is written.
 		r.SetDesired(&registry.Registration{Service: s.cfg.Service, Started: s.state.healthySince})
 	}
+}
+
+// continueListing reports whether a container still has the nodes that the sidecar left before a
+// restart. They expire with that one's session, which may be sooner than the checks can rise. Its
+// warm-up does not begin again.
+func (s *Service) continueListing(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, s.opts.Client.Status().Timeout)
+	defer cancel()
+	zk, err := s.opts.Client.Session(ctx)
+	if err != nil {
+		return false
+	}
+	presence, err := registrar.ReadPresence(ctx, zk, s.opts.Layout, s.name, s.State().Addr)
+	if err != nil || presence != registrar.Listed {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listedSince = s.cfg.ContainerStarted
+	return true
 }
 
 // Settled reports whether an earlier process's nodes are no longer needed. If ZooKeeper

@@ -66,6 +66,8 @@ type Service struct {
 	// inherited is what Restore went on from. moved says that this was at another address.
 	inherited State
 	moved     bool
+	// listedSince is set by continueListing, for the next result of the checks.
+	listedSince time.Time
 }
 
 // New returns a Service whose health is unknown.
@@ -138,6 +140,9 @@ func (s *Service) Run(ctx context.Context) {
 		defer s.opts.Occupants.Add(s.name, addr)()
 		r.InContainer = cfg.Container != "" || advertise.IsContainer(checkAt)
 	}
+	if cfg.Container != "" {
+		r.Succeed(nil, time.Time{}) // the sidecar before a restart has left its nodes
+	}
 	s.update(func() {
 		s.addr, s.addrSource = addr, source
 		s.checkAt = checkAt
@@ -177,6 +182,9 @@ func (s *Service) runMonitor(ctx context.Context) {
 	}
 	s.mu.Unlock()
 	checking, stop := context.WithCancel(ctx)
+	if s.Config().Container != "" {
+		target.HasRisen = sync.OnceValue(func() bool { return s.continueListing(checking) })
+	}
 	var checks sync.WaitGroup
 	s.lacksTLS.Store(false)
 	if s.opts.FollowTLS != nil {
@@ -193,7 +201,13 @@ func (s *Service) runMonitor(ctx context.Context) {
 
 func (s *Service) observe(from *healthcheck.Monitor, health healthcheck.Health) {
 	s.update(func() {
-		if from == s.monitor && s.state.observe(health, time.Now()) {
+		if from != s.monitor {
+			return
+		}
+		since := cmp.Or(s.listedSince, time.Now())
+		s.listedSince = time.Time{}
+		endedDrain := s.state.observe(health, since)
+		if endedDrain {
 			s.log.Info("the service went down and came back, which ends the drain")
 		}
 	})

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"context"
 	"os"
 	"slices"
 	"time"
@@ -12,7 +13,13 @@ import (
 func (s *Sidecar) announce() {
 	announcer := &fleet.Announcer{Client: s.client, Layout: s.opts.Config.Layout, Describe: s.describe, Interval: fleet.AnnounceInterval, Log: s.log}
 	announcer.Run(s.life.inCharge())
-	announcer.Withdraw(s.life.ctx)
+	ctx := s.life.ctx
+	if ctx.Err() != nil && s.containers != nil && s.client.Current() != nil { // the session may outlast this process
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+	}
+	announcer.Withdraw(ctx)
 }
 
 func (s *Sidecar) describe() fleet.Sidecar {

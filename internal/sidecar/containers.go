@@ -22,10 +22,8 @@ type containers struct {
 	log *slog.Logger
 	// skipped is from the latest call of services.
 	skipped atomic.Pointer[[]api.SkippedContainer]
-	// ready is set once, by notReady. A container that starts later must not affect the sidecar.
+	// ready is set once. A container that starts later must not affect the sidecar.
 	ready atomic.Bool
-	// read is when notReady first found that the containers had been read.
-	read atomic.Pointer[time.Time]
 }
 
 func (s *Sidecar) newContainers() (*containers, error) {
@@ -68,38 +66,36 @@ func (c *containers) status() *api.Docker {
 	return status
 }
 
-// notReady waits until the containers have been read, and each is registered or is out for a
-// reason of its own. It is empty from then on.
+// notReady says what awaitContainers still waits for, or is empty.
 func (c *containers) notReady(services func() []api.HostService) string {
-	switch upToDate, problem := c.Status(); {
+	switch _, problem := c.Status(); {
 	case c.ready.Load():
 		return ""
 	case problem != nil:
 		return "Docker is unreachable: " + problem.Error()
-	case !upToDate:
-		return "the containers have yet to be read"
 	}
-	c.read.CompareAndSwap(nil, new(time.Now()))
 	for _, service := range services() {
-		if delaysReadiness(service, time.Since(*c.read.Load())) {
+		if service.Container != "" && (service.Phase == api.Unconfirmed || service.Phase == api.Starting) {
 			return service.Explanation()
 		}
 	}
-	c.ready.Store(true)
-	return ""
+	return "the containers have yet to be read"
 }
 
-func delaysReadiness(service api.HostService, waited time.Duration) bool {
-	return service.Container != "" && (service.Phase == api.Unconfirmed || service.Phase == api.Starting && waited < firstChecksLimit)
-}
-
-// noteContainersReady makes readiness last from the time that it is reached, even if nobody asks then.
-func (s *Sidecar) noteContainersReady() {
-	for tick := time.Tick(250 * time.Millisecond); s.Ready() != nil; {
-		select {
-		case <-s.life.inCharge().Done():
+// awaitContainers sets ready when the containers have been read, and each is registered or is out
+// for a reason of its own.
+func (s *Sidecar) awaitContainers() {
+	inCharge := s.life.inCharge()
+	select {
+	case <-inCharge.Done():
+		return
+	case <-s.containers.Read():
+	}
+	for !s.host.AwaitContainers(firstChecksLimit) {
+		// If an upgrade has paused the services, this waits for its outcome.
+		if s.life.next() != nil || inCharge.Err() != nil {
 			return
-		case <-tick:
 		}
 	}
+	s.containers.ready.Store(true)
 }

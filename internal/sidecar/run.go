@@ -107,7 +107,7 @@ func (s *Sidecar) startDuties(deadNetwork chan<- error) {
 	s.duties.Go(s.announce)
 	if s.containers != nil {
 		s.duties.Go(func() { s.containers.Run(s.life.inCharge()) })
-		s.duties.Go(s.noteContainersReady)
+		s.duties.Go(s.awaitContainers)
 	}
 	s.duties.Go(s.showHeadline)
 	s.duties.Go(func() { s.client.WatchServers(s.life.inCharge()) })
@@ -115,7 +115,7 @@ func (s *Sidecar) startDuties(deadNetwork chan<- error) {
 }
 
 // start opens the session. stopAll stops every part, the session last, so that the others
-// never see it close.
+// never see it close. If containers have nodes, it leaves the session open as the process exits.
 func (s *Sidecar) start() (stopAll func()) {
 	sessionLifetime, endSession := context.WithCancel(context.Background())
 	var background sync.WaitGroup
@@ -124,10 +124,15 @@ func (s *Sidecar) start() (stopAll func()) {
 	background.Go(func() { trimWhenIdle(sessionLifetime) })
 
 	return func() {
+		leavesNodes := s.host.LeaveContainers()
 		s.life.end()
 		s.duties.Wait()
 		s.life.running.Wait()
 		s.host.Wait()
+		if leavesNodes {
+			s.log.Info("the containers stay registered until the session expires, for a restart to take over", "timeout", s.client.Status().Timeout)
+			return
+		}
 		endSession()
 		background.Wait()
 	}

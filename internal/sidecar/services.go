@@ -17,7 +17,7 @@ func (s *Sidecar) applyServices() (wait func()) {
 
 // refreshServices is for a change that no operator waits for.
 func (s *Sidecar) refreshServices() {
-	_ = s.life.whileServing(func() error { // a process that stops or retires needs no change
+	_ = s.life.whileInCharge(func() error { // a process that retires needs no change
 		s.applyServices()
 		return nil
 	})

@@ -1,17 +1,19 @@
 package e2e
 
 import (
+	"fmt"
 	"net"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
-	"time"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
 	"github.com/moby/moby/api/types/network"
 
 	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/test/dockertest"
 	"github.com/zksidecar/zksidecar/test/rig"
 	"github.com/zksidecar/zksidecar/test/zktest"
@@ -70,6 +72,63 @@ func TestContainersOutlastRestartsAndAnUpgrade(t *testing.T) {
 	s.AwaitInstances("orders", addrB)
 }
 
+func TestARestartOfTheSidecarFailsNoRequestToAContainer(t *testing.T) {
+	connect := rig.Parallel(t)
+	engine := dockertest.New(t)
+	engine.Start()
+	c, addr := startPublished(t, engine, "a")
+	c.Config.Labels["zksidecar.warmup"] = "1h"
+	engine.Set(events.ActionStart, c)
+	s, caller, o := startWithEngine(t, connect, engine), rig.StartSidecar(t, connect), zktest.Observe(t, connect)
+	caller.AwaitInstances("orders", addr)
+	rig.StartTraffic(t, "http://"+caller.Proxy+"/orders/")
+	wantOneNode := func(when, text string) {
+		t.Helper()
+		nodes := o.Children("/dubbo/orders/providers")
+		if len(nodes) != 1 || !strings.Contains(nodes[0], text) || !strings.HasSuffix(nodes[0], "0000000000") {
+			t.Fatalf("%s, the nodes are %v", when, nodes)
+		}
+	}
+	// From now on its checks would need far longer to rise than the session lasts.
+	s.Env = append(s.Env, "ZKSIDECAR_RISE=100000")
+	for _, end := range []func(){func() { s.Stop() }, s.Kill} {
+		end()
+		wantOneNode("without a sidecar", "")
+		s.Start()
+		s.AwaitPhase(api.Registered)
+		wantOneNode("after a restart", "timestamp%3D1767225600000") // the container's start, so no new warm-up
+	}
+}
+
+func TestWhatAStopOfTheSidecarLeaves(t *testing.T) {
+	connect := rig.Parallel(t)
+	engine := dockertest.New(t)
+	engine.Start()
+	a, _ := startPublished(t, engine, "a")
+	startPublished(t, engine, "b")
+	own := rig.StartService(t, "127.0.0.1")
+	s := startWithEngine(t, connect, engine, own.Flags("billing", "--drain-delay=1h", "--session-timeout=4s")...)
+	mustSucceed(t, s.Command("ready", "--wait=30s"))
+	o := zktest.Observe(t, connect)
+	awaitNodes := func(service string, n int) {
+		t.Helper()
+		zktest.Eventually(t, fmt.Sprint(service, " has the nodes: ", n), func() bool { return len(o.Children("/dubbo/"+service+"/providers")) == n })
+	}
+	s.Signal(syscall.SIGTERM)
+	awaitNodes("billing", 0)
+	engine.Set(events.ActionDie, a)
+	awaitNodes("orders", 1)
+	zktest.Eventually(t, "a second signal has ended the drain delay", func() bool {
+		s.Signal(syscall.SIGTERM)
+		return !s.Running()
+	})
+	s.AwaitOutput("the containers stay registered")
+	if sidecars := o.Children(registry.SidecarsRoot); len(sidecars) > 0 {
+		t.Errorf("it is still listed as a running sidecar: %v", sidecars)
+	}
+	awaitNodes("orders", 0)
+}
+
 func TestAContainerLeavesWhileAnotherStarts(t *testing.T) {
 	connect := rig.Parallel(t)
 	engine := dockertest.New(t)
@@ -126,7 +185,6 @@ func TestReadinessOfContainersNeedsNoEarlierCall(t *testing.T) {
 	startPublished(t, engine, "a")
 	s := startWithEngine(t, connect, engine)
 	s.AwaitPhase(api.Registered)
-	time.Sleep(2 * time.Second)
 	engine.Stop()
 	zktest.Eventually(t, "status shows the outage", func() bool { return strings.Contains(s.Command("status").Stdout, "Docker is unreachable") })
 	mustSucceed(t, s.Command("ready"))
