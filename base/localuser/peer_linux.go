@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/zksidecar/zksidecar/base/sockdiag"
 )
 
 const (
@@ -25,7 +28,7 @@ var errClosed = errors.New("the caller has already closed its connection")
 func Peer(conn net.Conn) (ID, error) {
 	switch conn := conn.(type) {
 	case *net.TCPConn:
-		return tcpPeer(conn, findSocket)
+		return tcpPeer(conn, sockdiag.Find)
 	case *net.UnixConn:
 		return unixPeer(conn)
 	default:
@@ -42,7 +45,7 @@ func MarkRelayed(conn *net.TCPConn) error {
 	return control(conn, func(fd int) error { return unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_TOS, relayedTOS) })
 }
 
-func tcpPeer(conn *net.TCPConn, sockDiag func(local, remote netip.AddrPort) (socketInfo, error)) (ID, error) {
+func tcpPeer(conn *net.TCPConn, sockDiag func(local, remote netip.AddrPort) (sockdiag.Socket, error)) (ID, error) {
 	theirs, ours := conn.RemoteAddr().(*net.TCPAddr).AddrPort(), conn.LocalAddr().(*net.TCPAddr).AddrPort()
 	peer, err := sockDiag(theirs, ours)
 	if lacksSockDiag(err) {
@@ -60,13 +63,19 @@ func tcpPeer(conn *net.TCPConn, sockDiag func(local, remote netip.AddrPort) (soc
 	case err != nil:
 		// Not wrapped: some of the kernel's errors would count as errors.ErrUnsupported.
 		return 0, errors.New("the kernel did not find its socket: " + err.Error())
-	case !peer.isOpen():
+	case !isOpen(peer):
 		return 0, errClosed
-	case peer.tos&^ecnBits == relayedTOS:
+	case peer.TOS&^ecnBits == relayedTOS:
 		return 0, ErrRelayed
 	default:
 		return ID(peer.UID), nil
 	}
+}
+
+// isOpen reports whether a process still has the socket, and it has been connected. A closed
+// socket has no inode, and may show user 0. One that has only shut down its writing side is open.
+func isOpen(s sockdiag.Socket) bool {
+	return s.Inode != 0 && slices.Contains([]uint8{unix.BPF_TCP_ESTABLISHED, unix.BPF_TCP_FIN_WAIT1, unix.BPF_TCP_FIN_WAIT2}, s.State)
 }
 
 func unixPeer(conn *net.UnixConn) (id ID, err error) {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+
+	"github.com/zksidecar/zksidecar/base/sockdiag"
 )
 
 func connect(t testing.TB, listen, dial string) (client *net.TCPConn, server net.Conn) {
@@ -54,7 +56,7 @@ func TestPeer(t *testing.T) {
 				if id, err := Peer(server); !errors.Is(err, c.want) || (err == nil && id != Self()) {
 					t.Errorf("got %v, %v; want %v", id, err, c.want)
 				}
-				missing := func(_, _ netip.AddrPort) (socketInfo, error) { return socketInfo{}, syscall.EPROTONOSUPPORT }
+				missing := func(_, _ netip.AddrPort) (sockdiag.Socket, error) { return sockdiag.Socket{}, syscall.EPROTONOSUPPORT }
 				if id, err := tcpPeer(server.(*net.TCPConn), missing); !errors.Is(err, c.want) || (err == nil && id != Self()) {
 					t.Errorf("without sock_diag: got %v, %v; want %v", id, err, c.want)
 				}

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/zksidecar/zksidecar/base/sockdiag"
 )
 
 // lacksSockDiag reports whether an error can mean that sock_diag is missing or forbidden, as in
@@ -21,9 +23,9 @@ func lacksSockDiag(err error) bool {
 	return slices.Contains([]unix.Errno{unix.EAFNOSUPPORT, unix.EPROTONOSUPPORT, unix.EOPNOTSUPP, unix.EPERM, unix.EACCES, unix.ENOENT}, errno)
 }
 
-// findSocketInProc is a slow findSocket. The tables lack the type of service, so it gives that only
+// findSocketInProc is a slow sockdiag.Find. The tables lack the type of service, so it gives that only
 // for a socket of this process.
-func findSocketInProc(local, remote netip.AddrPort) (socketInfo, error) {
+func findSocketInProc(local, remote netip.AddrPort) (sockdiag.Socket, error) {
 	found, err := readTables(local, remote)
 	if err != nil {
 		return found, err
@@ -31,13 +33,13 @@ func findSocketInProc(local, remote netip.AddrPort) (socketInfo, error) {
 	tos, err := ownTOS(found.Inode)
 	// One of our sockets that was closed during that search would count as another process's.
 	if again, _ := readTables(local, remote); again.Inode != found.Inode {
-		return socketInfo{}, nil
+		return sockdiag.Socket{}, nil
 	}
-	found.tos = tos
+	found.TOS = tos
 	return found, err
 }
 
-func readTables(local, remote netip.AddrPort) (found socketInfo, err error) {
+func readTables(local, remote netip.AddrPort) (found sockdiag.Socket, err error) {
 	row := findRow("/proc/net/tcp", local, remote, netip.Addr.Unmap)
 	if row == nil {
 		row = findRow("/proc/net/tcp6", local, remote, func(addr netip.Addr) netip.Addr { return netip.AddrFrom16(addr.As16()) })

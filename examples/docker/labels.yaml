@@ -15,6 +15,8 @@ services:
       ZKSIDECAR_ZK: 127.0.0.1:2181
     # It must see the host's address, and reach each container.
     network_mode: host
+    # To see which container listens on a port of the host.
+    cgroup: host
     volumes: ["/var/run/docker.sock:/var/run/docker.sock"]
     group_add: ["${DOCKER_GID:?set it to the group of /var/run/docker.sock}"]
     stop_grace_period: 30s

@@ -38,6 +38,8 @@ type Container struct {
 	Networks map[string]netip.Addr `json:"networks"`
 	// Ports has each exposed TCP port, and where it is published.
 	Ports map[uint16][]netip.AddrPort `json:"ports"`
+	// Listeners are those on its port, if it is on the host's network.
+	Listeners []Listener `json:"listeners,omitempty"`
 
 	StopSignal  syscall.Signal `json:"stop_signal"`
 	StopTimeout time.Duration  `json:"stop_timeout"`

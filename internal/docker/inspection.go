@@ -79,6 +79,7 @@ func (w *Watcher) read(ctx context.Context, id string) (again time.Time, err err
 		return time.Time{}, nil
 	}
 	c = c.after(w.containers[id], time.Now())
+	c.Listeners = w.findListeners(c)
 	w.containers[id] = c
 	return c.StoppingUntil, nil
 }

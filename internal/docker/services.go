@@ -29,8 +29,11 @@ func Services(cfg *config.Config, containers []Container) (services []config.Ser
 		if err == nil && slices.ContainsFunc(services, s.Repeats) {
 			err = fmt.Errorf("this sidecar already registers %s at its address", s.Name)
 		}
+		if err == nil && c.NetworkMode.IsHost() && c.whyOut() == "" {
+			err = c.checkOwnsPort(s.Port, cfg.Advertise())
+		}
 		if err != nil {
-			skipped = append(skipped, api.SkippedContainer{Name: c.Name, Problem: err.Error(), Misconfigured: true})
+			skipped = append(skipped, api.SkippedContainer{Name: c.Name, Problem: err.Error(), Misconfigured: !errors.Is(err, errNotListening)})
 		} else if why := c.whyOut(); why != "" {
 			skipped = append(skipped, api.SkippedContainer{Name: c.Name, Problem: why})
 		} else {
@@ -83,7 +86,7 @@ func (c Container) address(host netip.Addr) (netip.AddrPort, error) {
 		return netip.AddrPort{}, fmt.Errorf("it has no address on the network %.60q", name)
 	case name != "":
 		return netip.AddrPortFrom(c.Networks[name], port), nil
-	case c.NetworkMode == "host": // the container can take any port of the host anyway
+	case c.NetworkMode.IsHost():
 		return netip.AddrPortFrom(netip.Addr{}, port), nil
 	case c.NetworkMode.IsContainer():
 		return netip.AddrPort{}, errors.New("it uses the network of another container; put the labels on that one")

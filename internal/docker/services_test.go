@@ -43,8 +43,12 @@ func outcome(cfg *config.Config, containers ...Container) string {
 // run describes a container of "orders" at 172.17.0.2, from words like those of `docker run`.
 func run(name, words string) Container {
 	found := dockertest.Container(name, "172.17.0.2", "zksidecar.service=orders")
+	var listeners []Listener
 	for word := range strings.FieldsSeq(words) {
 		switch key, value, _ := strings.Cut(word, "="); key {
+		case "listener":
+			owner, ip, _ := strings.Cut(value, "@")
+			listeners = append(listeners, Listener{netip.MustParseAddr(ip), Owner(owner)})
 		case "expose":
 			found.NetworkSettings.Ports[network.MustParsePort(value)] = nil
 		case "publish":
@@ -68,6 +72,7 @@ func run(name, words string) Container {
 		}
 	}
 	c, _ := describe(found)
+	c.Listeners = listeners
 	return c
 }
 
@@ -83,7 +88,9 @@ func TestWhereAContainerIsRegistered(t *testing.T) {
 		{"10.0.0.5", "publish=10.0.1.5:81>80 publish=10.0.0.5:82>80", "10.0.0.5:82"},
 		{"10.0.0.5", "publish=10.0.1.5:81>80", "10.0.1.5:81"},
 		{"127.0.0.1", "publish=127.0.0.1:81>80", "127.0.0.1:81"},
-		{"", "mode=host port=80", "host:80"},
+		{"", "mode=host port=80 listener=this@::", "host:80"},
+		{"", "mode=host port=53 listener=this@10.0.0.5 listener=other@127.0.0.53", "host:53"},
+		{"127.0.0.1", "mode=host port=80 listener=this@127.0.0.1", "127.0.0.1:80"},
 		{"", "port=80 connect=a@172.18.0.2", "172.17.0.2:80"},
 		{"", "port=80 mode=z connect=a@172.18.0.2 connect=z@172.19.0.2", "172.19.0.2:80"},
 		{"", "publish=0.0.0.0:81>80 connect=a@172.18.0.2 network=a", "172.18.0.2:80"},
@@ -97,6 +104,12 @@ func TestWhereAContainerIsRegistered(t *testing.T) {
 		{"", "port=80 network=other", "a: it has no address on the network"},
 		{"", "port=80 mode=none", "a: it is on no network"},
 		{"", "port=80 mode=container:b", "a: it uses the network of another"},
+		{"", "mode=host port=80", "a: nothing listens"},
+		{"", "mode=host port=80 listener=this@127.0.0.1", "a: nothing listens"},
+		{"", "mode=host expose=22 listener=other@0.0.0.0", "a: the host's port 22 belongs to another"},
+		{"", "mode=host port=22 listener=this@10.0.1.5 listener=other@10.0.0.5", "a: the host's port 22 belongs to another"},
+		{"127.0.0.1", "mode=host port=22 listener=this@10.0.0.5 listener=other@127.0.0.1", "a: the host's port 22 belongs to another"},
+		{"", "mode=host port=22 listener=unknown@::", "a: the sidecar cannot see"},
 		{"", "port=80 paused", "a: it is paused"},
 		{"", "port=80 health=unhealthy", "a: Docker says"},
 		{"", "port=80 health=starting", "a: its Docker health check"},

@@ -23,6 +23,8 @@ const (
 	callTimeout = 30 * time.Second
 	// retryPause follows a failed call.
 	retryPause = 500 * time.Millisecond
+	// pollInterval is how long a port that a container has closed may still count as its own.
+	pollInterval = 500 * time.Millisecond
 )
 
 var errNoAnswer = errors.New("it has yet to answer")
@@ -52,6 +54,7 @@ type Watcher struct {
 	// inspections has the latest inspection of each container, until it is over.
 	inspections map[string]*inspection
 	problem     error
+	cgroups     cgroups
 }
 
 // NewWatcher returns a Watcher for the engine that DOCKER_HOST and its related variables name.
@@ -61,6 +64,7 @@ func NewWatcher(opts Options, log *slog.Logger) (*Watcher, error) {
 		return nil, fmt.Errorf("--docker: %w; check DOCKER_HOST", err)
 	}
 	w := &Watcher{engine: engine, opts: opts, log: log, containers: map[string]Container{}, inspections: map[string]*inspection{}, problem: errNoAnswer}
+	w.cgroups.root = cgroupRoot()
 	w.allRead = make(chan struct{})
 	w.setAllRead = sync.OnceFunc(func() { close(w.allRead) })
 	return w, nil
@@ -108,7 +112,7 @@ func (w *Watcher) noteRead() {
 func (w *Watcher) Run(ctx context.Context) {
 	defer w.engine.Close()
 	defer w.working.Wait()
-	w.working.Go(func() { w.doubtFailing(ctx) })
+	w.working.Go(func() { w.poll(ctx) })
 	for warned := false; ; {
 		connected, err := w.follow(ctx)
 		if ctx.Err() != nil {
@@ -211,16 +215,21 @@ func (w *Watcher) handle(ctx context.Context, event events.Message) (changed boo
 	return known
 }
 
-// doubtFailing keeps a container out once its checks have failed while the engine is unreachable.
-// An engine that restarts gives out addresses and ports anew, so a later pass may be another's.
-func (w *Watcher) doubtFailing(ctx context.Context) {
-	for wait.Sleep(ctx, retryPause) {
-		if _, problem := w.Status(); problem != nil && w.doubt(w.opts.Failing()) {
+// poll finds the changes that the engine does not report.
+func (w *Watcher) poll(ctx context.Context) {
+	for wait.Sleep(ctx, pollInterval) {
+		changed := w.followListeners()
+		if _, problem := w.Status(); problem != nil {
+			changed = w.doubt(w.opts.Failing()) || changed
+		}
+		if changed {
 			w.opts.Changed()
 		}
 	}
 }
 
+// doubt keeps a container out once its checks have failed while the engine is unreachable.
+// An engine that restarts gives out addresses and ports anew, so a later pass may be another's.
 func (w *Watcher) doubt(names []string) (changed bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

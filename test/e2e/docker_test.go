@@ -3,8 +3,11 @@ package e2e
 import (
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -127,6 +130,34 @@ func TestWhatAStopOfTheSidecarLeaves(t *testing.T) {
 		t.Errorf("it is still listed as a running sidecar: %v", sidecars)
 	}
 	awaitNodes("orders", 0)
+}
+
+func TestLabelsAimNoCheckAtAnotherProgram(t *testing.T) {
+	connect := rig.Parallel(t)
+	var reached, redirected atomic.Int32
+	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Add(1) }))
+	defer other.Close()
+	own := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		redirected.Add(1)
+		http.Redirect(w, r, other.URL, http.StatusTemporaryRedirect)
+	}))
+	defer own.Close()
+	otherAddr := other.Listener.Addr().String()
+	_, otherPort, _ := net.SplitHostPort(otherAddr)
+	_, ownPort, _ := net.SplitHostPort(own.Listener.Addr().String())
+	engine := dockertest.New(t)
+	onHost := dockertest.Container("on-the-host", "127.0.0.1", "zksidecar.service=billing", "zksidecar.port="+otherPort)
+	onHost.HostConfig.NetworkMode = "host"
+	engine.Set(events.ActionStart, onHost)
+	engine.Set(events.ActionStart, dockertest.Container("redirects", "127.0.0.1", "zksidecar.service=orders", "zksidecar.port="+ownPort,
+		"zksidecar.check=http:////"+otherAddr+"/", "zksidecar.check-header=Host: "+otherAddr))
+	engine.Start()
+	s := startWithEngine(t, connect, engine, "--advertise=127.0.0.1")
+	mustSucceed(t, s.Command("ready", "--wait=30s"))
+	zktest.Eventually(t, "the check has run", func() bool { return redirected.Load() > 2 })
+	if status := s.Status(); reached.Load() > 0 || len(status.Services) != 1 || len(status.Docker.Skipped) != 1 {
+		t.Errorf("the other program got %d requests; the status has %+v and %+v", reached.Load(), status.Services, status.Docker)
+	}
 }
 
 func TestAContainerLeavesWhileAnotherStarts(t *testing.T) {
