@@ -50,6 +50,7 @@ nfpms:
     contents:
       - {src: examples/systemd/zksidecar.service, dst: /lib/systemd/system/zksidecar.service}
       - {src: examples/systemd/zksidecar.yaml, dst: /etc/zksidecar/zksidecar.yaml, type: config|noreplace, file_info: {mode: 0600}}
+      - {src: scripts/deb/own-settings, dst: /usr/lib/zksidecar/own-settings, file_info: {mode: 0755}}
       - {src: cmd/zksidecar/completion/zksidecar.bash, dst: /usr/share/bash-completion/completions/zksidecar}
       - {src: cmd/zksidecar/completion/zksidecar.zsh, dst: /usr/share/zsh/vendor-completions/_zksidecar}
       - {src: cmd/zksidecar/completion/zksidecar.fish, dst: /usr/share/fish/vendor_completions.d/zksidecar.fish}

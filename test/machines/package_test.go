@@ -42,6 +42,7 @@ func TestPackageUnderSystemd(t *testing.T) {
 		wantText(t, sh(t, "dpkg -i /opt/zksidecar.deb; stat -c '%a %U' "+settingsFile), "600 zksidecar")
 		sh(t, fmt.Sprintf(`sed -i 's,^zk: .*,zk: %s,; /^#services:/,$s/^#//' %s
 			printf 'admin: 127.0.0.1:9055\ndrain-delay: 1s\n' >>%[2]s`, zk.connect, settingsFile))
+		sh(t, "chown root: "+settingsFile) // as many tools leave it, and it must start all the same
 	})
 
 	step("callers start after the sidecar", func(t *testing.T) {
@@ -69,7 +70,8 @@ PropagatesStopTo=caller.service zksidecar.service nss-lookup.target
 	})
 
 	step("commands follow a moved API", func(t *testing.T) {
-		sh(t, "sed -i s/9055/9056/ "+settingsFile+"; systemctl reload zksidecar")
+		sh(t, "sed -i s/9055/9056/ "+settingsFile+"; chown root: "+settingsFile+"; systemctl reload zksidecar")
+		wantText(t, sh(t, "stat -c %a "+settingsFile), "600")
 		awaitReply(t, "http://127.0.0.1:9056/healthz", "ok")
 		wantText(t, sh(t, "setpriv --reuid nobody zksidecar status"), "billing is getting traffic")
 	})
