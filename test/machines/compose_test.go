@@ -64,6 +64,10 @@ services:
 		t.Errorf("the page lacks an instance, or links to a view that refuses this caller: %v", err)
 	}
 
+	// A job has the labels of the service, and is no replica.
+	onCleanup(t, "docker rm --force --volumes job")
+	outside(t, "docker compose run --detach --no-deps --name job --entrypoint orders orders", env...)
+
 	withoutFailures(t, orders, func() {
 		if output, err := tryOutside("examples/docker/deploy.sh orders 1s", append(env, "ZK=zookeeper:1")...); err == nil || !strings.Contains(output, "the old ones stay") {
 			t.Errorf("a deploy with a wrong --zk gave %v:\n%s", err, output)
@@ -77,6 +81,7 @@ services:
 		}
 		awaitReply(t, "http://127.0.0.1:8054/new.orders/", "orders at "+addr)
 	}
+	wantText(t, sh(t, "docker inspect --format '{{.State.Status}}' job; docker rm --force --volumes job"), "running")
 	if containers := strings.Fields(outside(t, "docker compose ps --all --quiet orders", env...)); len(containers) != 2 {
 		t.Errorf("the containers are %v", containers)
 	}

@@ -70,6 +70,20 @@ func TestImage(t *testing.T) {
 	wantText(t, sh(t, "docker run --rm --network none --cap-drop ALL zksidecar --version"), "zksidecar version")
 }
 
+// script gives Docker's client a terminal. The shell must compute the answer, which the echo of the input lacks.
+func TestAShellBehindTheEntryPointGetsTheTerminal(t *testing.T) {
+	zk := newRegistry(t)
+	onCleanup(t, "docker rm --force shell")
+	output := sh(t, `mkfifo /tmp/keys; exec 3<>/tmp/keys; rm /tmp/keys
+		printf '%s\n' 'echo $((6 * 7)) on $(readlink /proc/$$/fd/0)' 'exit 5' >&3
+		script --quiet --return --command 'docker run -it --name shell --network host --entrypoint zksidecar `+toolsImage(t)+
+		` run --zk `+zk.connect+` --dns off --dns-forward off -- sh' /dev/null <&3 || echo "status $?"`)
+	wantText(t, output, "42 on /dev/pts/0", "status 5")
+	if strings.Contains(output, "job control turned off") {
+		t.Errorf("the shell is not in the foreground:\n%s", output)
+	}
+}
+
 func TestDockersResolver(t *testing.T) {
 	zk := newRegistry(t)
 	serveNames(t, outsideIP, "outside.test")
