@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -66,6 +67,12 @@ func (p *staleProber) keepOnly(unconfirmed map[netip.AddrPort]bool) {
 	maps.DeleteFunc(p.found, func(addr netip.AddrPort, _ bool) bool { return !unconfirmed[addr] })
 }
 
+// isSilence reports whether a probe was sent and nobody answered, as at the address of a container
+// that has gone. Any other failure is this host's own, such as a lack of routes, ports or memory.
+func isSilence(err error) bool {
+	return os.IsTimeout(err) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.EHOSTDOWN)
+}
+
 // probe pauses, and then tries each address once. It calls closed, from any goroutine, for each port
 // that is closed. If none of several answers at all, the likelier cause is our own network.
 func probe(ctx context.Context, addrs []netip.AddrPort, sessionTimeout time.Duration, closed func(netip.AddrPort)) probeRound {
@@ -88,7 +95,7 @@ func probe(ctx context.Context, addrs []netip.AddrPort, sessionTimeout time.Dura
 			if errors.Is(err, syscall.ECONNREFUSED) {
 				closed(addr)
 			} else {
-				silent[i] = !alive[i] && !errors.Is(err, syscall.ENETUNREACH)
+				silent[i] = isSilence(err)
 			}
 			return nil
 		})
