@@ -21,7 +21,7 @@ func TestContainersAreRegisteredFromTheirLabels(t *testing.T) {
 	startContainer(t, "published", "--publish 8080 --restart always"+app)
 	onCleanup(t, "journalctl --unit labels --lines 60 --output cat; systemctl kill --signal KILL labels; systemctl reset-failed labels")
 	sh(t, "systemd-run --unit labels --property DynamicUser=yes --property SupplementaryGroups=docker "+
-		install(t, "cmd/zksidecar")+" run --docker --dns off --dns-forward off --session-timeout 40s --zk "+zk.connect)
+		install(t, "cmd/zksidecar")+" run --docker --dns off --dns-forward off --session-timeout 40s --check-timeout 1m --zk "+zk.connect)
 	published := func() string {
 		return guestIP + ":" + sh(t, "docker port published 8080 | sed -n 's/^0.0.0.0://p'")
 	}
