@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"reflect"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -14,7 +15,7 @@ import (
 // can hang on one container and still answer for the others.
 type inspection struct {
 	cancel context.CancelFunc
-	// tried says that its first outcome has been reported.
+	// tried says that its first reading is over.
 	tried bool
 }
 
@@ -27,10 +28,10 @@ func (w *Watcher) inspect(ctx context.Context, id string) {
 	w.working.Go(func() {
 		defer w.endInspection(id, this)
 		for first := true; ; first = false {
-			again, err := w.read(ctx, id)
-			if err == nil {
+			changed, again, err := w.read(ctx, id)
+			if changed {
 				w.opts.Changed()
-			} else if first && ctx.Err() == nil {
+			} else if err != nil && first && ctx.Err() == nil {
 				w.log.Warn("Docker does not describe a container; still trying", "container", id, "cause", err)
 			}
 			w.mu.Lock()
@@ -61,25 +62,26 @@ func (w *Watcher) endInspection(id string, this *inspection) {
 }
 
 // read stores what the engine says of a container. again is when to read it next, or zero.
-func (w *Watcher) read(ctx context.Context, id string) (again time.Time, err error) {
+func (w *Watcher) read(ctx context.Context, id string) (changed bool, again time.Time, err error) {
 	calling, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	found, err := w.engine.ContainerInspect(calling, id, client.ContainerInspectOptions{})
 	if err != nil && !errdefs.IsNotFound(err) {
-		return time.Now().Add(retryPause), err
+		return false, time.Now().Add(retryPause), err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if ctx.Err() != nil {
-		return time.Time{}, ctx.Err()
+		return false, time.Time{}, ctx.Err()
 	}
+	old, known := w.containers[id]
 	c, wanted := describe(found.Container)
 	if !wanted {
 		delete(w.containers, id)
-		return time.Time{}, nil
+		return known, time.Time{}, nil
 	}
-	c = c.after(w.containers[id], time.Now())
+	c = c.after(old, time.Now())
 	c.Listeners = w.findListeners(c)
 	w.containers[id] = c
-	return c.StoppingUntil, nil
+	return !reflect.DeepEqual(c, old), c.StoppingUntil, nil
 }

@@ -23,6 +23,8 @@ const (
 	callTimeout = 30 * time.Second
 	// retryPause follows a failed call.
 	retryPause = 500 * time.Millisecond
+	// compareInterval is how long a change can go unnoticed. A busy engine may lose an event.
+	compareInterval = 30 * time.Second
 	// pollInterval is how long a port that a container has closed may still count as its own.
 	pollInterval = 500 * time.Millisecond
 )
@@ -43,6 +45,8 @@ type Watcher struct {
 	engine *client.Client
 	opts   Options
 	log    *slog.Logger
+	// compareInterval is the constant of that name.
+	compareInterval time.Duration
 	// working counts the goroutines of Run.
 	working sync.WaitGroup
 	// allRead is what Read returns, and setAllRead closes it.
@@ -64,6 +68,7 @@ func NewWatcher(opts Options, log *slog.Logger) (*Watcher, error) {
 		return nil, fmt.Errorf("--docker: %w; check DOCKER_HOST", err)
 	}
 	w := &Watcher{engine: engine, opts: opts, log: log, containers: map[string]Container{}, inspections: map[string]*inspection{}, problem: errNoAnswer}
+	w.compareInterval = compareInterval
 	w.cgroups.root = cgroupRoot()
 	w.allRead = make(chan struct{})
 	w.setAllRead = sync.OnceFunc(func() { close(w.allRead) })
@@ -99,7 +104,7 @@ func (w *Watcher) Status() (upToDate bool, problem error) {
 	return upToDate, w.problem
 }
 
-// Read is closed when Changed has first reported all the containers.
+// Read is closed when all the containers have first been read.
 func (w *Watcher) Read() <-chan struct{} { return w.allRead }
 
 func (w *Watcher) noteRead() {
@@ -147,29 +152,54 @@ func (w *Watcher) follow(ctx context.Context) (connected bool, err error) {
 		Filters: client.Filters{}.Add("type", "container", "network").
 			Add("event", "start", "kill", "die", "destroy", "pause", "unpause", "rename", "health_status", "connect", "disconnect"),
 	})
-	list, err := w.engine.ContainerList(ctx, client.ContainerListOptions{})
+	running, err := w.list(ctx)
 	if err != nil {
 		return false, err
 	}
 	connecting.Stop()
-	running := map[string]bool{}
-	for _, item := range list.Items {
-		if isMeant(item.Labels) {
-			running[item.ID] = true
-		}
-	}
 	w.log.Info("connected to Docker", "engine", w.engine.DaemonHost(), "containers", len(running))
 	w.restart(ctx, running)
 	w.opts.Changed()
-	for {
+	for compare := time.Tick(w.compareInterval); ; {
 		w.noteRead()
 		select {
+		case <-compare:
+			running, err := w.list(ctx)
+			if err != nil {
+				return true, err
+			}
+			w.readAgain(ctx, running)
 		case err := <-stream.Err:
 			return true, fmt.Errorf("its events have ended: %w", err)
 		case event := <-stream.Messages:
 			if w.handle(ctx, event) {
 				w.opts.Changed()
 			}
+		}
+	}
+}
+
+// list gives the IDs of the running containers that are meant to be registered.
+func (w *Watcher) list(ctx context.Context) (map[string]bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	list, err := w.engine.ContainerList(ctx, client.ContainerListOptions{})
+	running := map[string]bool{}
+	for _, item := range list.Items {
+		if isMeant(item.Labels) {
+			running[item.ID] = true
+		}
+	}
+	return running, err
+}
+
+// readAgain reads each running or known container, unless that has already begun.
+func (w *Watcher) readAgain(ctx context.Context, running map[string]bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, id := range slices.AppendSeq(slices.Collect(maps.Keys(running)), maps.Keys(w.containers)) {
+		if w.inspections[id] == nil {
+			w.inspect(ctx, id)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
@@ -30,6 +31,10 @@ type watched struct {
 }
 
 func watch(t *testing.T, containers ...container.InspectResponse) *watched {
+	return watchAndCompare(t, compareInterval, containers...)
+}
+
+func watchAndCompare(t *testing.T, interval time.Duration, containers ...container.InspectResponse) *watched {
 	x := &watched{Engine: dockertest.New(t), t: t}
 	x.failing.Store(new([]string))
 	for _, c := range containers {
@@ -48,6 +53,7 @@ func watch(t *testing.T, containers ...container.InspectResponse) *watched {
 	if err != nil {
 		t.Fatal(err)
 	}
+	x.compareInterval = interval
 	var running sync.WaitGroup
 	running.Go(func() { x.Run(t.Context()) })
 	t.Cleanup(running.Wait)
@@ -96,6 +102,20 @@ func TestEventsAddAndRemoveContainers(t *testing.T) {
 	x.Set(events.ActionDie, a)
 	x.await("")
 	x.Set(events.ActionStart, a)
+	x.await("172.17.0.3:80")
+}
+
+func TestALostEventIsMadeUpFor(t *testing.T) {
+	a := orders("a", "172.17.0.2")
+	a.State.Health = &container.Health{Status: container.Unhealthy}
+	x := watchAndCompare(t, 20*time.Millisecond, a)
+	x.await("a: Docker says that it is unhealthy")
+	a.State.Health.Status = container.Healthy
+	x.Set(dockertest.NoEvent, a)
+	x.Set(dockertest.NoEvent, orders("b", "172.17.0.3"))
+	x.await("172.17.0.2:80, 172.17.0.3:80")
+	a.State.Running = false
+	x.Set(dockertest.NoEvent, a)
 	x.await("172.17.0.3:80")
 }
 

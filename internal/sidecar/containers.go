@@ -91,6 +91,7 @@ func (s *Sidecar) awaitContainers() {
 		return
 	case <-s.containers.Read():
 	}
+	s.refreshServices() // the report of the last one may be on its way
 	for !s.host.AwaitContainers(firstChecksLimit) {
 		// If an upgrade has paused the services, this waits for its outcome.
 		if s.life.next() != nil || inCharge.Err() != nil {

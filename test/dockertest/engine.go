@@ -115,10 +115,16 @@ func (e *Engine) Set(action events.Action, c container.InspectResponse, attribut
 	if action == events.ActionDie {
 		delete(e.containers, c.ID)
 	}
+	if action == NoEvent {
+		return
+	}
 	for subscriber := range e.subscribers {
 		subscriber <- event
 	}
 }
+
+// NoEvent makes Set lose its event.
+const NoEvent events.Action = ""
 
 // Hang makes the engine never answer a call for one container.
 func (e *Engine) Hang(id string) {
