@@ -45,7 +45,7 @@ type backend struct {
 	opened, closed atomic.Int32
 }
 
-func newBackend(t *testing.T, handler http.HandlerFunc) *backend {
+func newBackend(t testing.TB, handler http.HandlerFunc) *backend {
 	b := &backend{Server: httptest.NewUnstartedServer(handler)}
 	b.Endpoint = endpointAt(b.Listener.Addr(), registry.HTTP)
 	b.Config.ErrorLog = log.New(io.Discard, "", 0)

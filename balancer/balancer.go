@@ -72,6 +72,7 @@ type Balancer struct {
 
 	clusters *clusters
 	server   *server.Server
+	closer   idleCloser
 	// running ends when Run is to cut what is open.
 	running context.Context
 	cut     context.CancelFunc
@@ -82,19 +83,20 @@ func New(services *catalog.Catalog, log *slog.Logger) *Balancer {
 	name := fmt.Sprintf("zksidecar-%08x", rand.Uint32())
 	translator := &dubbo.Translator{Catalog: services}
 	b := &Balancer{
-		catalog:  services,
-		log:      log,
-		name:     name,
-		via:      [...]string{message.HTTP10: "1.0 " + name, message.HTTP11: "1.1 " + name, message.HTTP2: "2.0 " + name},
-		clusters: newClusters(translator, log),
+		catalog: services,
+		log:     log,
+		name:    name,
+		via:     [...]string{message.HTTP10: "1.0 " + name, message.HTTP11: "1.1 " + name, message.HTTP2: "2.0 " + name},
 	}
-	translator.FreeMemory = b.clusters.limiter.FreeMemory
+	limiter := b.newLimiter()
+	b.clusters = newClusters(translator, limiter, log)
+	translator.FreeMemory = limiter.FreeMemory
 	b.running, b.cut = context.WithCancel(context.Background())
 	b.server = server.New(b.running, server.Config{
-		NewHandler:      func(p *server.Port) server.Handler { return &port{Port: p, b: b} },
-		MayAccept:       b.clusters.limiter.MayAccept,
-		FreeDescriptors: func() { b.clusters.closeIdle(time.Now()) },
-		Log:             log,
+		NewHandler: func(p *server.Port) server.Handler { return &port{Port: p, b: b} },
+		Limiter:    limiter,
+		CloseIdle:  b.closeIdle,
+		Log:        log,
 	})
 	return b
 }

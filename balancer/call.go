@@ -49,8 +49,8 @@ type call struct {
 	keepsCookie bool
 	// answer is set by a try that gets a response.
 	answer pick.Result
-	// descriptors is what the limiter has admitted the call with, or 0.
-	descriptors int64
+	// cost is what the call has been admitted with, or zero.
+	cost limit.Cost
 }
 
 // failure is a try that brought no response.
@@ -108,23 +108,6 @@ func (c *call) lookup(name string) error {
 	return nil
 }
 
-// admit follows lookup. descriptors is how many the call may come to hold. record undoes it.
-func (c *call) admit(descriptors int64) error {
-	cluster, maxRequests := c.cluster(), int64(c.policy().MaxRequests)
-	err := cluster.owner.limiter.Admit(&cluster.usage, descriptors, maxRequests, c.began)
-	if errors.Is(err, limit.ErrDescriptors) && cluster.owner.freeIdle(c.began) {
-		err = cluster.owner.limiter.Admit(&cluster.usage, descriptors, maxRequests, c.began)
-	}
-	if err != nil {
-		if last := cluster.warnedAt.Load(); c.began.Unix()-last >= 60 && cluster.warnedAt.CompareAndSwap(last, c.began.Unix()) {
-			c.b.log.Warn("refusing requests", "service", cluster.name, "open", cluster.usage.Requests(), "cause", err)
-		}
-		return proxyerr.New(proxyerr.Overloaded, "%d requests to %q are open already, and %v", cluster.usage.Requests(), c.name, err)
-	}
-	c.descriptors = descriptors
-	return nil
-}
-
 // run calls try, with c.instance set, until an instance answers or the rules allow no more.
 func (c *call) run(try func() *failure) error {
 	now, next := c.now, c.instance
@@ -176,7 +159,7 @@ func (c *call) answered(now time.Time) {
 func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 	if isShortage(failed.err) {
 		// The fault is ours, and any other instance would meet it too.
-		c.b.clusters.freeIdle(now)
+		c.b.closeIdle()
 		return nil
 	}
 	if errors.Is(failed.err, message.ErrRefused) {
@@ -283,7 +266,7 @@ func (c *call) redraw(now time.Time) *instance {
 
 func (c *call) giveUp(last *failure) error {
 	if isShortage(last.err) {
-		return proxyerr.New(proxyerr.Overloaded, "the sidecar cannot open a connection to %q: %v", c.name, last.err)
+		return proxyerr.New(proxyerr.Overloaded, "the sidecar cannot complete the call to %q: %v", c.name, last.err)
 	}
 	why := proxyerr.UpstreamFailed
 	if errors.Is(last.err, errResponseTimeout) || errors.Is(last.err, upstream.ErrSlowHandshake) {

@@ -165,7 +165,7 @@ func (c *call) dialTunnel() (*tunnelConn, error) {
 	defer cancel()
 	t := &tunnelConn{streams: &c.cluster().streams, addr: c.instance.addr, cancelDial: cancel}
 	t.streams.add(t, t.addr, c.candidates.snapshot)
-	if err := t.dialed(c.b.clusters.dialer.Dial(ctx, t.addr)); err != nil {
+	if err := t.dialed(c.b.clusters.dialer.Dial(ctx, t.addr, c.cluster().usage)); err != nil {
 		t.release()
 		return nil, err
 	}

@@ -7,16 +7,13 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/netip"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
-	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 	"github.com/zksidecar/zksidecar/balancer/internal/translate"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
@@ -26,8 +23,6 @@ import (
 const (
 	// sweepInterval is how often old idle connections are closed.
 	sweepInterval = 5 * time.Second
-	// freeInterval is the least time between two calls of freeIdle that do anything.
-	freeInterval  = 200 * time.Millisecond
 	maxPrunePause = 100 * time.Millisecond
 )
 
@@ -38,7 +33,6 @@ type clusters struct {
 	translator translate.Translator
 	dialer     upstream.Dialer
 	limiter    *limit.Limiter
-	freedAt    atomic.Pointer[time.Time]
 	hedging    sync.WaitGroup
 	// candidates holds those of a selection, for each need.
 	candidates [needs]catalog.Memo[*candidates]
@@ -51,13 +45,13 @@ type clusters struct {
 
 // cluster is the state of one service that has had traffic.
 type cluster struct {
-	name     string
-	owner    *clusters
-	pick     *pick.Service
-	usage    limit.Usage
-	warnedAt atomic.Int64 // the Unix time of the latest warning about its limit
-	streams  openStreams
-	replies  serviceReplies
+	name                       string
+	owner                      *clusters
+	pick                       *pick.Service
+	usage                      *limit.Usage
+	refusalWarning, cutWarning rareWarning
+	streams                    openStreams
+	replies                    serviceReplies
 	counters
 
 	mu        sync.Mutex
@@ -85,16 +79,8 @@ type instance struct {
 	left                             atomic.Bool // it is no longer in the registry
 }
 
-func newClusters(translator translate.Translator, log *slog.Logger) *clusters {
-	var descriptors syscall.Rlimit
-	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &descriptors) // fails only for a bad argument
-	cs := &clusters{
-		log:        log,
-		translator: translator,
-		limiter:    limit.New(int64(min(descriptors.Cur, math.MaxInt32)), socket.InUse, os.DirFS("/")),
-		byName:     map[string]*cluster{},
-	}
-	cs.dialer.HasRoom = cs.limiter.MayDial
+func newClusters(translator translate.Translator, limiter *limit.Limiter, log *slog.Logger) *clusters {
+	cs := &clusters{log: log, translator: translator, limiter: limiter, byName: map[string]*cluster{}}
 	for n := range needs {
 		cs.candidates[n].Build = func(s *catalog.Selection) *candidates { return cs.newCandidates(s, n) }
 	}
@@ -106,6 +92,7 @@ func (cs *clusters) get(name string) *cluster {
 	defer cs.mu.Unlock()
 	if cs.byName[name] == nil {
 		c := &cluster{name: name, owner: cs, instances: map[identity]*instance{}, hedges: map[*hedge]struct{}{}}
+		c.usage = cs.limiter.NewUsage(c.logCut)
 		c.streams.log = cs.log
 		c.streams.groups = map[netip.AddrPort]*streamGroup{}
 		c.pick = pick.NewService(rand.Uint64(), c.logOutlier)
@@ -135,6 +122,7 @@ func (cs *clusters) run(ctx context.Context, services *catalog.Catalog) {
 		case <-changed:
 		case now := <-sweep.C:
 			cs.eachPool(func(pool *upstream.Pool) { pool.CloseExpired(now) })
+			cs.limiter.Refresh()
 		case <-ctx.Done():
 		}
 	}
@@ -155,28 +143,12 @@ func (cs *clusters) prune(services *catalog.Catalog) {
 	}
 }
 
-// closeIdle closes the connections to instances that have been idle since t or longer.
-func (cs *clusters) closeIdle(t time.Time) {
-	cs.eachPool(func(pool *upstream.Pool) { pool.CloseIdle(t) })
-}
-
 func (cs *clusters) eachPool(use func(*upstream.Pool)) {
 	for _, c := range cs.all() {
 		for _, in := range c.all() {
 			use(in.pool)
 		}
 	}
-}
-
-// freeIdle closes all idle connections when descriptors are short, and reports whether it did.
-// That visits every instance, so it is done only a few times a second.
-func (cs *clusters) freeIdle(now time.Time) bool {
-	last := cs.freedAt.Load()
-	if last != nil && now.Sub(*last) < freeInterval || !cs.freedAt.CompareAndSwap(last, &now) {
-		return false
-	}
-	cs.closeIdle(now)
-	return true
 }
 
 // close closes every connection. No request may be open.
@@ -186,14 +158,15 @@ func (cs *clusters) close() {
 	cs.dialer.Wait()
 }
 
-func (cs *clusters) newPool(snap *catalog.Snapshot, e catalog.Endpoint) *upstream.Pool {
-	return upstream.NewPool(&cs.dialer, upstream.Target{
+func (c *cluster) newPool(snap *catalog.Snapshot, e catalog.Endpoint) *upstream.Pool {
+	return upstream.NewPool(&c.owner.dialer, upstream.Target{
 		Addr:     e.Addr,
 		Host:     e.Host,
 		Service:  snap.DNSName,
 		TLS:      e.Protocol == registry.HTTPS,
 		H2C:      e.Protocol == registry.H2C || e.Protocol == registry.GRPC || e.Protocol == registry.Triple,
-		Protocol: cs.translator.Protocol(e),
+		Protocol: c.owner.translator.Protocol(e),
+		Usage:    c.usage,
 	})
 }
 
@@ -206,7 +179,7 @@ func (c *cluster) instancesOf(chosen *catalog.Selection) []*instance {
 		id := identityOf(&chosen.Endpoints[i])
 		in := c.instances[id]
 		if in == nil {
-			in = &instance{identity: id, state: pick.Instance{Addr: id.addr}, pool: c.owner.newPool(chosen.Snapshot, chosen.Endpoints[i])}
+			in = &instance{identity: id, state: pick.Instance{Addr: id.addr}, pool: c.newPool(chosen.Snapshot, chosen.Endpoints[i])}
 			c.instances[id] = in
 			c.pruned = 0 // the selection may be older than the last pruning
 		}

@@ -13,6 +13,7 @@ var errClientGone = errors.New("the client has gone")
 var (
 	errStopping             = proxyerr.New(proxyerr.UpstreamFailed, "the sidecar stopped before an instance had answered")
 	errBodyCutShort         = &proxyerr.Error{Reason: proxyerr.BadRequest, Sentence: "the request's body is cut short", ClientLeft: true}
+	errSilentClient         = proxyerr.New(proxyerr.Overloaded, "the request's body has stopped arriving, and the sidecar needs the room for other requests")
 	errClosedAfterHalfClose = &proxyerr.Error{Reason: proxyerr.UpstreamFailed, Sentence: "the client closed its side, and the instance then closed without an answer", ClientLeft: true}
 	errHalfClosedTimeout    = &proxyerr.Error{Reason: proxyerr.TimedOut, Sentence: "the client closed its side, and the instance sent nothing for a minute", ClientLeft: true}
 )

@@ -37,19 +37,20 @@ type exchange struct {
 
 // request is the part of an exchange that is new for each request.
 type request struct {
-	req     *message.Request
-	route   route
-	call    call
-	upload  upload
-	interim interimResponses
-	lease   upstream.Lease // of the current try
-	pool    *upstream.Pool // that the lease is from
-	login   *login         // nil unless the connection is or may be logged in as this client
-	res     message.Response
-	outcome outcome
-	hedge   *hedge            // set by the watchdog while the try waits
-	encoded translate.Encoded // nil unless the request has been translated
-	tracked bool              // the try is in its cluster's openStreams
+	req      *message.Request
+	route    route
+	call     call
+	upload   upload
+	interim  interimResponses
+	lease    upstream.Lease // of the current try
+	pool     *upstream.Pool // that the lease is from
+	login    *login         // nil unless the connection is or may be logged in as this client
+	res      message.Response
+	outcome  outcome
+	hedge    *hedge            // set by the watchdog while the try waits
+	encoded  translate.Encoded // nil unless the request has been translated
+	tracked  bool              // the try is in its cluster's openStreams
+	reserved int64             // bytes, for the response
 }
 
 // Serve answers one request.
@@ -73,6 +74,12 @@ func (x *exchange) Serve(req *message.Request) {
 		x.fail(err)
 		return
 	}
+	if err := x.admitResponse(); err != nil {
+		x.release()
+		x.fail(err)
+		return
+	}
+	defer x.unreserve()
 	defer x.release()
 	x.res.TakesRest = x.instanceTakesRest()
 	x.setCookie()
@@ -96,7 +103,7 @@ func (x *exchange) begin(req *message.Request) {
 	b := x.port.b
 	x.req = req
 	x.call = call{b: b, opts: b.opts.Load(), began: time.Now(), replayable: isReplayable(req)}
-	x.upload = upload{client: x.client, watchdog: &x.watchdog, workers: b.server.Workers}
+	x.upload = upload{client: x.client, watchdog: &x.watchdog, mayPause: req.Length != 0 && grpc.IsCall(req), workers: b.server.Workers}
 	x.outcome = outcome{client: x.peer, method: req.Method, host: req.Host, target: req.Target}
 	x.watchdog.start(&x.call)
 }
@@ -104,6 +111,7 @@ func (x *exchange) begin(req *message.Request) {
 func (x *exchange) end() {
 	x.watchdog.stop()
 	x.keepLogin()
+	x.upload.charge(0)
 	x.call.record(&x.outcome)
 	x.request = request{} // an idle connection keeps no snapshot alive
 }
@@ -133,10 +141,7 @@ func (x *exchange) find() (err error) {
 	if via := x.req.Header.Merge(message.Via, ", "); via >= 0 && strings.Count(x.req.Header[via].Value, x.port.b.name) >= maxPasses {
 		return proxyerr.New(proxyerr.Loop, "the request has come through this proxy %d times; an instance of %q leads back to it", maxPasses, x.route.name)
 	}
-	if x.req.Version == message.HTTP2 {
-		return x.call.admit(1) // the client's connection is shared
-	}
-	return x.call.admit(2)
+	return x.admit()
 }
 
 // try sends the request to the call's current instance, and waits for the head of its response.
@@ -288,7 +293,7 @@ func (x *exchange) relay() {
 	}
 	x.outcome.grpcStatus = grpc.StatusOf(x.res.Header, piece.Trailer)
 	if readErr != nil || writeErr != nil {
-		x.outcome.cut = writeErr == nil && x.watchdog.explain(nil) == nil && !x.watchdog.isHalfClosed() && !x.isCancelledGRPC(readErr)
+		x.outcome.cut = writeErr == nil && x.watchdog.explain(nil) == nil && !x.watchdog.isHalfClosed() && !x.isCancelledGRPC(readErr) && !isShortage(readErr)
 		x.breakResponse(readErr)
 	} else if x.res.TakesRest {
 		x.upload.finish(x.lease.Instance)

@@ -28,8 +28,8 @@ type outcome struct {
 // record counts and logs a call that has ended.
 func (c *call) record(o *outcome) {
 	took, cluster := time.Since(c.began), c.cluster()
-	if c.descriptors > 0 {
-		cluster.owner.limiter.Release(&cluster.usage, c.descriptors)
+	if c.cost.Descriptors > 0 {
+		cluster.usage.Release(c.cost)
 	}
 	switch {
 	case o.err != nil:

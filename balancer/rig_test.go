@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 // rig is a running balancer, its catalog, and the means to be its client.
 type rig struct {
 	*balancer.Balancer
-	t       *testing.T
+	t       testing.TB
 	catalog *catalog.Catalog
 	client  *http.Client
 	logged  *logBuffer
@@ -60,7 +60,7 @@ func (r *rig) reconfigure(change func(*balancer.Options)) {
 	must(r.t, r.Configure(r.opts, bind))
 }
 
-func start(t *testing.T, configure ...func(*balancer.Options)) *rig {
+func start(t testing.TB, configure ...func(*balancer.Options)) *rig {
 	t.Helper()
 	// The connect timeout is long unless a test is about it: machines stall.
 	opts := balancer.Options{Listen: anyPort, Domains: []string{"zk.local", "zk.internal"}, ConnectTimeout: testTimeout}
@@ -144,11 +144,11 @@ func (got reply) isProxyError(t *testing.T, status int, code, mentions string) {
 // rawConn is a connection on which a test writes the bytes itself.
 type rawConn struct {
 	*net.TCPConn
-	t  *testing.T
+	t  testing.TB
 	in *bufio.Reader
 }
 
-func newRawConn(t *testing.T, conn net.Conn) *rawConn {
+func newRawConn(t testing.TB, conn net.Conn) *rawConn {
 	t.Cleanup(func() { conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(testTimeout))
 	return &rawConn{conn.(*net.TCPConn), t, bufio.NewReader(conn)}
@@ -250,7 +250,7 @@ func (b *logBuffer) String() string {
 	return b.text.String()
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

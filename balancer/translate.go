@@ -1,6 +1,7 @@
 package balancer
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,6 +9,10 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/translate"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
+
+// translatedCost is the memory for each byte of a call's body, which is held as it came, as
+// values, and in the other protocol.
+const translatedCost = 5
 
 // runWithTranslator is run for a selection to which the translator applies. It follows rewriteRequest.
 func (x *exchange) runWithTranslator() error {
@@ -101,11 +106,17 @@ func (x *exchange) readBodyUntil(size int, enough func(start []byte) bool) ([]by
 	u.begun, u.copied = true, true
 	u.start.Data = slices.Grow(u.start.Data, max(size-len(u.start.Data), 0))
 	for !enough(u.start.Data) && !u.start.Last {
+		u.beginSilence()
 		piece, err := x.client.ReadBody(true)
-		x.call.now = time.Now()
-		if err != nil {
+		if err := cmp.Or(u.endSilence(), err); err != nil {
 			return nil, bodyError(err)
 		}
+		cost := translatedCost * int64(len(piece.Data))
+		if err := u.usage.Take(cost); err != nil {
+			return nil, x.call.refuse(err)
+		}
+		u.charged += cost
+		x.call.now = time.Now()
 		removeForbiddenTrailers(&piece)
 		u.keep(piece)
 	}

@@ -22,9 +22,10 @@ func (p *port) ServeTCP(client *socket.Conn) {
 	var server *tunnelConn
 	err := c.lookup(p.Service)
 	if err == nil {
-		err = c.admit(2)
+		err = c.admit(2, 0)
 	}
 	if err == nil {
+		client.ChargeTo(c.cluster().usage)
 		c.identifyClient(result.client.Addr(), &message.Request{})
 		server, err = c.openTunnel()
 	}

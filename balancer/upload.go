@@ -2,12 +2,14 @@ package balancer
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"net/http"
 	"sync/atomic"
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/http1"
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/balancer/internal/server"
@@ -34,6 +36,9 @@ type upload struct {
 	watchdog *watchdog
 	workers  *server.Workers
 	status   atomic.Int32 // of the final response, once it has begun
+	usage    *limit.Usage
+	// mayPause says that a silent client is ordinary, as on a gRPC stream.
+	mayPause bool
 
 	// The goroutine owns the rest from its start until done is closed.
 	done chan struct{} // nil while there is none
@@ -41,6 +46,10 @@ type upload struct {
 	start         message.Piece
 	begun, copied bool // start has been read; it no longer points into the client's buffer
 	spent         bool
+	charged       int64 // for start
+	// silence is the current wait for the client, if it may be cut. gaveUp says that it has been.
+	silence *limit.Stall
+	gaveUp  bool
 }
 
 // send sends the head and starts the body.
@@ -78,9 +87,11 @@ func (u *upload) run(to message.Instance, startTaken, keep bool) {
 		if !keep {
 			u.start = message.Piece{}
 			u.spent = true
+			u.charge(0)
 		} else if !u.copied {
 			u.start.Data = bytes.Clone(u.start.Data)
 			u.copied = true
+			u.charge(int64(cap(u.start.Data)))
 		}
 		var err error
 		last, err = u.copyPiece(to)
@@ -93,23 +104,59 @@ func (u *upload) run(to message.Instance, startTaken, keep bool) {
 
 func (u *upload) copyPiece(to message.Instance) (last bool, err error) {
 	u.watchdog.waitForClient()
-	if _, spliced, err := http1.Splice(to, u.client, u.watchdog.waitForInstance); spliced {
-		return false, err
+	u.beginSilence()
+	_, spliced, err := http1.Splice(to, u.client, func() {
+		_ = u.endSilence() // it is called again
+		u.watchdog.waitForInstance()
+	})
+	if spliced {
+		return false, cmp.Or(u.endSilence(), err)
 	}
 	piece, err := u.client.ReadBody(true)
-	if err != nil {
+	if err := cmp.Or(u.endSilence(), err); err != nil {
 		return false, err
 	}
 	removeForbiddenTrailers(&piece)
-	u.spent = u.spent || len(u.start.Data)+len(piece.Data) > maxKept
+	u.spent = u.spent || len(u.start.Data)+len(piece.Data) > maxKept || !u.usage.HasSpare(int64(len(piece.Data)))
 	if !u.spent {
 		u.keep(piece)
+		u.charge(int64(cap(u.start.Data)))
 	}
 	u.watchdog.waitForInstance()
 	if to.WriteBody(piece) != nil {
 		return false, socket.ErrWrite
 	}
 	return piece.Last, nil
+}
+
+// beginSilence comes before a wait for the client. In a shortage that may be cut, unless the
+// instance has begun its response.
+func (u *upload) beginSilence() {
+	if u.mayPause {
+		return
+	}
+	u.silence = u.usage.AwaitClient(func() {
+		u.gaveUp = u.status.Load() == 0
+		if u.gaveUp {
+			u.client.InterruptReads(true)
+		}
+	})
+}
+
+// endSilence returns errSilentClient if a wait has been cut.
+func (u *upload) endSilence() error {
+	u.silence.End()
+	u.silence = nil
+	if u.gaveUp {
+		return errSilentClient
+	}
+	return nil
+}
+
+// charge sets how many bytes are counted for start.
+func (u *upload) charge(size int64) {
+	u.usage.Charge(size - u.charged)
+	u.charged = size
 }
 
 // keep adds a piece to start.
@@ -128,6 +175,9 @@ func (u *upload) failed(err error) {
 }
 
 func bodyError(err error) error {
+	if errors.Is(err, errSilentClient) {
+		return err
+	}
 	if invalid, ok := errors.AsType[*message.InvalidError](err); ok {
 		return proxyerr.New(proxyerr.BadRequest, "the request's body is malformed: %v", invalid)
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 )
@@ -110,7 +111,7 @@ func (c *ClientConn) ReadRequest() (*message.Request, error) {
 }
 
 func (c *ClientConn) readHead() error {
-	var limit time.Time // of a head that has begun
+	var deadline time.Time // of a head that has begun
 	for {
 		whole, err := c.takeHead(message.MaxRequestHead)
 		switch {
@@ -124,20 +125,20 @@ func (c *ClientConn) readHead() error {
 			if err := checkStart(view(c.head[:min(len(c.head), maxKeptHead)])); err != nil {
 				return err
 			}
-			if limit.IsZero() {
-				limit = time.Now().Add(message.HeadTimeout)
-				c.wakeAt(limit)
+			if deadline.IsZero() {
+				deadline = time.Now().Add(message.HeadTimeout)
+				c.wakeAt(deadline)
 			}
 		}
-		switch err := c.fill(nil); {
+		switch err := c.fillHead(); {
 		case err == nil:
 		case errors.Is(err, io.EOF) && len(c.head) > 0:
 			return message.Invalid("the request ends inside its headers")
 		case !socket.IsDeadline(err):
 			return err
-		case time.Now().Before(limit):
-			c.wakeAt(limit)
-		case limit.IsZero() && time.Since(c.idleSince) < message.IdleTimeout:
+		case time.Now().Before(deadline):
+			c.wakeAt(deadline)
+		case deadline.IsZero() && time.Since(c.idleSince) < message.IdleTimeout:
 			c.wakeAt(c.idleSince.Add(message.IdleTimeout))
 		case len(c.head) > 0:
 			return ErrSlowHead
@@ -146,6 +147,19 @@ func (c *ClientConn) readHead() error {
 		}
 	}
 }
+
+// fillHead waits for more of a head, and charges the part that has come.
+func (c *ClientConn) fillHead() error {
+	if len(c.head) > 0 {
+		usage, size := c.conn.Usage(), int64(cap(c.head))
+		usage.Charge(size)
+		defer usage.Charge(-size)
+	}
+	return c.fill(nil)
+}
+
+// ChargeTo implements message.Client.
+func (c *ClientConn) ChargeTo(usage *limit.Usage) { c.conn.ChargeTo(usage) }
 
 // ReadBody implements message.Client.
 func (c *ClientConn) ReadBody(wait bool) (message.Piece, error) {

@@ -13,15 +13,13 @@ import (
 
 	h2 "golang.org/x/net/http2"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 )
 
-// A gRPC client has one connection for all its calls, so it may open many streams, and a
-// few uploads that stall must not use up the window of the rest.
+// A gRPC client has one connection for all its calls, so it may open many streams.
 const maxClientStreams = 10_000
-
-var clientLimits = limits{streamWindow: 256 << 10, connWindow: 4 << 20, headerBytes: message.MaxRequestHead}
 
 // goAwayWait is how long a client has to answer the PING after the first GOAWAY.
 const goAwayWait = time.Second
@@ -29,11 +27,21 @@ const goAwayWait = time.Second
 // prefaceEnd is the part of a client's preface after what HTTP/1 reads as a head.
 const prefaceEnd = "SM\r\n\r\n"
 
+// Server is what a ClientConn calls.
+type Server struct {
+	// Handle serves a request, on a goroutine of its own.
+	Handle func(*ClientStream)
+	// SetBusy comes before the first of any number of concurrent calls of Handle, and may refuse
+	// it. SetIdle follows the last. They must not wait.
+	SetBusy func() (ok bool)
+	SetIdle func(now time.Time)
+}
+
 // ClientConn is the connection of one client.
 type ClientConn struct {
 	conn
 	input    io.Reader
-	handle   func(*ClientStream)
+	server   Server
 	handlers sync.WaitGroup
 
 	// These are guarded by the mutex.
@@ -45,10 +53,9 @@ type ClientConn struct {
 }
 
 // NewClientConn takes over a connection on which HTTP/1 has found the start of a preface.
-// Serve calls handle on a goroutine of its own for each request.
-func NewClientConn(tcp *socket.Conn, unread []byte, handle func(*ClientStream)) *ClientConn {
-	c := &ClientConn{handle: handle, input: io.MultiReader(bytes.NewReader(unread), tcp)}
-	c.init(tcp, c.input, c, clientLimits, h2.Setting{ID: h2.SettingMaxConcurrentStreams, Val: maxClientStreams})
+func NewClientConn(tcp *socket.Conn, unread []byte, server Server) *ClientConn {
+	c := &ClientConn{server: server, input: io.MultiReader(bytes.NewReader(unread), tcp)}
+	c.init(tcp, c.input, c, message.MaxRequestHead, h2.Setting{ID: h2.SettingMaxConcurrentStreams, Val: maxClientStreams})
 	return c
 }
 
@@ -98,6 +105,20 @@ func (c *ClientConn) CloseWhenIdle() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.goAway()
+}
+
+// SendGoAwayNow comes before a connection without requests is closed. It tells the client that those
+// which are on their way may be sent again, unless that would have to wait.
+func (c *ClientConn) SendGoAwayNow() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.flushing {
+		_ = c.framer.WriteGoAway(c.lastID, h2.ErrCodeNo, nil)
+		// If either fails, the client only sees the connection close.
+		_ = c.socket.TCP().SetWriteDeadline(time.Now())
+		_, _ = c.socket.Write(c.output.frames)
+		c.output.frames = nil
+	}
 }
 
 // GiveUpStreams tells the handlers of the open streams to end. They can still respond.
@@ -182,6 +203,9 @@ func (c *ClientConn) onHeaders(_ *stream, f *h2.MetaHeadersFrame) error {
 	if err := s.onHead(length, f.StreamEnded()); err != nil {
 		return err
 	}
+	if c.running == 0 && !c.server.SetBusy() {
+		return streamError(s.id, h2.ErrCodeRefusedStream)
+	}
 	c.running++
 	c.handlers.Add(1)
 	go c.serveStream(s)
@@ -190,10 +214,13 @@ func (c *ClientConn) onHeaders(_ *stream, f *h2.MetaHeadersFrame) error {
 
 func (c *ClientConn) serveStream(s *ClientStream) {
 	defer c.handlers.Done()
-	c.handle(s)
+	c.server.Handle(s)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.running--
+	if c.running == 0 {
+		c.server.SetIdle(time.Now())
+	}
 	if s.sentEnd {
 		s.reset(h2.ErrCodeNo) // the client may stop sending (RFC 9113, section 8.1)
 	} else {
@@ -255,9 +282,9 @@ func (s *ClientStream) Respond(res *message.Response, first message.Piece) error
 	c := s.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for s.err == nil && c.output.size() >= maxOutput {
-		c.writable.Wait()
-	}
+	defer c.wakeNext()
+	s.fromHTTP1 = res.Version != message.HTTP2
+	s.awaitOutput()
 	if s.err != nil {
 		return s.err
 	}
@@ -268,6 +295,13 @@ func (s *ClientStream) Respond(res *message.Response, first message.Piece) error
 	c.encodeFields(res.Header, res.Version)
 	s.writeBlock(isEmpty(first))
 	return s.writePiece(first)
+}
+
+// ChargeTo implements message.Client.
+func (s *ClientStream) ChargeTo(usage *limit.Usage) {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	s.chargeTo(usage)
 }
 
 // InterruptReads implements message.Client.

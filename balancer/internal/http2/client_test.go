@@ -62,10 +62,11 @@ func FuzzClientFrames(f *testing.F) {
 		}
 		_ = client.(*net.TCPConn).CloseWrite()
 		go func() { _, _ = io.Copy(io.Discard, client) }()
-		c := NewClientConn(socket.New(server.(*net.TCPConn)), append([]byte(prefaceEnd), frames...), echo)
+		c := NewClientConn(socket.New(server.(*net.TCPConn)), append([]byte(prefaceEnd), frames...),
+			Server{Handle: echo, SetBusy: func() bool { return true }, SetIdle: func(time.Time) {}})
 		defer time.AfterFunc(time.Minute, func() { panic("the connection has not ended") }).Stop()
 		c.Serve()
-		if window := c.receive.available + c.receive.consumed; window != clientLimits.connWindow || len(c.streams) > 0 {
+		if window := c.receive.available + c.receive.consumed; window != connWindow || len(c.streams) > 0 {
 			t.Errorf("%d streams are left, and a window of %d", len(c.streams), window)
 		}
 	})

@@ -9,6 +9,7 @@ package http2
 import (
 	"bufio"
 	"bytes"
+	"container/list"
 	"errors"
 	"io"
 	"math"
@@ -31,8 +32,11 @@ const (
 )
 
 const (
-	// maxOutput is how much may wait to be written before streams have to wait.
-	maxOutput = 256 << 10
+	// maxOutput is how much may wait to be written before streams have to wait. With the
+	// frames that follow the last data, it fits a buffer of 128 KiB.
+	maxOutput = 120 << 10
+	// connCost is the memory of a connection: its input, its tables and its goroutine.
+	connCost = socket.BufferSize + 24<<10
 	// maxQueuedReplies bounds the answers to the frames of a peer that does not read.
 	maxQueuedReplies = 20_000
 	// closeTimeout is how long a peer has to read our last frames and to close its side.
@@ -40,12 +44,6 @@ const (
 )
 
 var errClosed = errors.New("it closed the connection")
-
-// limits are what we let a peer send.
-type limits struct {
-	streamWindow, connWindow int64
-	headerBytes              uint32
-}
 
 // side is the part of the protocol that differs between a client and an instance. Its
 // methods are called with the mutex held.
@@ -63,7 +61,6 @@ type side interface {
 type conn struct {
 	socket socket.Stream
 	side   side
-	limits limits
 	// framer is read by one goroutine without the mutex, and written with it.
 	framer *h2.Framer
 	// started is closed when the peer's first SETTINGS have come.
@@ -81,8 +78,9 @@ type conn struct {
 	// side afterwards.
 	flushing, closing bool
 	queuedReplies     int
-	// writable is signalled when a window grows, output has gone, or a stream fails.
-	writable sync.Cond
+	flushed           sync.Cond // is signalled when flushing ends
+	// These have each *stream that waits for the connection's window, or for room in the output.
+	needWindow, needOutput list.List
 
 	sendWindow int64
 	receive    receiveWindow
@@ -93,50 +91,46 @@ type conn struct {
 }
 
 // frameBuffer is where the framer writes. It holds memory only while it has frames.
-type frameBuffer struct{ frames *bytes.Buffer }
-
-var spareBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+type frameBuffer struct{ frames []byte }
 
 func (b *frameBuffer) Write(p []byte) (int, error) {
 	if b.frames == nil {
-		b.frames = spareBuffers.Get().(*bytes.Buffer)
+		b.frames = newPooled(minPooled)
 	}
-	return b.frames.Write(p)
+	b.frames = appendPooled(b.frames, p)
+	return len(p), nil
 }
 
-func (b *frameBuffer) size() int {
-	if b.frames == nil {
-		return 0
-	}
-	return b.frames.Len()
-}
+func (b *frameBuffer) size() int { return len(b.frames) }
 
 // init queues our settings. The framer's writes fail only for invalid arguments, so
 // their errors are ignored throughout this package.
-func (c *conn) init(transport socket.Stream, input io.Reader, side side, limits limits, settings ...h2.Setting) {
-	c.socket, c.side, c.limits = transport, side, limits
+func (c *conn) init(transport socket.Stream, input io.Reader, side side, headerBytes uint32, settings ...h2.Setting) {
+	c.socket, c.side = transport, side
 	c.started = make(chan struct{})
 	c.streams = map[uint32]*stream{}
-	c.writable.L = &c.mu
+	c.flushed.L = &c.mu
 	c.encoder = hpack.NewEncoder(&c.block)
 	c.sendWindow, c.peerStreamWindow, c.peerMaxStreams = defaultWindow, defaultWindow, math.MaxInt32
 	c.peerMaxFields = math.MaxInt64
-	c.receive = receiveWindow{available: limits.connWindow}
+	c.receive = newWindow(connWindow)
 	transport.TCP().ResetIfPeerDies()
+	transport.TCP().ReadsAtOnce()
 
 	c.framer = h2.NewFramer(&c.output, bufio.NewReaderSize(input, socket.BufferSize))
 	c.framer.SetReuseFrames()
 	c.framer.SetMaxReadFrameSize(defaultFrameSize)
 	c.framer.ReadMetaHeaders = hpack.NewDecoder(defaultTableSize, nil)
-	c.framer.MaxHeaderListSize = limits.headerBytes
-	_ = c.framer.WriteSettings(append(settings,
-		h2.Setting{ID: h2.SettingInitialWindowSize, Val: uint32(limits.streamWindow)},
-		h2.Setting{ID: h2.SettingMaxHeaderListSize, Val: limits.headerBytes})...)
-	_ = c.framer.WriteWindowUpdate(0, uint32(limits.connWindow-defaultWindow))
+	c.framer.MaxHeaderListSize = headerBytes
+	_ = c.framer.WriteSettings(append(settings, h2.Setting{ID: h2.SettingMaxHeaderListSize, Val: headerBytes})...)
+	_ = c.framer.WriteWindowUpdate(0, connWindow-defaultWindow)
 }
 
 // run reads frames until the connection ends, and closes it.
 func (c *conn) run() {
+	usage := c.socket.TCP().Usage()
+	usage.Charge(connCost)
+	defer usage.Charge(-connCost)
 	c.mu.Lock()
 	c.flush()
 	c.mu.Unlock()
@@ -151,7 +145,7 @@ func (c *conn) run() {
 	c.closeAfterOutput()
 	_ = c.socket.TCP().SetWriteDeadline(time.Now().Add(closeTimeout)) // if it is closed, the write fails anyway
 	for c.flushing {
-		c.writable.Wait()
+		c.flushed.Wait()
 	}
 	c.mu.Unlock()
 	if violation {
@@ -180,6 +174,7 @@ func (c *conn) fail(err error) {
 	for _, s := range c.streams {
 		s.fail(c.err)
 	}
+	c.wakeNext() // for those that are not open yet
 }
 
 // flush has the output written soon.
@@ -203,11 +198,10 @@ func (c *conn) writeOutput() {
 	for frames := c.output.frames; frames != nil; frames = c.output.frames {
 		c.output.frames = nil
 		c.queuedReplies = 0
-		c.writable.Broadcast()
+		c.wakeNext()
 		c.mu.Unlock()
-		_, err := c.socket.Write(frames.Bytes())
-		frames.Reset()
-		spareBuffers.Put(frames)
+		_, err := c.socket.Write(frames)
+		releasePooled(frames)
 		c.mu.Lock()
 		// After a failure the reader ends the streams, once it has read what the peer sent.
 		c.closing = c.closing || err != nil
@@ -217,5 +211,5 @@ func (c *conn) writeOutput() {
 		_ = c.socket.TCP().SetReadDeadline(time.Now().Add(closeTimeout))
 	}
 	c.flushing = false
-	c.writable.Broadcast()
+	c.flushed.Broadcast()
 }

@@ -115,18 +115,14 @@ func (c *conn) handle(frame h2.Frame) error {
 
 func (c *conn) onData(s *stream, f *h2.DataFrame) error {
 	size := int64(f.Length) // padding counts too
-	if !c.receive.take(size) {
-		return h2.ConnectionError(h2.ErrCodeFlowControl)
+	c.receive.available -= size
+	if c.receive.consume(size) {
+		c.sendWindowUpdate(0, &c.receive, connWindow)
 	}
 	if s == nil {
-		c.refund(size)
 		return streamError(f.StreamID, h2.ErrCodeStreamClosed)
 	}
-	if err := s.onData(f); err != nil {
-		c.refund(size)
-		return err
-	}
-	return nil
+	return s.onData(f)
 }
 
 func (c *conn) onWindowUpdate(s *stream, f *h2.WindowUpdateFrame) error {
@@ -136,13 +132,14 @@ func (c *conn) onWindowUpdate(s *stream, f *h2.WindowUpdateFrame) error {
 		if c.sendWindow > math.MaxInt32 {
 			return h2.ConnectionError(h2.ErrCodeFlowControl)
 		}
+		c.wakeNext()
 	case s != nil:
 		s.sendWindow += int64(f.Increment)
 		if s.sendWindow > math.MaxInt32 {
 			return streamError(s.id, h2.ErrCodeFlowControl)
 		}
+		s.writable.Broadcast()
 	}
-	c.writable.Broadcast()
 	return nil
 }
 
@@ -172,9 +169,9 @@ func (c *conn) onSettings(f *h2.SettingsFrame) error {
 		if s.sendWindow > math.MaxInt32 {
 			return h2.ConnectionError(h2.ErrCodeFlowControl)
 		}
+		s.writable.Broadcast()
 	}
 	c.peerStreamWindow = streamWindow
-	c.writable.Broadcast()
 	_ = c.framer.WriteSettingsAck()
 	return c.replied()
 }

@@ -17,9 +17,6 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 )
 
-// The connection's window is so large that slow clients never hold up the other streams.
-var instanceLimits = limits{streamWindow: 1 << 20, connWindow: 1 << 30, headerBytes: message.MaxResponseHead}
-
 const (
 	// lateSettings is how long to wait for SETTINGS before asking for them with a request.
 	lateSettings = 250 * time.Millisecond
@@ -47,7 +44,7 @@ func NewInstanceConn(stream socket.Stream) *InstanceConn {
 		c.scheme = "http"
 	}
 	_, _ = io.WriteString(&c.output, h2.ClientPreface) // it does not fail
-	c.init(stream, stream, c, instanceLimits, h2.Setting{ID: h2.SettingEnablePush, Val: 0})
+	c.init(stream, stream, c, message.MaxResponseHead, h2.Setting{ID: h2.SettingEnablePush, Val: 0})
 	return c
 }
 
@@ -81,10 +78,14 @@ func (c *InstanceConn) AwaitSettings(ctx context.Context) error {
 }
 
 // Limit returns how many streams the instance takes at once. ok is false if the connection
-// will never take another.
+// will never take another. It takes none while its window is used up, which uploads that the
+// instance does not read can do for good.
 func (c *InstanceConn) Limit() (limit int, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.sendWindow <= 0 {
+		return 0, c.isUsable()
+	}
 	return c.peerMaxStreams, c.isUsable()
 }
 
@@ -141,6 +142,7 @@ type InstanceStream struct {
 func (c *InstanceConn) NewStream() *InstanceStream {
 	s := &InstanceStream{owner: c}
 	s.init(&c.conn)
+	s.usage = c.socket.TCP().Usage()
 	return s
 }
 
@@ -149,9 +151,9 @@ func (s *InstanceStream) Send(req *message.Request, first message.Piece) (taken 
 	c := s.owner
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for s.err == nil && c.isUsable() && c.output.size() >= maxOutput {
-		c.writable.Wait()
-	}
+	defer c.wakeNext()
+	s.fromHTTP1 = req.Version != message.HTTP2
+	s.awaitOutput()
 	if s.err != nil {
 		return false, s.err
 	}

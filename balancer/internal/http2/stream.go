@@ -6,6 +6,7 @@ import (
 
 	h2 "golang.org/x/net/http2"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 )
 
@@ -27,6 +28,8 @@ type stream struct {
 	id   uint32
 	// readable is signalled when there is something to read, or the stream has failed.
 	readable sync.Cond
+	// writable is signalled when there may be room to write, or the stream has failed.
+	writable sync.Cond
 	err      error
 	onGiveUp func(reset bool) // must not wait, or use the connection
 
@@ -40,19 +43,24 @@ type stream struct {
 
 	sentEnd    bool
 	sendWindow int64
+	fromHTTP1  bool // is where the body that it sends comes from
+
+	usage   *limit.Usage // nil while nobody pays for it
+	charged int64
 }
 
 // init must come before any other goroutine has the stream.
 func (s *stream) init(c *conn) {
 	s.conn = c
 	s.readable.L = &c.mu
+	s.writable.L = &c.mu
 }
 
 func (s *stream) open(id uint32) {
 	c := s.conn
 	s.id = id
 	s.sendWindow = c.peerStreamWindow
-	s.receive = receiveWindow{available: c.limits.streamWindow}
+	s.receive = newWindow(defaultWindow)
 	c.streams[id] = s
 	c.lastID = id
 }
@@ -75,21 +83,26 @@ func (s *stream) fail(err error) {
 	s.err = err
 	s.forget()
 	s.readable.Signal()
-	s.conn.writable.Broadcast()
+	s.writable.Broadcast()
 	if s.onGiveUp != nil {
 		s.onGiveUp(true)
 	}
 }
 
-// reset ends the stream from our side, if it is still open, and drops what has arrived.
-func (s *stream) reset(code h2.ErrCode) {
+// sendReset tells the peer that the stream has ended, if it is still open.
+func (s *stream) sendReset(code h2.ErrCode) {
 	if c := s.conn; c.streams[s.id] != nil {
 		_ = c.framer.WriteRSTStream(s.id, code)
 		c.flush()
 	}
+}
+
+// reset ends the stream from our side, if it is still open, and drops what has arrived.
+func (s *stream) reset(code h2.ErrCode) {
+	s.sendReset(code)
 	s.onGiveUp = nil
+	s.chargeTo(nil)
 	if len(s.arrived) > 0 {
-		s.conn.refund(int64(len(s.arrived)))
 		s.arrived = nil
 		s.gotEnd = false
 	}
@@ -125,7 +138,8 @@ func (s *stream) onData(f *h2.DataFrame) error {
 		s.missing -= int64(len(data))
 	}
 	s.refund(int64(int(f.Length) - len(data)))
-	s.arrived = append(s.arrived, data...)
+	s.arrived = appendPooled(s.arrived, data)
+	s.charge()
 	s.readable.Signal()
 	if f.StreamEnded() {
 		return s.onEnd()
@@ -161,14 +175,18 @@ func (s *stream) onEnd() error {
 func (s *stream) ReadBody(wait bool) (message.Piece, error) {
 	s.conn.mu.Lock()
 	defer s.conn.mu.Unlock()
+	releasePooled(s.lent)
+	s.lent = nil
+	s.charge()
 	for wait && len(s.arrived) == 0 && !s.gotEnd && s.err == nil {
 		if s.interrupted {
 			return message.Piece{}, message.ErrInterrupted
 		}
 		s.readable.Wait()
 	}
-	s.arrived, s.lent = s.lent[:0], s.arrived
+	s.arrived, s.lent = nil, s.arrived
 	s.refund(int64(len(s.lent)))
+	s.charge()
 	if s.gotEnd {
 		return message.Piece{Data: s.lent, Last: true, Trailer: s.trailer}, nil
 	}
@@ -182,20 +200,16 @@ func (s *stream) WriteBody(piece message.Piece) error {
 	return s.writePiece(piece)
 }
 
-// room is how much data may be sent now.
-func (s *stream) room() int {
-	return int(max(0, min(s.sendWindow, s.conn.sendWindow, int64(maxOutput-s.conn.output.size()))))
-}
-
 func (s *stream) writePiece(piece message.Piece) error {
 	c := s.conn
+	defer c.wakeNext()
 	for data := piece.Data; len(data) > 0 && !s.sentEnd; {
 		n := min(len(data), s.room(), defaultFrameSize)
 		if s.err != nil {
 			return s.err
 		}
 		if n == 0 {
-			c.writable.Wait()
+			s.awaitWindow()
 			continue
 		}
 		s.sendWindow -= int64(n)
@@ -210,8 +224,7 @@ func (s *stream) writePiece(piece message.Piece) error {
 	case s.err != nil:
 		return s.err
 	case sizeOf(piece.Trailer) > c.peerMaxFields:
-		_ = c.framer.WriteRSTStream(s.id, h2.ErrCodeInternal)
-		c.flush()
+		s.sendReset(h2.ErrCodeInternal)
 		s.fail(message.ErrTooLargeForPeer)
 		return s.err
 	case len(piece.Trailer) > 0:

@@ -1,14 +1,26 @@
 package http2
 
-// refundStep is how much must have been consumed before the peer is told. It is far below
-// every window, so a peer is never left waiting for a refund that we hold back.
-const refundStep = 64 << 10
+import "github.com/zksidecar/zksidecar/balancer/internal/limit"
+
+// Only the windows of streams hold a peer back. The connection's window is refunded as data
+// arrives, so that streams which are not read take nothing from the others.
+const (
+	connWindow = 1 << 30
+	// A stream's window starts at defaultWindow. While its data is being passed on and
+	// memory is plentiful, it grows by windowGrowth at a time.
+	maxStreamWindow = 1 << 20
+	windowGrowth    = 4
+	// refundPart is the part of a window that must have been consumed before the peer is told.
+	refundPart = 4
+)
 
 // receiveWindow is how much a peer may still send, on a connection or a stream.
 type receiveWindow struct {
-	available int64
-	consumed  int64 // and not yet refunded
+	size, available int64
+	consumed        int64 // and not yet refunded
 }
+
+func newWindow(size int64) receiveWindow { return receiveWindow{size: size, available: size} }
 
 func (w *receiveWindow) take(n int64) (fits bool) {
 	if n > w.available {
@@ -18,31 +30,48 @@ func (w *receiveWindow) take(n int64) (fits bool) {
 	return true
 }
 
-// consume returns the increment for a WINDOW_UPDATE, or 0 if it is too early for one.
-func (w *receiveWindow) consume(n int64) (increment uint32) {
+// consume reports whether it is time for a WINDOW_UPDATE.
+func (w *receiveWindow) consume(n int64) (due bool) {
 	w.consumed += n
-	if w.consumed >= refundStep {
-		increment = uint32(w.consumed)
-		w.available += w.consumed
-		w.consumed = 0
-	}
-	return increment
+	return w.consumed >= w.size/refundPart
 }
 
-// refund notes that n bytes have left the connection's buffers.
-func (c *conn) refund(n int64) { c.sendWindowUpdate(0, c.receive.consume(n)) }
+// sendWindowUpdate refunds what has been consumed, and gives the window a new size.
+func (c *conn) sendWindowUpdate(id uint32, w *receiveWindow, size int64) {
+	increment := w.consumed + size - w.size
+	*w = receiveWindow{size: size, available: w.available + increment}
+	if c.err == nil {
+		_ = c.framer.WriteWindowUpdate(id, uint32(increment))
+		c.flush()
+	}
+}
 
 // refund notes that n bytes of the stream have been passed on.
 func (s *stream) refund(n int64) {
-	s.conn.refund(n)
-	if !s.gotEnd && s.err == nil {
-		s.conn.sendWindowUpdate(s.id, s.receive.consume(n))
+	if s.gotEnd || s.err != nil || !s.receive.consume(n) {
+		return
 	}
+	size := s.receive.size
+	if larger := min(windowGrowth*size, maxStreamWindow); larger > size && s.usage.HasSpare(2*larger) {
+		size = larger
+	}
+	s.conn.sendWindowUpdate(s.id, &s.receive, size)
 }
 
-func (c *conn) sendWindowUpdate(id, increment uint32) {
-	if increment > 0 && c.err == nil {
-		_ = c.framer.WriteWindowUpdate(id, increment)
-		c.flush()
+// charge counts the stream's two buffers. A window that has grown counts as if they were full,
+// because it cannot be taken back.
+func (s *stream) charge() {
+	size := int64(cap(s.arrived) + cap(s.lent))
+	if s.receive.size > defaultWindow && !s.gotEnd {
+		size = max(size, 2*s.receive.size)
 	}
+	s.usage.Charge(size - s.charged)
+	s.charged = size
+}
+
+// chargeTo moves the stream's charge to a usage, or ends it if that is nil.
+func (s *stream) chargeTo(usage *limit.Usage) {
+	s.usage.Charge(-s.charged)
+	s.usage = usage
+	s.usage.Charge(s.charged)
 }

@@ -1,113 +1,151 @@
 // Package limit keeps one service from taking all of the process's descriptors or memory.
-// There is no fixed number of requests: a service may take most of what is free.
+// There is no fixed number of requests: a service may take most of what the others leave free.
 package limit
 
 import (
+	"container/list"
 	"errors"
 	"io/fs"
-	"math"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
 const (
-	// maxShare is how many descriptors a service may hold for each that is still free. So the
-	// first service that hangs takes fifteen sixteenths, the second as much of the rest, and
-	// some always remain.
-	maxShare = 15
-	// smallUsage is how many open requests a service may have however little memory is free.
-	smallUsage = 64
-	// memoryPerRequest is how much must still be free for each that it has beyond those. A
-	// waiting request takes about three times that.
-	memoryPerRequest = 8 << 10
-	// Memory is measured again after this many more open requests, or this much time.
-	measureStep     = 32
-	measureInterval = 250 * time.Millisecond
+	// roomWait is how long to wait for descriptors or memory that may soon be free, and
+	// roomPoll is how often to look.
+	roomWait = time.Second
+	roomPoll = 5 * time.Millisecond
 )
 
 // The reasons for a refusal.
 var (
-	ErrDescriptors = errors.New("the sidecar is running out of file descriptors")
-	ErrMemory      = errors.New("the sidecar is running out of memory")
-	ErrMaxRequests = errors.New("its policy's max-requests allows no more")
+	ErrDescriptors error = &shortageError{"file descriptors", syscall.EMFILE}
+	ErrMemory      error = &shortageError{"memory", syscall.ENOMEM}
+	ErrMaxRequests       = errors.New("its policy's max-requests allows no more")
 )
 
+// shortageError matches the error that the system would give for the same lack.
+type shortageError struct {
+	of    string
+	errno syscall.Errno
+}
+
+func (e *shortageError) Error() string { return "the sidecar is running out of " + e.of }
+func (e *shortageError) Unwrap() error { return e.errno }
+
+// Process is what a Limiter needs to know of its process.
+type Process struct {
+	// Descriptors is how many the process may have, and InUse how many the balancer has.
+	Descriptors int64
+	InUse       func() int64
+	// CloseIdle closes some connections that carry no request, if there are any.
+	CloseIdle func()
+	// OnClientCut is as in NewUsage, for Limiter.Clients.
+	OnClientCut func(cause string)
+	// Files is the root directory, for /proc and /sys.
+	Files fs.FS
+	// SetMemoryLimit is that of runtime/debug.
+	SetMemoryLimit func(int64) int64
+}
+
+// Limiter admits requests and connections.
+type Limiter struct {
+	// Clients is charged for the connections of clients, which belong to no service.
+	Clients *Usage
+
+	process     Process
+	descriptors int64 // that the balancer may use
+	forClients  int64 // the rest is kept for connections to instances
+	idleClients atomic.Int64
+	dialing     atomic.Int64 // has descriptors that InUse does not count yet
+
+	charged atomic.Int64 // bytes, by all usages
+	budget  budget
+	// growingQueues is the number of connections for which MayGrowQueue has been true.
+	growingQueues atomic.Int64
+}
+
+// New returns a Limiter that has admitted nothing.
+func New(process Process) *Limiter {
+	// The reserve is for checks, ZooKeeper, DNS, the local API and the state files.
+	descriptors := process.Descriptors - min(max(process.Descriptors/8, 64), 1024, process.Descriptors/2)
+	l := &Limiter{process: process, descriptors: descriptors, forClients: descriptors - min(descriptors/16, 256)}
+	l.budget.init(process)
+	l.Clients = l.NewUsage(process.OnClientCut)
+	return l
+}
+
 // Usage is what one service holds.
-type Usage struct{ requests, descriptors atomic.Int64 }
+type Usage struct {
+	limiter                      *Limiter
+	onCut                        func(cause string)
+	requests, descriptors, bytes atomic.Int64
+	// gaveUpAt is when Take last waited in vain, or nil.
+	gaveUpAt atomic.Pointer[time.Time]
+
+	mu sync.Mutex
+	// Only the larger of these is in bytes, because a reserved transfer may also be blocked.
+	reserved, blocked int64
+	// These hold each *Stall of their kind, the oldest first.
+	blockedWrites, silentClients list.List
+}
+
+// NewUsage returns that of a service which holds nothing. onCut is told of each Stall that is cut.
+func (l *Limiter) NewUsage(onCut func(cause string)) *Usage { return &Usage{limiter: l, onCut: onCut} }
 
 // Requests is the number of open requests and tunnels.
 func (u *Usage) Requests() int64 { return u.requests.Load() }
 
-// Limiter admits requests and connections.
-type Limiter struct {
-	descriptors int64 // that the balancer may use
-	forClients  int64 // the rest is kept for connections to instances
-	inUse       func() int64
-	files       fs.FS
-	requests    atomic.Int64
+// Cost is what a request or tunnel holds from its start to its end.
+type Cost struct{ Descriptors, Bytes int64 }
 
-	mu         sync.Mutex
-	measuredAt time.Time
-	measuredOn int64 // requests
-	freeMemory int64
-}
-
-// New returns a Limiter for a process that may have so many descriptors, of which the
-// balancer has inUse. files is the root directory, for /proc and /sys.
-func New(descriptors int64, inUse func() int64, files fs.FS) *Limiter {
-	// The reserve is for checks, ZooKeeper, DNS, the local API and the state files.
-	reserve := min(max(descriptors/8, 64), 1024, descriptors/2)
-	descriptors -= reserve
-	return &Limiter{descriptors: descriptors, forClients: descriptors - min(descriptors/16, 256), inUse: inUse, files: files}
-}
-
-// MayAccept reports whether there is room for another client.
-func (l *Limiter) MayAccept() bool { return l.inUse() < l.forClients }
-
-// MayDial reports whether there is room for another connection to an instance.
-func (l *Limiter) MayDial() bool { return l.inUse() < l.descriptors }
-
-// Admit counts a request that holds so many descriptors. Unless it fails, Release must follow.
-// maxRequests is the service's own limit, or 0.
-func (l *Limiter) Admit(u *Usage, descriptors, maxRequests int64, now time.Time) error {
-	held, free := u.descriptors.Load(), l.forClients-l.inUse()
-	if held > 0 && held > maxShare*(free-2*descriptors) {
-		return ErrDescriptors
+// Admit counts a request. Unless it fails, Release must follow. maxRequests is the service's own limit, or 0.
+func (u *Usage) Admit(cost Cost, maxRequests int64) error {
+	err := u.checkRoom(cost)
+	if errors.Is(err, ErrDescriptors) {
+		u.limiter.process.CloseIdle()
+		err = u.checkRoom(cost)
 	}
-	if open := u.requests.Load(); open >= smallUsage && l.measureFreeMemory(now) < open*memoryPerRequest {
-		return ErrMemory
+	if err != nil && u.cutSilentClients() && await(func() bool { return u.checkRoom(cost) == nil }) {
+		err = nil
+	}
+	if err != nil {
+		return err
 	}
 	if open := u.requests.Add(1); maxRequests > 0 && open > maxRequests {
 		u.requests.Add(-1)
 		return ErrMaxRequests
 	}
-	l.requests.Add(1)
-	u.descriptors.Add(descriptors)
+	u.descriptors.Add(cost.Descriptors)
+	u.add(cost.Bytes)
 	return nil
 }
 
 // Release undoes Admit.
-func (l *Limiter) Release(u *Usage, descriptors int64) {
-	l.requests.Add(-1)
+func (u *Usage) Release(cost Cost) {
 	u.requests.Add(-1)
-	u.descriptors.Add(-descriptors)
+	u.descriptors.Add(-cost.Descriptors)
+	u.add(-cost.Bytes)
 }
 
-// FreeMemory is how many bytes the process may still take.
-func (l *Limiter) FreeMemory() int64 { return l.measureFreeMemory(time.Now()) }
+func (u *Usage) checkRoom(cost Cost) error {
+	switch {
+	case !u.hasDescriptors(2 * cost.Descriptors):
+		return ErrDescriptors
+	case !u.fits(cost.Bytes, admitShare):
+		return ErrMemory
+	}
+	return nil
+}
 
-// measureFreeMemory does not estimate, because a request may cost anything from 20 kB to megabytes of the
-// kernel's buffers, and a supervised service shares the container's limit.
-func (l *Limiter) measureFreeMemory(now time.Time) int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if requests := l.requests.Load(); requests >= l.measuredOn+measureStep || now.Sub(l.measuredAt) >= measureInterval {
-		l.measuredAt, l.measuredOn = now, requests
-		l.freeMemory = math.MaxInt64
-		for _, m := range memoryLimits(l.files) {
-			l.freeMemory = min(l.freeMemory, m.free())
+// await reports whether done became true within roomWait.
+func await(done func() bool) bool {
+	for began := time.Now(); !done(); time.Sleep(roomPoll) {
+		if time.Since(began) >= roomWait {
+			return false
 		}
 	}
-	return l.freeMemory
+	return true
 }

@@ -4,16 +4,12 @@ import (
 	"io/fs"
 	"math"
 	"path"
-	"runtime/metrics"
 	"strconv"
 	"strings"
 )
 
 // memory is one limit that applies to the process, in bytes.
 type memory struct{ limit, used int64 }
-
-// free leaves room for the requests that are admitted before the next measurement.
-func (m memory) free() int64 { return m.limit - m.used - min(m.limit/8, 32<<20) }
 
 // cgroupFiles names the files of one version of Linux's control groups. The kernel drops
 // cached files before it kills anything, so they do not count as used.
@@ -27,10 +23,9 @@ var cgroupsByController = map[string]cgroupFiles{
 	"memory": {"sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", []string{"total_active_file", "total_inactive_file"}},
 }
 
-// memoryLimits returns those of GOMEMLIMIT, the host, and the process's control group and its
+// memoryLimits returns those of the host, and of the process's control group and its
 // parents. A file that is missing means that there is no such limit.
-func memoryLimits(files fs.FS) []memory {
-	limits := []memory{runtimeMemory()}
+func memoryLimits(files fs.FS) (limits []memory) {
 	if host := read(files, "proc/meminfo"); strings.Contains(host, "MemAvailable:") {
 		total := numberAfter(host, "MemTotal:") << 10
 		limits = append(limits, memory{total, total - numberAfter(host, "MemAvailable:")<<10})
@@ -61,16 +56,6 @@ func (c cgroupFiles) limits(files fs.FS, group string) (limits []memory) {
 		}
 		group = path.Dir(group)
 	}
-}
-
-func runtimeMemory() memory {
-	samples := []metrics.Sample{
-		{Name: "/gc/gomemlimit:bytes"}, {Name: "/memory/classes/total:bytes"},
-		{Name: "/memory/classes/heap/released:bytes"}, {Name: "/memory/classes/heap/free:bytes"},
-	}
-	metrics.Read(samples)
-	bytes := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
-	return memory{bytes(0), bytes(1) - bytes(2) - bytes(3)}
 }
 
 func read(files fs.FS, name string) string {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 )
 
 // Body is the two bodies of one exchange, as one peer sends and receives them. One
@@ -27,6 +29,8 @@ type Client interface {
 	// InterruptReads makes ReadBody return ErrInterrupted instead of waiting, until it is
 	// called with false. No data is lost. Any goroutine may call it.
 	InterruptReads(bool)
+	// ChargeTo says who pays for the memory of the request from now on.
+	ChargeTo(*limit.Usage)
 	// Break ends the response so that the client cannot take it to be whole.
 	Break(cause error)
 }

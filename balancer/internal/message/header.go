@@ -206,3 +206,12 @@ func (h *Header) TakeLength() (int64, error) {
 	field.Value = plain
 	return length, nil
 }
+
+// Size is about how many bytes of memory the fields take.
+func (h Header) Size() (size int64) {
+	const fieldSize = 40
+	for i := range h {
+		size += int64(len(h[i].Name) + len(h[i].Value) + fieldSize)
+	}
+	return size
+}

@@ -8,11 +8,16 @@ import (
 )
 
 // serveHTTP2 takes over a connection, which is still counted as the HTTP/1 client that it began as.
-func (p *Port) serveHTTP2(conn *socket.Conn, unread []byte) {
-	peerIP := conn.Peer().Addr().String()
-	codec := http2.NewClientConn(conn, unread, func(stream *http2.ClientStream) {
-		p.serveStream(stream, Client{Client: stream, Peer: conn.Peer(), PeerIP: peerIP})
+func (c *http1Client) serveHTTP2(conn *socket.Conn, unread []byte) {
+	p, peerIP := c.port, conn.Peer().Addr().String()
+	codec := http2.NewClientConn(conn, unread, http2.Server{
+		Handle: func(stream *http2.ClientStream) {
+			p.serveStream(stream, Client{Client: stream, Peer: conn.Peer(), PeerIP: peerIP})
+		},
+		SetBusy: c.idle.setBusy,
+		SetIdle: c.idle.setIdle,
 	})
+	c.http2.Store(codec)
 	defer context.AfterFunc(p.closing, codec.CloseWhenIdle)()
 	defer context.AfterFunc(p.server.running, codec.GiveUpStreams)()
 	codec.Serve()

@@ -11,8 +11,8 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 )
 
-// acceptPause is the wait after a failed accept, which nearly always means that
-// descriptors have run out. New clients stay in the kernel's queue meanwhile.
+// acceptPause is the wait after a failed accept, if no connection could be closed
+// to make room. New clients stay in the kernel's queue meanwhile.
 const acceptPause = 20 * time.Millisecond
 
 // listener accepts connections on one socket, and gives them to its present port.
@@ -111,18 +111,22 @@ func (s *Server) setListeners(next []*listener, grace time.Duration) {
 func (s *Server) serve(l *listener) {
 	defer close(l.accepting)
 	var warned time.Time
+	mayAccept := s.config.Limiter.MayAccept
 	for {
-		conn, err := l.socket.Accept(s.config.MayAccept)
+		conn, err := l.socket.Accept(mayAccept)
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
 			if time.Since(warned) > time.Minute {
 				warned = time.Now()
-				s.config.Log.Warn("cannot accept connections; clients wait until some close", "error", err)
+				s.config.Log.Warn("no room for more connections; closing idle ones", "error", err)
 			}
-			s.config.FreeDescriptors()
-			time.Sleep(acceptPause)
+			before := socket.InUse()
+			s.config.CloseIdle()
+			if socket.InUse() >= before {
+				time.Sleep(acceptPause)
+			}
 		default:
 			l.mu.Lock()
 			l.port.start(conn)

@@ -4,12 +4,15 @@
 package server
 
 import (
+	"container/list"
 	"context"
 	"log/slog"
 	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 )
 
 // Spec says where a port listens, and what it leads to.
@@ -27,11 +30,10 @@ type Spec struct {
 // Config is what a Server needs of its owner.
 type Config struct {
 	NewHandler func(*Port) Handler
-	// MayAccept reports whether the process can spare a descriptor, and FreeDescriptors is
-	// called when it cannot.
-	MayAccept       func() bool
-	FreeDescriptors func()
-	Log             *slog.Logger
+	Limiter    *limit.Limiter
+	// CloseIdle is called when the Limiter has no room for another client.
+	CloseIdle func()
+	Log       *slog.Logger
 }
 
 // Server serves a set of ports, which may change while it runs.
@@ -45,6 +47,9 @@ type Server struct {
 	connections atomic.Int64
 	// tasks counts the goroutines that accept, and those that wait for a retired port.
 	tasks sync.WaitGroup
+
+	httpMu      sync.Mutex
+	httpClients list.List // has the *http1Client of each connection, on all ports
 
 	mu        sync.Mutex // guards the rest
 	listeners []*listener

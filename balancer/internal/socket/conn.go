@@ -10,8 +10,11 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 )
 
 // Stream is a connection with or without TLS. One goroutine may read while another
@@ -49,6 +52,11 @@ type Conn struct {
 	reset bool
 
 	deadPeer deadPeerCheck
+
+	usage atomic.Pointer[limit.Usage]
+	// cut says that the connection was reset to free memory. Its calls then return limit.ErrMemory.
+	cut          atomic.Bool
+	queueDecided bool // belongs to the reader
 }
 
 // transfer is the read that is under way.
@@ -74,6 +82,7 @@ func New(tcp *net.TCPConn) *Conn {
 	c.fd = -1
 	c.setPolled(tcp)
 	_ = c.raw.Control(func(fd uintptr) { c.fd = int(fd) }) // fails only if it is closed
+	_ = c.control(limitUnsent)
 	return c
 }
 
@@ -104,6 +113,7 @@ func (c *Conn) Await(first func() error) (*Buffer, int, error) {
 		err = in.err
 	}
 	if err == nil && in.n > 0 {
+		c.received(in.n)
 		return in.borrowed, in.n, nil
 	}
 	if in.borrowed != nil {
@@ -112,7 +122,7 @@ func (c *Conn) Await(first func() error) (*Buffer, int, error) {
 	if err == nil {
 		err = c.end()
 	}
-	return nil, 0, err
+	return nil, 0, c.explain(err)
 }
 
 // end is the error of a read that found nothing more.
@@ -214,6 +224,7 @@ func (c *Conn) writeNow(p []byte, flags uintptr) (int, error) {
 // writeRest waits for room for what follows the first sent bytes of p.
 func (c *Conn) writeRest(p []byte, sent int, flags uintptr) (int, error) {
 	var failed error
+	stall := c.block(0)
 	err := c.whenWritable(func(fd uintptr) bool {
 		for sent < len(p) && failed == nil {
 			n, errno := send(fd, p[sent:], flags)
@@ -225,7 +236,8 @@ func (c *Conn) writeRest(p []byte, sent int, flags uintptr) (int, error) {
 		}
 		return true
 	})
-	return sent, cmp.Or(err, failed)
+	stall.End()
+	return sent, c.explain(cmp.Or(err, failed))
 }
 
 // writeError remembers a reset for the reader. The caller holds mu.

@@ -2,6 +2,7 @@ package socket
 
 import (
 	"io"
+	"math"
 	"net"
 	"os"
 	"sync"
@@ -14,6 +15,13 @@ var inUse atomic.Int64
 
 // InUse is the number of descriptors that this package's connections and pipes hold.
 func InUse() int64 { return inUse.Load() }
+
+// MaxDescriptors is how many the process may have.
+func MaxDescriptors() int64 {
+	var descriptors syscall.Rlimit
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &descriptors) // fails only for a bad argument
+	return int64(min(descriptors.Cur, math.MaxInt32))
+}
 
 // descriptor is a socket that joins the runtime's poller only when a call has to wait.
 // A client that sends one request and reads one response often never makes us wait,
@@ -29,6 +37,7 @@ type descriptor struct {
 	mu                          sync.Mutex
 	fd                          int // -1 once closed
 	readDeadline, writeDeadline time.Time
+	onClose                     func() // may be nil
 }
 
 // pollable is an *os.File or a *net.TCPConn.
@@ -139,6 +148,9 @@ func (d *descriptor) Close() error {
 		return net.ErrClosed
 	}
 	defer inUse.Add(-1)
+	if d.onClose != nil {
+		d.onClose()
+	}
 	if p != nil {
 		return p.Close()
 	}

@@ -27,12 +27,13 @@ type Listener struct {
 }
 
 // inheritedOptions are set on the listener, and Linux copies them to each connection.
-// They are the defaults of package net.
+// All but the last are the defaults of package net.
 var inheritedOptions = []struct{ level, name, value int }{
 	{unix.IPPROTO_TCP, unix.TCP_NODELAY, 1},
 	{unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1},
 	{unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 15},
 	{unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15},
+	{unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent},
 }
 
 // NewListener takes over a listening socket.

@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 )
 
 // pipeSize is what a pipe is asked to hold. An unprivileged user may have 256 such
@@ -21,7 +23,7 @@ type pipe struct{ r, w int }
 var sparePipes = make(chan pipe, 8)
 
 // maxPipes bounds what receivers that have stopped reading can hold. Beyond it, data is copied.
-const maxPipes = 32
+var maxPipes = min(32, MaxDescriptors()/128)
 
 var (
 	pipes     atomic.Int64
@@ -103,17 +105,22 @@ func Move(dst, src *Conn, limit int, arrived func(n int)) (int, error) {
 	case arrived != nil:
 		arrived(held)
 	}
+	src.received(held)
 	return p.drain(dst, held)
 }
 
 // drain writes all that the pipe holds to dst, and gives the pipe up.
 func (p pipe) drain(dst *Conn, held int) (moved int, err error) {
 	var failed error
+	var stall *limit.Stall
 	dst.deadPeer.arm()
 	err = dst.whenWritable(func(fd uintptr) bool {
 		for moved < held {
 			n, errno := splice(p.r, int(fd), held-moved)
 			if errno == syscall.EAGAIN {
+				if stall == nil {
+					stall = dst.block(held - moved)
+				}
 				return false
 			}
 			failed = dst.writeError(errno)
@@ -124,7 +131,8 @@ func (p pipe) drain(dst *Conn, held int) (moved int, err error) {
 		}
 		return true
 	})
-	err = cmp.Or(err, failed)
+	stall.End()
+	err = dst.explain(cmp.Or(err, failed))
 	if err != nil {
 		p.close()
 		return moved, errors.Join(ErrWrite, err)

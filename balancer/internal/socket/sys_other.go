@@ -27,6 +27,10 @@ func shutDownWrites(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_WR)
 
 func closeNow(fd int) { _ = syscall.Close(fd) }
 
+func limitUnsent(uintptr) {}
+
+func keepQueueSize(uintptr) {}
+
 // wakeMonitor has nothing to do here, where the scheduler is told of every call.
 func wakeMonitor() {}
 

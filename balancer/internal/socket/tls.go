@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// tlsCost is the memory of a TLS connection that waits: a Buffer, and those of crypto/tls.
+const tlsCost = 2 * BufferSize
+
 // TLSConn is a Stream with TLS.
 type TLSConn struct {
 	*tls.Conn
@@ -41,6 +44,9 @@ func (c *TLSConn) Await(first func() error) (*Buffer, int, error) {
 			return nil, 0, err
 		}
 	}
+	usage := c.tcp.Usage()
+	usage.Charge(tlsCost)
+	defer usage.Charge(-tlsCost)
 	buf := NewBuffer()
 	n, err := c.Read(buf[:])
 	if n > 0 {

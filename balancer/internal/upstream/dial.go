@@ -13,11 +13,11 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/http1"
 	"github.com/zksidecar/zksidecar/balancer/internal/http2"
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
 	"github.com/zksidecar/zksidecar/base/localuser"
 )
@@ -52,13 +52,12 @@ type Target struct {
 	// TLS, H2C and Protocol exclude each other. With none, it speaks HTTP/1.
 	TLS, H2C bool
 	Protocol *Protocol
+	// Usage is that of its service.
+	Usage *limit.Usage
 }
 
 // Dialer connects to instances.
 type Dialer struct {
-	// HasRoom reports whether the process can spare a descriptor.
-	HasRoom func() bool
-
 	settings atomic.Pointer[Settings]
 	readers  sync.WaitGroup // of shared connections
 }
@@ -69,11 +68,12 @@ func (d *Dialer) Configure(settings Settings) { d.settings.Store(&settings) }
 // Wait returns when every shared connection has been closed.
 func (d *Dialer) Wait() { d.readers.Wait() }
 
-// Dial opens a TCP connection.
-func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort) (*socket.Conn, error) {
-	if !d.HasRoom() {
-		return nil, syscall.EMFILE
+// Dial opens a TCP connection for the service that has usage.
+func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort, usage *limit.Usage) (*socket.Conn, error) {
+	if err := usage.BeginDial(); err != nil {
+		return nil, err
 	}
+	defer usage.EndDial()
 	dialer := net.Dialer{Timeout: d.settings.Load().ConnectTimeout, KeepAliveConfig: keepAlive}
 	tcp, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
 	if err != nil {
@@ -84,13 +84,15 @@ func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort) (*socket.Conn, e
 		tcp.Close()
 		return nil, err
 	}
-	return socket.New(tcp), nil
+	conn := socket.New(tcp)
+	conn.ChargeTo(usage)
+	return conn, nil
 }
 
 // dialHTTP returns a connection of one of the two versions. An HTTPS instance is offered
 // HTTP/2 if offerH2.
 func (d *Dialer) dialHTTP(ctx context.Context, to Target, demand Demand, offerH2 bool) (*http1.InstanceConn, *http2.InstanceConn, error) {
-	tcp, err := d.Dial(ctx, to.Addr)
+	tcp, err := d.Dial(ctx, to.Addr, to.Usage)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -29,7 +29,7 @@ type Conn interface {
 }
 
 func (p *Pool) dialProtocol(ctx context.Context, demand Demand) (Lease, error) {
-	tcp, err := p.dialer.Dial(ctx, p.target.Addr)
+	tcp, err := p.dialer.Dial(ctx, p.target.Addr, p.target.Usage)
 	if err != nil {
 		return Lease{}, err
 	}

@@ -27,7 +27,7 @@ type pendingDial struct {
 
 // multiplexer is a connection that carries many requests at once.
 type multiplexer interface {
-	// Limit returns how many it takes. ok is false if it will never take another.
+	// Limit returns how many it takes, or 0 if it takes none for now. ok is false if it will never take another.
 	Limit() (limit int, ok bool)
 	Unacked(d time.Duration) bool
 	Close()
