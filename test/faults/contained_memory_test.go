@@ -57,6 +57,7 @@ func TestContainedBesideSlowReaders(t *testing.T) {
 			}
 			peak := caller.peakMemory()
 			t.Logf("%d got a response, %d were refused, %d failed, and the sidecar took %d MiB", len(many.Open), many.Refused, len(many.Failed), peak>>20)
+			t.Log(many.Failed[:min(3, len(many.Failed))])
 			// The limit leaves out the program's own pages.
 			if peak > memoryLimit+32<<20 || len(many.Open) == 0 {
 				t.Errorf("the sidecar took %d MiB, and %d got a response", peak>>20, len(many.Open))

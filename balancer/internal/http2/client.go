@@ -1,7 +1,6 @@
 package http2
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -40,7 +39,6 @@ type Server struct {
 // ClientConn is the connection of one client.
 type ClientConn struct {
 	conn
-	input    io.Reader
 	server   Server
 	handlers sync.WaitGroup
 
@@ -54,8 +52,9 @@ type ClientConn struct {
 
 // NewClientConn takes over a connection on which HTTP/1 has found the start of a preface.
 func NewClientConn(tcp *socket.Conn, unread []byte, server Server) *ClientConn {
-	c := &ClientConn{server: server, input: io.MultiReader(bytes.NewReader(unread), tcp)}
-	c.init(tcp, c.input, c, message.MaxRequestHead, h2.Setting{ID: h2.SettingMaxConcurrentStreams, Val: maxClientStreams})
+	c := &ClientConn{server: server}
+	c.input.unread = unread
+	c.init(tcp, c, message.MaxRequestHead, h2.Setting{ID: h2.SettingMaxConcurrentStreams, Val: maxClientStreams})
 	return c
 }
 
@@ -64,7 +63,7 @@ func (c *ClientConn) Serve() {
 	giveUp := time.AfterFunc(message.HeadTimeout, c.closeUnlessStarted)
 	defer giveUp.Stop()
 	var end [len(prefaceEnd)]byte
-	if _, err := io.ReadFull(c.input, end[:]); err != nil || string(end[:]) != prefaceEnd {
+	if _, err := io.ReadFull(&c.input, end[:]); err != nil || string(end[:]) != prefaceEnd {
 		c.socket.Close()
 		return
 	}

@@ -7,7 +7,6 @@
 package http2
 
 import (
-	"bufio"
 	"bytes"
 	"container/list"
 	"errors"
@@ -35,8 +34,8 @@ const (
 	// maxOutput is how much may wait to be written before streams have to wait. With the
 	// frames that follow the last data, it fits a buffer of 128 KiB.
 	maxOutput = 120 << 10
-	// connCost is the memory of a connection: its input, its tables and its goroutine.
-	connCost = socket.BufferSize + 24<<10
+	// connCost is the memory of a connection: its latest frame, and its tables.
+	connCost = defaultFrameSize + 2*defaultTableSize
 	// maxQueuedReplies bounds the answers to the frames of a peer that does not read.
 	maxQueuedReplies = 20_000
 	// closeTimeout is how long a peer has to read our last frames and to close its side.
@@ -63,6 +62,7 @@ type conn struct {
 	side   side
 	// framer is read by one goroutine without the mutex, and written with it.
 	framer *h2.Framer
+	input  input
 	// started is closed when the peer's first SETTINGS have come.
 	started chan struct{}
 
@@ -105,8 +105,9 @@ func (b *frameBuffer) size() int { return len(b.frames) }
 
 // init queues our settings. The framer's writes fail only for invalid arguments, so
 // their errors are ignored throughout this package.
-func (c *conn) init(transport socket.Stream, input io.Reader, side side, headerBytes uint32, settings ...h2.Setting) {
+func (c *conn) init(transport socket.Stream, side side, headerBytes uint32, settings ...h2.Setting) {
 	c.socket, c.side = transport, side
+	c.input.stream = transport
 	c.started = make(chan struct{})
 	c.streams = map[uint32]*stream{}
 	c.flushed.L = &c.mu
@@ -117,7 +118,7 @@ func (c *conn) init(transport socket.Stream, input io.Reader, side side, headerB
 	transport.TCP().ResetIfPeerDies()
 	transport.TCP().ReadsAtOnce()
 
-	c.framer = h2.NewFramer(&c.output, bufio.NewReaderSize(input, socket.BufferSize))
+	c.framer = h2.NewFramer(&c.output, &c.input)
 	c.framer.SetReuseFrames()
 	c.framer.SetMaxReadFrameSize(defaultFrameSize)
 	c.framer.ReadMetaHeaders = hpack.NewDecoder(defaultTableSize, nil)

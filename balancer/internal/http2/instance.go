@@ -44,7 +44,7 @@ func NewInstanceConn(stream socket.Stream) *InstanceConn {
 		c.scheme = "http"
 	}
 	_, _ = io.WriteString(&c.output, h2.ClientPreface) // it does not fail
-	c.init(stream, stream, c, message.MaxResponseHead, h2.Setting{ID: h2.SettingEnablePush, Val: 0})
+	c.init(stream, c, message.MaxResponseHead, h2.Setting{ID: h2.SettingEnablePush, Val: 0})
 	return c
 }
 
