@@ -66,6 +66,8 @@ type failure struct {
 // result is what the try says about its instance.
 func (f *failure) result() pick.Result {
 	switch {
+	case isShortage(f.err):
+		return pick.Abandoned
 	case !f.sent || errors.Is(f.err, message.ErrRefused):
 		return pick.NotSent
 	case f.final || isOverdue(f.err):
@@ -159,7 +161,9 @@ func (c *call) answered(now time.Time) {
 func (c *call) afterFailure(now time.Time, failed *failure) *instance {
 	if isShortage(failed.err) {
 		// The fault is ours, and any other instance would meet it too.
-		c.b.closeIdle()
+		if !errors.Is(failed.err, limit.ErrMemory) {
+			c.b.closeIdle()
+		}
 		return nil
 	}
 	if errors.Is(failed.err, message.ErrRefused) {
@@ -266,6 +270,7 @@ func (c *call) redraw(now time.Time) *instance {
 
 func (c *call) giveUp(last *failure) error {
 	if isShortage(last.err) {
+		c.logRefusal(last.err)
 		return proxyerr.New(proxyerr.Overloaded, "the sidecar cannot complete the call to %q: %v", c.name, last.err)
 	}
 	why := proxyerr.UpstreamFailed

@@ -11,6 +11,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/grpc"
 	"github.com/zksidecar/zksidecar/balancer/internal/http1"
 	"github.com/zksidecar/zksidecar/balancer/internal/http2"
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
@@ -49,6 +50,7 @@ type request struct {
 	outcome  outcome
 	hedge    *hedge            // set by the watchdog while the try waits
 	encoded  translate.Encoded // nil unless the request has been translated
+	memory   *limit.Account    // nil unless the translator applies
 	tracked  bool              // the try is in its cluster's openStreams
 	reserved int64             // bytes, for the response
 }
@@ -112,6 +114,7 @@ func (x *exchange) end() {
 	x.watchdog.stop()
 	x.keepLogin()
 	x.upload.charge(0)
+	x.memory.Close()
 	x.call.record(&x.outcome)
 	x.request = request{} // an idle connection keeps no snapshot alive
 }
@@ -189,7 +192,7 @@ func (x *exchange) connect() (err error) {
 		return err
 	}
 	if x.encoded != nil {
-		x.lease.Instance = x.encoded.Over(x.lease.Instance)
+		x.lease.Instance = x.encoded.Over(x.lease.Instance, x.memory)
 	}
 	if !x.lease.Reused {
 		now = time.Now()

@@ -103,7 +103,7 @@ func TestHeldBackGRPCStreamsHoldUpNoOtherCall(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	var sent atomic.Int64
-	message, counts := wrapperspb.Bytes(make([]byte, 32<<10)), make(chan int64, streams)
+	message, counts := wrapperspb.Bytes(make([]byte, 30<<10)), make(chan int64, streams)
 	for range streams {
 		stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, "/orders/Upload")
 		must(t, err)

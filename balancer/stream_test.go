@@ -99,6 +99,7 @@ func (m *heapMeter) Write(p []byte) (int, error) {
 func TestLargeBodiesTakeConstantMemory(t *testing.T) {
 	const size = 32 << 20
 	want := digest(noise(size))
+	runtime.GC() // with the meter's own, this empties the pools of earlier tests
 	r := start(t)
 	var up, down heapMeter
 	handler := func(w http.ResponseWriter, req *http.Request) {

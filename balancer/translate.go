@@ -10,13 +10,10 @@ import (
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
-// translatedCost is the memory for each byte of a call's body, which is held as it came, as
-// values, and in the other protocol.
-const translatedCost = 5
-
 // runWithTranslator is run for a selection to which the translator applies. It follows rewriteRequest.
 func (x *exchange) runWithTranslator() error {
 	c, translator := &x.call, x.call.b.clusters.translator
+	x.memory = c.cluster().usage.NewAccount()
 	named := c.selectionForTranslator()
 	req := &translate.Request{
 		Request:  x.req,
@@ -33,6 +30,7 @@ func (x *exchange) runWithTranslator() error {
 	if translated != nil {
 		return x.runTranslated(translated, named)
 	}
+	x.memory.Set(int64(cap(x.upload.start.Data)))
 	if err := c.run(x.try); err != nil || x.hedge != nil {
 		return err
 	}
@@ -104,6 +102,9 @@ func (x *exchange) readBodyUntil(size int, enough func(start []byte) bool) ([]by
 		x.interim.sendContinue(x.client)
 	}
 	u.begun, u.copied = true, true
+	if err := x.memory.GrowTo(translate.Cost * int64(size)); err != nil {
+		return nil, x.call.refuse(err)
+	}
 	u.start.Data = slices.Grow(u.start.Data, max(size-len(u.start.Data), 0))
 	for !enough(u.start.Data) && !u.start.Last {
 		u.beginSilence()
@@ -111,11 +112,9 @@ func (x *exchange) readBodyUntil(size int, enough func(start []byte) bool) ([]by
 		if err := cmp.Or(u.endSilence(), err); err != nil {
 			return nil, bodyError(err)
 		}
-		cost := translatedCost * int64(len(piece.Data))
-		if err := u.usage.Take(cost); err != nil {
+		if err := x.memory.GrowTo(translate.Cost * int64(len(u.start.Data)+len(piece.Data))); err != nil {
 			return nil, x.call.refuse(err)
 		}
-		u.charged += cost
 		x.call.now = time.Now()
 		removeForbiddenTrailers(&piece)
 		u.keep(piece)

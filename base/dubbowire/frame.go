@@ -43,10 +43,17 @@ type Frame struct {
 
 // ReadFrame reads the next frame. With ErrTooLarge it has skipped the body, and returns
 // the frame without it, so that the connection can go on.
-func ReadFrame(r io.Reader) (Frame, error) { return ReadLargeFrame(r, func(uint64) int { return 0 }) }
+func ReadFrame(r io.Reader) (Frame, error) {
+	return ReadFrameIf(r, func(_ Frame, length int64) error {
+		if length > MaxBody {
+			return ErrTooLarge
+		}
+		return nil
+	})
+}
 
-// ReadLargeFrame is ReadFrame that also takes a body above MaxBody, up to what limit gives for the frame's ID.
-func ReadLargeFrame(r io.Reader, limit func(id uint64) int) (Frame, error) {
+// ReadFrameIf is ReadFrame with another limit. It skips the body if admit returns an error, and then returns that.
+func ReadFrameIf(r io.Reader, admit func(header Frame, length int64) error) (Frame, error) {
 	var header [headerSize]byte
 	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return Frame{}, err
@@ -56,11 +63,11 @@ func ReadLargeFrame(r io.Reader, limit func(id uint64) int) (Frame, error) {
 	}
 	f := Frame{flags: header[2], status: Status(header[3]), ID: binary.BigEndian.Uint64(header[4:])}
 	length := int64(binary.BigEndian.Uint32(header[12:]))
-	if length > MaxBody && length > int64(limit(f.ID)) {
+	if refusal := admit(f, length); refusal != nil {
 		if _, err := io.CopyN(io.Discard, r, length); err != nil {
 			return Frame{}, err
 		}
-		return f, ErrTooLarge
+		return f, refusal
 	}
 	f.Body = make([]byte, length)
 	_, err := io.ReadFull(r, f.Body)

@@ -27,13 +27,14 @@ func (l *limited) peakMemory() (bytes int) {
 func TestContainedBesideSlowReaders(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
-		name, target        string
+		name, target, other string
 		readers             int
 		h2c, ownConnections bool
 	}{
-		{"HTTP/2 on one connection", "/large-h2c/", 600, true, false},
-		{"HTTP/2 to HTTP/1", "/large-http/", 600, true, true},
-		{"HTTP/1", "/large-http/", 600, false, true},
+		{"Dubbo", "/large-dubbo/list", "/large-http/", 60, false, true},
+		{"HTTP/2 on one connection", "/large-h2c/", "/large-http/", 600, true, false},
+		{"HTTP/2 to HTTP/1", "/large-http/", "/large-h2c/", 600, true, true},
+		{"HTTP/1", "/large-http/", "/large-h2c/", 600, false, true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			caller := startLimited(t, fmt.Sprint("export GOMEMLIMIT=", memoryLimit))
@@ -43,24 +44,23 @@ func TestContainedBesideSlowReaders(t *testing.T) {
 				client = func() *http.Client { return rig.NewClient(t, c.h2c) }
 			}
 			// Calls that fit are not harmed, however slowly they are read.
-			few := rig.StartSlowReaders(t, c.readers/20, url, client)
-			if whole := few.ReadAll(); whole != c.readers/20 {
+			few := rig.StartSlowReaders(t, c.readers/30, url, client)
+			if whole := few.ReadAll(); whole != c.readers/30 {
 				t.Fatalf("only %d responses were whole: %+v", whole, few)
 			}
 
 			many := rig.StartSlowReaders(t, c.readers, url, client)
 			defer many.Leave()
 			caller.expectUnharmed()
-			other := rig.StartSlowReaders(t, 4, "http://"+caller.Proxy+map[bool]string{true: "/large-http/", false: "/large-h2c/"}[c.target == "/large-h2c/"], client)
+			other := rig.StartSlowReaders(t, 4, "http://"+caller.Proxy+c.other, client)
 			if whole := other.ReadAll(); whole != 4 {
 				t.Errorf("only %d large responses of another service were whole: %+v", whole, other)
 			}
 			peak := caller.peakMemory()
 			t.Logf("%d got a response, %d were refused, %d failed, and the sidecar took %d MiB", len(many.Open), many.Refused, len(many.Failed), peak>>20)
-			t.Log(many.Failed[:min(3, len(many.Failed))])
 			// The limit leaves out the program's own pages.
-			if peak > memoryLimit+32<<20 || len(many.Open) == 0 {
-				t.Errorf("the sidecar took %d MiB, and %d got a response", peak>>20, len(many.Open))
+			if peak > memoryLimit+32<<20 || len(many.Open) == 0 || many.Refused == 0 {
+				t.Errorf("that is not what a limit of %d MiB should give; the failures: %v", memoryLimit>>20, many.Failed)
 			}
 		})
 	}

@@ -64,7 +64,8 @@ func startLimited(t *testing.T, limit string) *limited {
 	startFakeFleet(t, zk, "other", 100)
 	rig.ServeLarge(t, zk, "127.0.0.1")
 	service := rig.NewService(t, rig.Loopback(11))
-	l.Sidecar = rig.NewSidecar(t, addr+chroot, slices.Concat(service.Flags("orders", "--check-interval", "200ms", "--upstream", "hung=tcp://"+l.tunnel, "--"), service.Args)...)
+	flags := []string{"--check-interval", "200ms", "--check-timeout", "20s", "--connect-timeout", "20s", "--upstream", "hung=tcp://" + l.tunnel, "--"}
+	l.Sidecar = rig.NewSidecar(t, addr+chroot, slices.Concat(service.Flags("orders", flags...), service.Args)...)
 	l.Args = append([]string{"sh", "-c", limit + `; exec "$@"`, "sh"}, l.Args...)
 	l.Start()
 	l.AwaitPhase(api.Registered)

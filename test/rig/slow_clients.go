@@ -108,7 +108,7 @@ func StartSlowReaders(t *testing.T, n int, url string, client func() *http.Clien
 			case err != nil:
 				readers.Failed = append(readers.Failed, err.Error())
 			case res.StatusCode == http.StatusOK:
-				readers.Open = append(readers.Open, res)
+				readers.Open = append(readers.Open, res) //nolint:bodyclose // as above
 			case res.Header.Get("X-Zksidecar-Error") == "overloaded":
 				readers.Refused++
 			default:

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
@@ -27,12 +28,14 @@ type Call struct {
 	result   *javaType
 	form     dubbowire.ResultForm
 	maxReply int
+	memory   *limit.Account
 	// refusesHiddenSets is for a jsonWriter.
 	refusesHiddenSets bool
 }
 
 // Over implements translate.Encoded, for a Stream or an HTTP/2 stream to a Triple provider.
-func (c *Call) Over(stream message.Instance) message.Instance {
+func (c *Call) Over(stream message.Instance, memory *limit.Account) message.Instance {
+	c.memory = memory
 	if own, ok := stream.(*Stream); ok {
 		own.call = c
 		return own
@@ -69,7 +72,11 @@ type answer struct {
 	begun bool
 }
 
-func (a *answer) piece() (message.Piece, error) { return a.body.next(), nil }
+func (a *answer) piece(c *Call) (message.Piece, error) {
+	piece := a.body.next()
+	c.memory.Set(int64(a.body.size()))
+	return piece, nil
+}
 
 // respond makes the response for what a reply held.
 func (a *answer) respond(c *Call, result hessian.View, failure error) (res *message.Response, err error) {

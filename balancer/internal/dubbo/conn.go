@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
+	"github.com/zksidecar/zksidecar/balancer/internal/translate"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 )
 
@@ -124,10 +126,10 @@ func (c *Conn) fail(err error) {
 func (c *Conn) read() error {
 	in := bufio.NewReader(c.socket)
 	for first := true; ; first = false {
-		frame, err := dubbowire.ReadLargeFrame(in, c.maxReply)
+		frame, err := dubbowire.ReadFrameIf(in, c.admit)
 		if errors.Is(err, io.EOF) {
 			return errors.New("it closed the connection")
-		} else if err != nil && !errors.Is(err, dubbowire.ErrTooLarge) {
+		} else if err != nil && !isSkipped(err) {
 			return err
 		}
 		c.heard.Store(true)
@@ -145,13 +147,23 @@ func (c *Conn) read() error {
 	}
 }
 
-func (c *Conn) maxReply(id uint64) int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if s := c.waiting[id]; s != nil {
-		return s.call.maxReply
+// admit may wait for memory, and so holds back the provider's later replies too.
+func (c *Conn) admit(header dubbowire.Frame, length int64) error {
+	if length < largeSize {
+		return nil
 	}
-	return 0
+	c.mu.Lock()
+	s := c.waiting[header.ID]
+	c.mu.Unlock()
+	if s == nil || !header.IsReply() || length > int64(max(s.call.maxReply, dubbowire.MaxBody)) {
+		return dubbowire.ErrTooLarge
+	}
+	return s.call.memory.GrowTo(translate.Cost * length)
+}
+
+// isSkipped reports whether an error concerns only one reply.
+func isSkipped(err error) bool {
+	return errors.Is(err, dubbowire.ErrTooLarge) || errors.Is(err, limit.ErrMemory)
 }
 
 func (c *Conn) setReadOnly(readOnly bool) {

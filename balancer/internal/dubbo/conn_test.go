@@ -35,7 +35,7 @@ func TestHeartbeatsKeepAConnectionUntilTheProviderIsSilent(t *testing.T) {
 				}
 			}
 		}()
-		call := (&Call{frame: dubbowire.Call{}.Frame()}).Over(conn.NewStream())
+		call := (&Call{frame: dubbowire.Call{}.Frame()}).Over(conn.NewStream(), nil)
 		if _, err := call.Send(nil, message.Piece{}); err != nil {
 			t.Fatal(err)
 		}
@@ -60,11 +60,11 @@ func TestAbortEndsACallThatWaitsForAProviderWhichDoesNotRead(t *testing.T) {
 		defer conn.Close()
 		large := func() *Call { return &Call{frame: dubbowire.Frame{Body: make([]byte, maxQueued)}} }
 		for range 2 { // one is being written, and one is queued
-			if _, err := large().Over(conn.NewStream()).Send(nil, message.Piece{}); err != nil {
+			if _, err := large().Over(conn.NewStream(), nil).Send(nil, message.Piece{}); err != nil {
 				t.Fatal(err)
 			}
 		}
-		call := large().Over(conn.NewStream())
+		call := large().Over(conn.NewStream(), nil)
 		time.AfterFunc(time.Second, call.Abort)
 		_, err := call.Send(nil, message.Piece{})
 		if sent, _ := call.Progress(); !errors.Is(err, errAborted) || sent {

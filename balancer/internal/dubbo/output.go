@@ -36,6 +36,7 @@ func (o *output) next() message.Piece {
 	block := o.blocks[0]
 	o.blocks[0] = nil
 	o.blocks = o.blocks[1:]
+	o.inBlocks -= len(block)
 	return message.Piece{Data: block}
 }
 

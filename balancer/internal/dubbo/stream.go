@@ -64,7 +64,7 @@ func (s *Stream) Send(*message.Request, message.Piece) (taken bool, err error) {
 func (s *Stream) Receive() (*message.Response, error) {
 	<-s.done
 	if s.err != nil {
-		s.answer.begun = errors.Is(s.err, dubbowire.ErrTooLarge)
+		s.answer.begun = isSkipped(s.err)
 		return nil, s.err
 	}
 	result, err := s.reply.Result()
@@ -73,7 +73,7 @@ func (s *Stream) Receive() (*message.Response, error) {
 }
 
 // ReadBody implements message.Instance.
-func (s *Stream) ReadBody(bool) (message.Piece, error) { return s.answer.piece() }
+func (s *Stream) ReadBody(bool) (message.Piece, error) { return s.answer.piece(s.call) }
 
 // WriteBody implements message.Instance.
 func (*Stream) WriteBody(message.Piece) error { return errors.New("a Dubbo call is sent whole") }

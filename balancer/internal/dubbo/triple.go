@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
+	"github.com/zksidecar/zksidecar/balancer/internal/translate"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
 )
@@ -72,6 +73,9 @@ func (s *tripleStream) Receive() (*message.Response, error) {
 		if size > s.call.maxReply {
 			return nil, dubbowire.ErrTooLarge
 		}
+		if err := s.call.memory.GrowTo(translate.Cost * int64(size)); err != nil {
+			return nil, err
+		}
 		body = slices.Grow(body, size-len(body))
 	}
 	result, err := s.result(res.Status, slices.Concat(res.Header, piece.Trailer), body)
@@ -116,7 +120,7 @@ func (s *tripleStream) failure(status int, code string, fields message.Header) e
 	}
 }
 
-func (s *tripleStream) ReadBody(bool) (message.Piece, error) { return s.answer.piece() }
+func (s *tripleStream) ReadBody(bool) (message.Piece, error) { return s.answer.piece(s.call) }
 
 func (s *tripleStream) Progress() (sent, answering bool) {
 	switch {

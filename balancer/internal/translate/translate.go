@@ -9,10 +9,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
+
+// Cost is the memory that a call takes for each byte of its arguments or its reply.
+const Cost = 3
 
 // Translator makes calls of HTTP requests.
 type Translator interface {
@@ -61,7 +65,8 @@ type Call interface {
 type Encoded interface {
 	// Over returns what makes the call on a new stream. Its Send ignores the request and the body
 	// that it is given. Its response has the status 500 if the method has thrown an exception.
-	Over(stream message.Instance) message.Instance
+	// The reply is charged to memory, which holds the arguments until then.
+	Over(stream message.Instance, memory *limit.Account) message.Instance
 	// IsProbe reports whether this only asks the instance something that the call depends on. Its
 	// response is dropped, and Encode is called again.
 	IsProbe() bool
