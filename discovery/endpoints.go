@@ -13,7 +13,10 @@ import (
 // locatedMember is a healthy member with the address that its host resolves to.
 type locatedMember struct {
 	*members.Member
+	key  members.Address
 	addr netip.AddrPort
+	// confirmed says that ZooKeeper lists it now, so only a change to the facts can change its endpoints.
+	confirmed bool
 	// wasClosed says that its port has been closed, and ZooKeeper has not confirmed it since.
 	wasClosed bool
 }
@@ -26,13 +29,7 @@ func (f *serviceWatcher) locate(ctx context.Context, v *view, m *members.Member,
 		m.Status = m.With(members.Seen{Unresolved: true})
 		return locatedMember{}, false
 	}
-	for _, in := range m.Serving {
-		// Another instance may be the primary by the time that saved peers are used.
-		if !in.Exclusive {
-			v.peers = append(v.peers, Peer{*in, ip})
-		}
-	}
-	found := locatedMember{Member: m, addr: netip.AddrPortFrom(ip, m.Port)}
+	found := locatedMember{Member: m, key: members.AddressOf(m.Instance), addr: netip.AddrPortFrom(ip, m.Port)}
 	held, closed := m.Cause == members.CauseHeld, f.closed.has(found.addr, m.Instance)
 	// With a primary there are no others to show that our own network works. ZooKeeper shows it.
 	v.anyListed = v.anyListed || !v.Stale() && (!held || m.Exclusive)
@@ -42,6 +39,7 @@ func (f *serviceWatcher) locate(ctx context.Context, v *view, m *members.Member,
 		v.expires = members.Earlier(v.expires, f.oldSessionsUntil)
 	}
 	if !held && !v.Stale() && !mayBeOld {
+		found.confirmed = true
 		return found, true
 	}
 	found.wasClosed = closed
@@ -50,19 +48,24 @@ func (f *serviceWatcher) locate(ctx context.Context, v *view, m *members.Member,
 	usable := f.keepProbing(v, found.addr) && !reassigned
 	m.Instance = &registry.Instance{Host: ip.String(), Port: m.Port} // its state is shown beside its traffic
 	if !usable {
-		v.dropUnreachable(m)
+		v.dropUnreachable(found)
 	}
 	return found, usable
 }
 
-func (v *view) dropUnreachable(m *members.Member) {
+func (v *view) dropUnreachable(m locatedMember) {
+	for _, in := range m.Serving {
+		v.unreachable = append(v.unreachable, &catalog.Endpoint{Instance: *in, Addr: m.addr})
+	}
 	v.Unreachable += len(m.Serving)
 	m.Status = m.With(members.Seen{Unreachable: true})
 }
 
-// addEndpoints leaves out the members whose port has been closed, unless they are most of the
+// endpointsOf leaves out the members whose port has been closed, unless they are most of the
 // service. These are listed or are not containers, so another service is the less likely cause.
-func (v *view) addEndpoints(located []locatedMember, now time.Time) {
+// others counts the members that have endpoints and are not among located.
+func (v *view) endpointsOf(located []locatedMember, others int) map[members.Address][]*catalog.Endpoint {
+	endpoints := make(map[members.Address][]*catalog.Endpoint, len(located))
 	closed := 0
 	for _, m := range located {
 		if m.wasClosed {
@@ -70,20 +73,15 @@ func (v *view) addEndpoints(located []locatedMember, now time.Time) {
 		}
 	}
 	for _, m := range located {
-		if m.wasClosed && 2*closed <= len(located) {
-			v.dropUnreachable(m.Member)
+		if m.wasClosed && 2*closed <= len(located)+others {
+			v.dropUnreachable(m)
 			continue
 		}
 		for _, in := range m.Serving {
-			e := catalog.Endpoint{Instance: *in, Addr: m.addr, Held: m.Cause == members.CauseHeld, Warming: in.Warming(now)}
-			if e.Warming {
-				// Twenty steps make a smooth enough line.
-				v.expires = members.Earlier(v.expires, now.Add(min(max(in.Warmup/20, 100*time.Millisecond), 5*time.Second)))
-				e.Weight, e.FullWeight = in.WeightAt(now), in.Weight
-			}
-			v.Endpoints = append(v.Endpoints, e)
+			endpoints[m.key] = append(endpoints[m.key], &catalog.Endpoint{Instance: *in, Addr: m.addr, Held: m.Cause == members.CauseHeld})
 		}
 	}
+	return endpoints
 }
 
 func (f *serviceWatcher) addLastResort(v *view, m *members.Member) {

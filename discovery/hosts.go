@@ -34,6 +34,9 @@ type hosts struct {
 	byName  map[string]*host
 	queue   []*host // waiting for a worker
 	running int     // workers
+	// moved says that a host has lost or changed its address. due is when a lookup may be due, or zero.
+	moved bool
+	due   time.Time
 }
 
 type host struct {
@@ -70,6 +73,7 @@ func (h *hosts) address(ctx context.Context, name string, now time.Time) (netip.
 	known.used = true
 	if !known.busy && !now.Before(known.due) {
 		known.busy = true
+		h.due = members.Earlier(h.due, now.Add(hostRetry))
 		h.queue = append(h.queue, known)
 		if h.running < lookupsAtOnce {
 			h.running++
@@ -129,15 +133,32 @@ func (h *hosts) record(known *host, addrs []netip.Addr, err error) {
 	known.busy = false
 	known.due = h.created.Add((time.Since(h.created) + pause).Round(hostRetry))
 	if known.addr != before {
+		h.moved = h.moved || before.IsValid()
 		signal(h.changed)
 	}
 }
 
-// prune forgets the hosts that address has not been asked for since the last
-// prune. It returns when the next lookup may be due, or the zero time.
-func (h *hosts) prune(now time.Time) (due time.Time) {
+// takeOutdated reports whether address must be asked again for every host that is in use.
+func (h *hosts) takeOutdated(now time.Time) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	outdated := h.moved || !h.due.IsZero() && !now.Before(h.due)
+	h.moved = false
+	return outdated
+}
+
+// nextDue is when the next lookup may be due, or the zero time.
+func (h *hosts) nextDue() time.Time {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.due
+}
+
+// prune forgets the hosts that address has not been asked for since the last prune.
+func (h *hosts) prune(now time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var due time.Time
 	maps.DeleteFunc(h.byName, func(_ string, known *host) bool { return !known.used })
 	for _, known := range h.byName {
 		known.used = false
@@ -147,7 +168,7 @@ func (h *hosts) prune(now time.Time) (due time.Time) {
 			due = members.Earlier(due, known.due)
 		}
 	}
-	return due
+	h.due = due
 }
 
 // pending reports whether a signal on changed is waiting, or is sure to come.

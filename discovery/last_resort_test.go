@@ -113,13 +113,13 @@ func TestStopBetweenTheReadsOfNodesAndMarksIsNotTakenForNone(t *testing.T) {
 	}
 	refreshUntilListed(1)
 	x.swap(markOf(1, registry.CauseStop), nodes[1], markOf(1, registry.CauseStop))
-	reading := members.Reading{Nodes: f.memory.Facts("orders").Nodes}
+	reading := members.Reading{Nodes: f.nodes.listed}
 	if err := f.readMarks(t.Context(), session.Round{Session: f.source, Watcher: w, Periodic: true}, &reading); err != nil {
 		t.Fatal(err)
 	}
 	f.update(reading, f.source, time.Now())
 	refreshUntilListed(0)
-	if len(members.List(f.memory.Facts("orders"))) > 0 {
+	if len(f.lister.List(&f.memory, "orders", "", map[members.Address]bool{}, true)) > 0 {
 		t.Error("it fell out")
 	}
 }

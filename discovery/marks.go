@@ -124,7 +124,7 @@ func everCreated(dir session.Stat) int32 { return (dir.Cversion + dir.NumChildre
 // connection, the reading must not be used.
 func (f *serviceWatcher) readMarks(ctx context.Context, round session.Round, r *members.Reading) error {
 	expected := f.memory.ExpectsMarks(r.Nodes)
-	if !expected && len(r.Nodes) > 0 {
+	if !expected && r.Nodes.Len() > 0 {
 		f.marks.dir.Close()
 		f.marks.ahead = false
 		return nil

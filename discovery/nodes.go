@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,27 +21,80 @@ type nodes struct {
 	providers, curator session.DirCache[*node]
 	rules              session.DirCache[*registry.Rule] // nil for a rule that cannot be read
 	applications       *applications
+	// hasPrimary is set by the owner before refresh.
+	hasPrimary bool
+
+	// listed holds the instances as content last gave them, and unreadable counts the nodes beside those.
+	listed     members.Nodes
+	unreadable int
+	// byApplication is the part of listed that has no node of this service.
+	byApplication map[members.Address][]*registry.Instance
+
+	mu sync.Mutex // guards the rest while data is read
+	// changed holds the nodes that content has yet to take in.
+	changed map[*node]bool
+	// unread holds the Curator nodes whose data has never been read.
+	unread map[*node]bool
 }
 
 type node struct {
+	name       string
 	instances  []registry.Instance
 	unreadable bool
-	// unread says that a Curator node's data has never been read.
-	unread bool
 	// registered is a time at which the node is known to have existed.
 	registered time.Time
+
+	// listed and counted are its part of nodes.listed and nodes.unreadable.
+	listed  []*registry.Instance
+	counted bool
 }
 
 func newNodes(layout registry.Layout, service string, revisions *application.Cache) *nodes {
-	return &nodes{
-		providers: session.DirCache[*node]{Path: layout.Providers(service), Root: layout.Dubbo, Parse: parseProvider},
-		rules:     session.DirCache[*registry.Rule]{Path: layout.Configurators(service), Root: layout.Dubbo, Parse: parseRule},
-		// Each node's data is watched, since Spring drains one in place.
-		curator: session.DirCache[*node]{
-			Path: layout.CuratorDir(service), Root: layout.Curator, HasData: true, Parse: func(string) *node { return &node{unread: true} },
-		},
-		applications: newApplications(layout, service, revisions),
+	n := &nodes{applications: newApplications(layout, service, revisions), changed: map[*node]bool{}, unread: map[*node]bool{}}
+	n.rules = session.DirCache[*registry.Rule]{Path: layout.Configurators(service), Root: layout.Dubbo, Parse: parseRule}
+	n.providers = session.DirCache[*node]{
+		Path: layout.Providers(service), Root: layout.Dubbo, Parse: n.addProvider, Removed: n.remove, IsAlone: n.isAloneAsProvider,
 	}
+	// Each node's data is watched, since Spring drains one in place.
+	n.curator = session.DirCache[*node]{
+		Path: layout.CuratorDir(service), Root: layout.Curator, HasData: true, Parse: n.addCuratorNode, Removed: n.remove, IsAlone: n.isAlone,
+	}
+	return n
+}
+
+// isAlone reports whether a change gives a right answer without the rest of its transaction. A node
+// that goes may be replaced or get a mark in it, and a primary may come before the old one goes.
+func (n *nodes) isAlone(_ string, created bool) bool { return created && !n.hasPrimary }
+
+// isAloneAsProvider adds the end of a node that Dubbo wrote, which uses no transactions.
+func (n *nodes) isAloneAsProvider(name string, created bool) bool {
+	nd := n.providers.Children[name]
+	if created || nd == nil || nd.unreadable {
+		return n.isAlone(name, created)
+	}
+	in := &nd.instances[0]
+	return in.Release != "" && !in.Sequenced && in.Marks == "" && !n.hasPrimary
+}
+
+func (n *nodes) addProvider(name string) *node {
+	nd := &node{name: name, unreadable: true}
+	if in, err := format.ParseProvider(name); err == nil {
+		nd.instances, nd.unreadable = []registry.Instance{in}, false
+	}
+	n.changed[nd] = true
+	return nd
+}
+
+func (n *nodes) addCuratorNode(string) *node {
+	nd := &node{}
+	n.unread[nd] = true
+	return nd
+}
+
+func (n *nodes) remove(nd *node) {
+	nd.instances, nd.unreadable = nil, false
+	n.changed[nd] = true
+	delete(n.unread, nd)
 }
 
 // instanceDirs gives the directories of instances whose root is on.
@@ -60,7 +114,7 @@ func (n *nodes) refresh(ctx context.Context, round session.Round) error {
 		failure = session.FirstError(err, failure)
 	}
 	n.limitProviderWarmups(ctx, round.Session)
-	dataErr := n.curator.RefreshData(ctx, round, nil, (*node).parseCuratorData)
+	dataErr := n.curator.RefreshData(ctx, round, nil, n.parseCuratorData)
 	return session.FirstError(dataErr, n.applications.refresh(ctx, round, n.providers.Children), failure)
 }
 
@@ -70,10 +124,10 @@ func (n *nodes) limitProviderWarmups(ctx context.Context, s *session.Session) {
 	var reads errgroup.Group
 	reads.SetLimit(session.ReadsAtOnce)
 	now := time.Now()
-	for child, nd := range n.providers.Children {
-		if nd.registered.IsZero() && !nd.unreadable && nd.instances[0].Warmup > 0 && nd.instances[0].Started.After(now) {
+	for nd := range n.changed {
+		if nd.registered.IsZero() && len(nd.instances) > 0 && nd.instances[0].Warmup > 0 && nd.instances[0].Started.After(now) {
 			reads.Go(func() error {
-				got, _ := s.Stat(ctx, n.providers.Path+"/"+child) // without it, the warm-up starts now
+				got, _ := s.Stat(ctx, n.providers.Path+"/"+nd.name) // without it, the warm-up starts now
 				nd.limitWarmup(got.Stat, now)
 				return nil
 			})
@@ -103,27 +157,23 @@ func parseRule(child string) *registry.Rule {
 	return &rule
 }
 
-func parseProvider(child string) *node {
-	in, err := format.ParseProvider(child)
-	if err != nil {
-		return &node{unreadable: true}
+func (n *nodes) parseCuratorData(nd *node, got session.Node, err error) {
+	if err == nil {
+		nd.instances, err = format.ParseCuratorNode(got.Data)
+		nd.limitWarmup(got.Stat, time.Now())
+	} else {
+		nd.instances, nd.registered = nil, time.Time{}
 	}
-	return &node{instances: []registry.Instance{in}}
-}
-
-func (nd *node) parseCuratorData(got session.Node, err error) {
-	if err != nil {
-		*nd = node{unreadable: !errors.Is(err, session.ErrNoNode)}
-		return
-	}
-	instances, err := format.ParseCuratorNode(got.Data)
-	*nd = node{instances: instances, unreadable: err != nil, registered: nd.registered}
-	nd.limitWarmup(got.Stat, time.Now())
+	nd.unreadable = err != nil && !errors.Is(err, session.ErrNoNode)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.changed[nd] = true
+	delete(n.unread, nd)
 }
 
 // content returns every instance and every rule, and the number of nodes that
-// could not be read.
-func (n *nodes) content() (instances []registry.Instance, rules map[string]registry.Rule, unreadable int) {
+// could not be read. It looks only at the instances that have changed.
+func (n *nodes) content() (listed members.Nodes, rules map[string]registry.Rule, unreadable int) {
 	rules = make(map[string]registry.Rule, len(n.rules.Children))
 	for name, rule := range n.rules.Children {
 		if rule == nil {
@@ -132,16 +182,44 @@ func (n *nodes) content() (instances []registry.Instance, rules map[string]regis
 			rules[name] = *rule
 		}
 	}
-	instances = make([]registry.Instance, 0, len(n.providers.Children)+len(n.curator.Children))
-	for _, dir := range n.instanceDirs() {
-		for _, nd := range dir.Children {
-			if nd.unreadable {
-				unreadable++
-			}
-			instances = append(instances, nd.instances...)
+	removed, added := n.takeInApplications()
+	for nd := range n.changed {
+		removed, nd.listed = append(removed, nd.listed...), nil
+		for i := range nd.instances {
+			nd.listed = append(nd.listed, &nd.instances[i])
+		}
+		added = append(added, nd.listed...)
+		switch {
+		case nd.unreadable && !nd.counted:
+			n.unreadable++
+		case nd.counted && !nd.unreadable:
+			n.unreadable--
+		}
+		nd.counted = nd.unreadable
+	}
+	n.changed = map[*node]bool{} // a cleared map would stay as large, and as slow to walk, as the first listing
+	n.listed = n.listed.Edit(removed, added)
+	return n.listed, rules, unreadable + n.unreadable
+}
+
+func (n *nodes) takeInApplications() (removed, added []*registry.Instance) {
+	found := map[members.Address][]*registry.Instance{}
+	for _, in := range n.applications.found.Only {
+		found[members.AddressOf(&in)] = append(found[members.AddressOf(&in)], &in)
+	}
+	for addr, instances := range found {
+		if before := n.byApplication[addr]; sameElements(before, instances) {
+			found[addr] = before
+			delete(n.byApplication, addr)
+		} else {
+			added = append(added, instances...)
 		}
 	}
-	return append(instances, n.applications.found.Only...), rules, unreadable
+	for _, instances := range n.byApplication {
+		removed = append(removed, instances...)
+	}
+	n.byApplication = found
+	return removed, added
 }
 
 // outdated reports whether instances come from a directory that can no longer be read.
@@ -152,12 +230,7 @@ func (n *nodes) outdated() bool {
 // refused reports whether a directory of instances could not be read, or a node
 // has never been.
 func (n *nodes) refused() bool {
-	for _, nd := range n.curator.Children {
-		if nd.unread {
-			return true
-		}
-	}
-	return n.applications.incomplete() || slices.ContainsFunc(n.instanceDirs(), func(dir *session.DirCache[*node]) bool { return !dir.Current() })
+	return len(n.unread) > 0 || n.applications.incomplete() || slices.ContainsFunc(n.instanceDirs(), func(dir *session.DirCache[*node]) bool { return !dir.Current() })
 }
 
 // takeRolledBack reports whether a listing has gone back in time since the last call.

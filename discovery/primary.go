@@ -39,7 +39,7 @@ func (f *serviceWatcher) catchUp(ctx context.Context, s *session.Session) error 
 // readRecord adds the record to a reading in which the primary has no node.
 func (f *serviceWatcher) readRecord(ctx context.Context, round session.Round, r *members.Reading) error {
 	record := &f.primary.record
-	if !f.memory.HasPrimary() || len(r.Nodes) > 0 {
+	if !f.memory.HasPrimary() || r.Nodes.Len() > 0 {
 		record.Close()
 		return nil
 	}

@@ -22,8 +22,8 @@ func (*memoryStore) LoadService(string) SavedService  { return SavedService{} }
 func (*memoryStore) SaveNames([]string)               {}
 func (*memoryStore) SaveStaleSince(string, time.Time) {}
 func (*memoryStore) Load() ([]string, []SavedService) { return nil, nil }
-func (m *memoryStore) SavePeers(service SavedService) {
-	m.services.Store(service.Name, true)
+func (m *memoryStore) SavePeers(name string, _ func() SavedService) {
+	m.services.Store(name, true)
 }
 func (m *memoryStore) DeletePeers(service string) { m.services.Delete(service) }
 

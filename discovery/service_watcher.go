@@ -30,6 +30,10 @@ type serviceWatcher struct {
 	primary primaryWatch
 	tls     tlsNode
 	memory  members.Memory
+	lister  members.Lister
+	table   endpointTable
+	// unusual holds the members whose endpoints or state may change while their nodes do not.
+	unusual map[members.Address]bool
 	hosts   *hosts
 	prober  staleProber
 	closed  closedPorts
@@ -61,6 +65,8 @@ func newServiceWatcher(t *Tracker, name string) *serviceWatcher {
 		policy:  newPolicyNodes(t.opts.Layout, name),
 		primary: primaryWatch{record: session.NodeCache[registry.PrimaryRecord]{Path: t.opts.Layout.Primary(name), Parse: registry.ParsePrimaryRecord}},
 		tls:     newTLSNode(t.opts.Layout, name),
+		table:   endpointTable{byMember: map[members.Address][]*catalog.Endpoint{}},
+		unusual: map[members.Address]bool{},
 		hosts:   newHosts(t.opts.Resolver),
 		prober:  newStaleProber(),
 		closed:  closedPorts{},
@@ -183,6 +189,7 @@ func (f *serviceWatcher) refresh(ctx context.Context, w *session.Watcher, period
 		return time.After(f.retry.Next())
 	}
 	round := session.Round{Session: s, Watcher: w, Periodic: periodic}
+	f.nodes.hasPrimary = f.memory.HasPrimary()
 	nodesErr, policyErr, historyErr := f.nodes.refresh(ctx, round), f.readPolicy(ctx, round), f.readTLSHistory(ctx, round)
 	err := session.FirstError(nodesErr, policyErr, historyErr)
 	now := time.Now()

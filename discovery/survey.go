@@ -37,6 +37,7 @@ func (v *Survey) Read(ctx context.Context, name string) (facts members.Facts, un
 	}
 	err = n.refresh(ctx, session.Round{Session: v.Session})
 	facts.Service = name
-	facts.Nodes, facts.Rules, unreadable = n.content()
+	listed, rules, unreadable := n.content()
+	facts.Nodes, facts.Rules = listed.All(), rules
 	return facts, unreadable, cmp.Or(err, n.applications.found.Problem)
 }

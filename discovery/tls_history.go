@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"time"
 
@@ -46,12 +45,11 @@ func (f *serviceWatcher) readTLSHistory(ctx context.Context, round session.Round
 
 // needsMarkedProtocols reports whether the protocols of marked instances can change the history.
 func (f *serviceWatcher) needsMarkedProtocols(r *members.Reading) bool {
-	hasTLS := func(in registry.Instance) bool { return in.Protocol == registry.HTTPS }
 	switch f.memory.TLSHistory().Use {
 	case registry.TLSAll:
 		return false
 	case registry.TLSMixed:
-		return f.tls.Exists() || slices.ContainsFunc(r.Nodes, hasTLS)
+		return f.tls.Exists() || r.Nodes.HasTLS()
 	default:
 		return true
 	}

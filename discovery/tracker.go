@@ -48,7 +48,8 @@ type Resolver interface {
 // Store keeps what ZooKeeper last said. Only Load and LoadService may block.
 type Store interface {
 	SaveNames(names []string)
-	SavePeers(service SavedService)
+	// SavePeers calls service only when it writes, on any goroutine.
+	SavePeers(name string, service func() SavedService)
 	// SaveStaleSince dates the saved peers, until the next SavePeers.
 	SaveStaleSince(service string, since time.Time)
 	DeletePeers(service string)

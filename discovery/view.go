@@ -1,7 +1,6 @@
 package discovery
 
 import (
-	"cmp"
 	"context"
 	"net/netip"
 	"reflect"
@@ -15,8 +14,11 @@ import (
 
 // view is what is derived from a serviceWatcher's state at one moment.
 type view struct {
+	// Listing has no endpoints. Those are in the serviceWatcher's table.
 	catalog.Listing
-	peers []Peer // what to save: before warm-up, and with the unreachable ones
+	joined, left []netip.AddrPort
+	// unreachable holds the endpoints that were dropped for that. They are still saved.
+	unreachable []*catalog.Endpoint
 	// unconfirmed holds the addresses that ZooKeeper does not confirm, and that another program may
 	// have been given. toProbe are those that are still in use, and anyListed says that there are others.
 	unconfirmed map[netip.AddrPort]bool
@@ -45,26 +47,43 @@ func (f *serviceWatcher) publish(ctx context.Context) view {
 		v.expires = members.Earlier(v.expires, giveUp)
 		return v
 	}
-	if f.published != nil && reflect.DeepEqual(*f.published, v.Listing) {
+	if f.published != nil && !f.table.changed && reflect.DeepEqual(*f.published, v.Listing) {
 		return v
 	}
 	if f.published != nil && v.Unreachable > f.published.Unreachable {
 		f.log.Warn("dropped peers that take no connection and that ZooKeeper does not confirm", "peers", v.Unreachable)
 	}
 	if f.published != nil {
-		logChanges(ctx, f.log, f.published.Endpoints, v.Endpoints)
+		logChanges(ctx, f.log, v.joined, v.left, len(f.table.rows) == 0)
 	}
 	if f.opts.Store != nil && v.Stale() && (f.published == nil || !f.published.Stale()) {
 		f.opts.Store.SaveStaleSince(f.name, v.StaleSince)
 	}
 	f.published = &v.Listing
-	f.catalog.Publish(f.name, v.Listing)
+	listing := v.Listing
+	listing.Table = f.table.publish(now)
+	f.catalog.Publish(f.name, listing)
 	if f.opts.Store != nil && !v.Stale() && !v.Unavailable {
-		f.opts.Store.SavePeers(SavedService{Name: f.name, Peers: v.peers, Policy: v.Policy, TLS: v.TLSHistory})
+		f.opts.Store.SavePeers(f.name, func() SavedService {
+			return SavedService{Name: f.name, Peers: peersToSave(slices.Concat(listing.Table.Rows, v.unreachable)), Policy: v.Policy, TLS: v.TLSHistory}
+		})
 	}
 	return v
 }
 
+func peersToSave(endpoints []*catalog.Endpoint) []Peer {
+	peers := make([]Peer, 0, len(endpoints))
+	for _, e := range endpoints {
+		// Another instance may be the primary by the time that saved peers are used.
+		if !e.Exclusive {
+			peers = append(peers, peerOf(*e))
+		}
+	}
+	return peers
+}
+
+// buildView also brings the table up to date. It judges only the members that may have changed, and
+// those that are not simply healthy. So a change costs about the same in a service of any size.
 func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 	v := view{unconfirmed: map[netip.AddrPort]bool{}}
 	v.Listing = catalog.Listing{
@@ -74,12 +93,9 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 	if !v.Stale() {
 		v.expires = f.memory.Expire(now)
 	}
-	facts, size := f.memory.Facts(f.name), f.memory.Registered()+f.memory.Held()
-	facts.TLSPolicy = v.Policy.TLS
-	v.TLSHistory = facts.TLSHistory
-	v.Overrides = registry.DescribeRules(facts.Rules)
-	v.Unavailable = f.refused && size == 0
-	v.Endpoints, v.peers = make([]catalog.Endpoint, 0, size), make([]Peer, 0, size)
+	v.TLSHistory = f.memory.TLSHistory()
+	v.Overrides = registry.DescribeRules(f.memory.Rules())
+	v.Unavailable = f.refused && f.memory.Registered()+f.memory.Held() == 0
 
 	leased := f.leasePrimary(&v, now)
 	if in := f.memory.FailingPrimary(); in != nil && leased {
@@ -87,27 +103,14 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 		v.FailingPrimary = netip.AddrPortFrom(ip, in.Port)
 	}
 
-	list := members.List(facts)
-	var located []locatedMember
-	for i := range list {
-		m := &list[i]
-		for _, in := range m.Nodes {
-			if in.Disabled {
-				v.Disabled++
-			}
-		}
-		switch {
-		case !leased:
-			m.Status = m.With(members.Seen{NoZooKeeper: true})
-		case len(m.Serving) > 0:
-			if found, usable := f.locate(ctx, &v, m, now); usable {
-				located = append(located, found)
-			}
-		case m.LastResort && !v.Policy.NoLastResort:
-			f.addLastResort(&v, m)
-		}
-	}
-	v.addEndpoints(located, now)
+	all := f.hosts.takeOutdated(now) || v.Stale() || f.memory.HasPrimary() || f.published == nil
+	judged := f.takeUnusual()
+	list := f.lister.List(&f.memory, f.name, v.Policy.TLS, judged, all)
+	located := f.judge(ctx, &v, list, leased, now)
+	others := f.table.othersThan(judged)
+	v.anyListed = v.anyListed || others > 0
+	v.joined, v.left = f.table.replace(judged, v.endpointsOf(located, others), now)
+	f.table.stepWarmups(now)
 	unusual := slices.DeleteFunc(list, func(m members.Member) bool { return m.IsUsual() })
 	slices.SortFunc(unusual, members.InAddressOrder)
 	for _, m := range unusual {
@@ -116,17 +119,52 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 			v.Failing = append(v.Failing, netip.AddrPortFrom(ip, m.Port))
 		}
 	}
-	slices.SortFunc(v.Endpoints, byAddress)
-	slices.SortFunc(v.LastResorts, byAddress)
+	slices.SortFunc(v.LastResorts, func(a, b catalog.Endpoint) int { return byAddress(&a, &b) })
 	f.prober.keepOnly(v.unconfirmed)
 	f.closed.forget(now.Add(-2*f.client.Status().Timeout), v.unconfirmed)
-	v.expires = members.Earlier(v.expires, f.hosts.prune(now))
+	if all {
+		f.hosts.prune(now)
+	}
+	v.expires = members.Earlier(v.expires, members.Earlier(f.hosts.nextDue(), f.table.nextStep))
 	return v
 }
 
-func byAddress(a, b catalog.Endpoint) int {
-	if order := a.Addr.Compare(b.Addr); order != 0 {
-		return order
+// takeUnusual gives the members that must be judged again even if their nodes are the same.
+func (f *serviceWatcher) takeUnusual() map[members.Address]bool {
+	unusual := f.unusual
+	f.unusual = map[members.Address]bool{}
+	for addr := range f.closed {
+		for _, e := range f.table.at(addr) {
+			unusual[members.AddressOf(&e.Instance)] = true
+		}
 	}
-	return cmp.Or(catalog.ByRegistrationOrder(a, b), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
+	return unusual
+}
+
+// judge adds to the members what this caller has seen, and returns those that it can use.
+func (f *serviceWatcher) judge(ctx context.Context, v *view, list []members.Member, leased bool, now time.Time) (located []locatedMember) {
+	for i := range list {
+		m := &list[i]
+		key, confirmed, disabled := members.AddressOf(m.Instance), false, 0
+		for _, in := range m.Nodes {
+			if in.Disabled {
+				disabled++
+			}
+		}
+		switch {
+		case !leased:
+			m.Status = m.With(members.Seen{NoZooKeeper: true})
+		case len(m.Serving) > 0:
+			if found, usable := f.locate(ctx, v, m, now); usable {
+				located, confirmed = append(located, found), found.confirmed
+			}
+		case m.LastResort && !v.Policy.NoLastResort:
+			f.addLastResort(v, m)
+		}
+		v.Disabled += disabled
+		if !confirmed || disabled > 0 {
+			f.unusual[key] = true
+		}
+	}
+	return located
 }

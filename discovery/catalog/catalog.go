@@ -55,7 +55,7 @@ type Catalog struct {
 type service struct {
 	name, dnsName string
 	wanted        atomic.Bool
-	snapshot      atomic.Pointer[Snapshot] // nil until first read
+	latest        atomic.Pointer[publication] // nil until first read
 }
 
 // New returns a catalog that knows nothing yet.
@@ -80,7 +80,7 @@ func (c *Catalog) Peek(name string) (*Selection, error) {
 	}
 	missing := ErrUnknown
 	if svc, selectors := names.find(name); svc != nil {
-		snap := svc.snapshot.Load()
+		snap := svc.snapshot()
 		if snap == nil {
 			c.want(svc)
 			return nil, c.notReadError()
@@ -149,7 +149,7 @@ func (c *Catalog) Collisions() []Collision {
 // been released. Unlike Peek, it never starts following a service.
 func (c *Catalog) Snapshot(name string) *Snapshot {
 	if svc := c.services()[name]; svc != nil {
-		return svc.snapshot.Load()
+		return svc.snapshot()
 	}
 	return nil
 }
@@ -158,7 +158,7 @@ func (c *Catalog) Snapshot(name string) *Snapshot {
 func (c *Catalog) Snapshots() []*Snapshot {
 	var snaps []*Snapshot
 	for _, svc := range c.services() {
-		if snap := svc.snapshot.Load(); snap != nil {
+		if snap := svc.snapshot(); snap != nil {
 			snaps = append(snaps, snap)
 		}
 	}
@@ -210,7 +210,7 @@ func (c *Catalog) Publish(name string, listing Listing) {
 		svc = &service{name: name, dnsName: Fold(name)}
 	}
 	c.index++
-	svc.snapshot.Store(newSnapshot(svc, c.index, listing, c.zone))
+	svc.publish(c.index, listing, c.zone)
 	if !known {
 		byName, unlisted := c.names.Load().clone()
 		byName[name], unlisted[name] = svc, time.Now()
@@ -255,9 +255,9 @@ func (c *Catalog) SetZone(zone string) {
 	}
 	c.zone = zone
 	for _, svc := range c.services() {
-		if snap := svc.snapshot.Load(); snap != nil {
+		if p := svc.latest.Load(); p != nil {
 			c.index++
-			svc.snapshot.Store(newSnapshot(svc, c.index, snap.Listing, zone))
+			svc.publish(c.index, p.listing, zone)
 		}
 	}
 	c.notifyChanged()

@@ -52,7 +52,7 @@ func (c *Catalog) Releasable(watch []string, before time.Time) (names []string, 
 	}
 	for name, since := range index.unlisted {
 		svc := index.byName[name]
-		switch snap := svc.snapshot.Load(); {
+		switch snap := svc.snapshot(); {
 		case watched[svc] && !index.replaced[name]:
 		case since.After(before) && !index.replaced[name], snap == nil, snap.Stale(), len(snap.Endpoints) > 0:
 			more = true
@@ -95,7 +95,7 @@ func (c *Catalog) Unused(watch []string) map[string]bool {
 	}
 	unused := map[string]bool{}
 	for name, svc := range index.byName {
-		if snap := svc.snapshot.Load(); snap != nil && !snap.hadInstances && snap.Problem == "" {
+		if p := svc.latest.Load(); p != nil && !p.hadInstances && p.listing.Problem == "" {
 			unused[name] = true
 		}
 	}

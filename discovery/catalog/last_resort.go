@@ -17,7 +17,7 @@ func (c *Catalog) LastResort(name string) *Selection {
 	if svc == nil {
 		return nil
 	}
-	snap := svc.snapshot.Load()
+	snap := svc.snapshot()
 	if snap == nil {
 		return nil
 	}

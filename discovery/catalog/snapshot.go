@@ -22,6 +22,8 @@ const maxSelections = 256
 type Listing struct {
 	// Endpoints has an entry for each node, so an address may repeat.
 	Endpoints []Endpoint
+	// Table, if it has rows, is what a snapshot's Endpoints are made from.
+	Table Table
 	// LastResorts holds, in order of address, the instances that are not listed and may serve as
 	// a last resort.
 	LastResorts []Endpoint
@@ -107,7 +109,6 @@ type Snapshot struct {
 	// name has no instance, it stays as it was.
 	ServesHTTP bool
 
-	hadInstances bool // in this snapshot or an earlier one, sound or not
 	callerZone   string
 	isLastResort bool      // this is the lastResorts of a published snapshot
 	lastResorts  *Snapshot // has LastResorts for its endpoints; nil if there are none
@@ -118,19 +119,16 @@ type Snapshot struct {
 	labels func() map[string][]int
 }
 
-func newSnapshot(svc *service, index uint64, listing Listing, callerZone string) *Snapshot {
-	s := &Snapshot{Listing: listing, Name: svc.name, DNSName: svc.dnsName, Index: index, Changed: time.Now(), callerZone: callerZone}
+func newSnapshot(svc *service, index uint64, changed time.Time, listing Listing, callerZone string) *Snapshot {
+	if len(listing.Table.Rows) > 0 {
+		listing.Endpoints, listing.Table = listing.Table.endpoints(), Table{}
+	}
+	s := &Snapshot{Listing: listing, Name: svc.name, DNSName: svc.dnsName, Index: index, Changed: changed, callerZone: callerZone}
 	s.labels = sync.OnceValue(s.indexLabels)
 	s.plain = s.choose(nil)
 	s.ServesHTTP = s.plain.SpeaksHTTP()
-	before := svc.snapshot.Load()
-	if before != nil && len(s.plain.Endpoints) == 0 {
-		s.ServesHTTP = before.ServesHTTP
-	}
-	s.hadInstances = before != nil && before.hadInstances ||
-		len(s.Endpoints)+len(s.LastResorts)+len(s.Failing)+s.Unreadable+s.Unresolved+s.Disabled+s.Unreachable > 0
 	if len(listing.LastResorts) > 0 {
-		s.lastResorts = newSnapshot(svc, index, Listing{Endpoints: listing.LastResorts, Failing: listing.Failing, Policy: listing.Policy, StaleSince: listing.StaleSince}, callerZone)
+		s.lastResorts = newSnapshot(svc, index, changed, Listing{Endpoints: listing.LastResorts, Failing: listing.Failing, Policy: listing.Policy, StaleSince: listing.StaleSince}, callerZone)
 		s.lastResorts.isLastResort = true
 	}
 	return s
@@ -212,6 +210,9 @@ func (s *Snapshot) matching(labels []string) []int {
 // distinct returns the endpoints at the given positions in order of address,
 // with only the newest node for each address and port.
 func (s *Snapshot) distinct(positions []int) []Endpoint {
+	if len(positions) == len(s.Endpoints) && s.isDistinct() {
+		return slices.Clip(s.Endpoints)
+	}
 	slices.SortFunc(positions, func(i, j int) int {
 		return cmp.Or(s.Endpoints[i].Addr.Compare(s.Endpoints[j].Addr), i-j)
 	})
@@ -226,6 +227,16 @@ func (s *Snapshot) distinct(positions []int) []Endpoint {
 		}
 	}
 	return endpoints
+}
+
+// isDistinct reports whether the endpoints are in order, and no address repeats.
+func (s *Snapshot) isDistinct() bool {
+	for i := 1; i < len(s.Endpoints); i++ {
+		if s.Endpoints[i-1].Addr.Compare(s.Endpoints[i].Addr) >= 0 {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *Snapshot) indexLabels() map[string][]int {

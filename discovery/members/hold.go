@@ -33,7 +33,7 @@ func (h *hold) add(in registry.Instance, until time.Time) {
 	if len(h.instances) == 0 {
 		h.until = until
 	}
-	if !slices.ContainsFunc(h.instances, func(held registry.Instance) bool { return addressOf(&held) == addressOf(&in) }) {
+	if !slices.ContainsFunc(h.instances, func(held registry.Instance) bool { return AddressOf(&held) == AddressOf(&in) }) {
 		h.instances = append(h.instances, in)
 	}
 }
@@ -44,13 +44,15 @@ func (h *hold) release(r Reading) {
 	if len(h.instances) == 0 {
 		return
 	}
-	released := addressesOf(r.Nodes)
+	released := map[Address]bool{}
 	for _, mark := range r.Marks {
 		if !mark.Restored {
 			released[mark.Address()] = true
 		}
 	}
-	h.instances = slices.DeleteFunc(h.instances, func(in registry.Instance) bool { return in.Disabled || released[addressOf(&in)] })
+	h.instances = slices.DeleteFunc(h.instances, func(in registry.Instance) bool {
+		return in.Disabled || released[AddressOf(&in)] || r.Nodes.has(AddressOf(&in))
+	})
 	for name := range r.Rules {
 		delete(h.lostRules, name)
 	}

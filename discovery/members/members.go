@@ -53,12 +53,16 @@ type Address struct {
 	Port uint16
 }
 
-func addressOf(in *registry.Instance) Address { return Address{in.Host, in.Port} }
+// AddressOf gives an instance's address.
+func AddressOf(in *registry.Instance) Address { return Address{in.Host, in.Port} }
 
 // List gives each address once, in no order. A node counts before a hold, a hold before a mark,
 // and a mark before a memory or an override.
-func List(f Facts) []Member {
-	l := list{members: make([]Member, 0, len(f.Nodes)), places: make(map[Address]int, len(f.Nodes))}
+func List(f Facts) []Member { return list(f, f.terms()) }
+
+// list is List for some of a service's nodes.
+func list(f Facts, terms terms) []Member {
+	l := memberList{members: make([]Member, 0, len(f.Nodes)), places: make(map[Address]int, len(f.Nodes))}
 	rules := slices.Collect(maps.Values(f.Rules))
 	lostRules := slices.Collect(maps.Values(f.lostRules))
 	withoutNode := func(in registry.Instance) *registry.Instance {
@@ -70,11 +74,10 @@ func List(f Facts) []Member {
 	}
 	registered := len(l.members)
 	for _, in := range f.held {
-		if place, known := l.places[addressOf(&in)]; !known || place >= registered {
+		if place, known := l.places[AddressOf(&in)]; !known || place >= registered {
 			l.addNode(withoutNode(in))
 		}
 	}
-	terms := terms{primaries: countPrimaries(f.Nodes), requiresTLS: f.RequiresTLS()}
 	for i := range l.members {
 		l.members[i].judgeNodes(terms, i >= registered)
 	}
@@ -98,23 +101,23 @@ func List(f Facts) []Member {
 	return l.members
 }
 
-type list struct {
+type memberList struct {
 	members []Member
 	places  map[Address]int
 }
 
 // addUnlessKnown returns the place of the member that has m's address.
-func (l *list) addUnlessKnown(m Member) int {
-	place, known := l.places[addressOf(m.Instance)]
+func (l *memberList) addUnlessKnown(m Member) int {
+	place, known := l.places[AddressOf(m.Instance)]
 	if !known {
 		place = len(l.members)
-		l.places[addressOf(m.Instance)] = place
+		l.places[AddressOf(m.Instance)] = place
 		l.members = append(l.members, m)
 	}
 	return place
 }
 
-func (l *list) addNode(in *registry.Instance) {
+func (l *memberList) addNode(in *registry.Instance) {
 	place := l.addUnlessKnown(Member{Instance: in})
 	l.members[place].Nodes = append(l.members[place].Nodes, in)
 }
@@ -140,6 +143,10 @@ func (m *Member) judgeNodes(t terms, held bool) {
 type terms struct {
 	primaries   int
 	requiresTLS bool
+}
+
+func (f Facts) terms() terms {
+	return terms{primaries: countPrimaries(f.Nodes), requiresTLS: f.RequiresTLS()}
 }
 
 func (t terms) refusesPlain(in *registry.Instance) bool { return t.requiresTLS && in.IsPlain() }
@@ -178,7 +185,7 @@ func countPrimaries(nodes []registry.Instance) int {
 	primaries := map[Address]bool{}
 	for i := range nodes {
 		if nodes[i].Exclusive {
-			primaries[addressOf(&nodes[i])] = true
+			primaries[AddressOf(&nodes[i])] = true
 		}
 	}
 	return len(primaries)

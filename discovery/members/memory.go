@@ -21,7 +21,7 @@ type Memory struct {
 
 // Reading is what ZooKeeper said of a service at one time.
 type Reading struct {
-	Nodes []registry.Instance
+	Nodes Nodes
 	Rules map[string]registry.Rule
 
 	// The marks must be read after the nodes. A mark is written with the deletion of its node, so
@@ -50,7 +50,7 @@ type Reading struct {
 
 // Restore starts from what was saved, or what another process knew.
 func (m *Memory) Restore(nodes, held, lastResorts []registry.Instance, now time.Time) {
-	m.latest.Nodes = nodes
+	m.latest.Nodes = NewNodes(nodes)
 	m.primary.update(m.latest, nil)
 	if countPrimaries(held) > 0 {
 		m.primary = primary{nodes: held, held: true}
@@ -59,28 +59,28 @@ func (m *Memory) Restore(nodes, held, lastResorts []registry.Instance, now time.
 	}
 	m.departures = departures{}
 	for _, in := range lastResorts {
-		m.departures[addressOf(&in)] = &departure{instance: in, left: now}
+		m.departures[AddressOf(&in)] = &departure{instance: in, left: now}
 	}
 }
 
 // Update takes in a reading. holdTime is how long a missing instance is kept.
 func (m *Memory) Update(r Reading, holdTime time.Duration, now time.Time) {
 	before, marks := m.returnable(), strongestMarks(r.Marks)
-	present := addressesOf(r.Nodes)
-	departed := m.noteDepartures(before, present, marks, r, now)
+	left := before.missingFrom(r.Nodes)
+	departed := m.noteDepartures(left, marks, r, now)
 	m.departures.update(marks, r, holdTime, now)
 
 	m.primary.update(r, marks)
 
-	vouched := vouchedFor(slices.Concat(before, m.hold.instances), present, marks)
-	r.Nodes = append(slices.Clip(r.Nodes), vouched...)
+	vouched := vouchedFor(slices.Concat(left, m.hold.instances), r.Nodes, marks)
+	r.Nodes = r.Nodes.Edit(nil, NewNodes(vouched).byAddress)
 	if r.AfterBreak {
-		m.hold.begin(before, m.latest.Rules, now.Add(holdTime))
+		m.hold.begin(before.All(), m.latest.Rules, now.Add(holdTime))
 	}
 	m.hold.expire(now)
 	m.hold.release(r)
 	for _, d := range departed {
-		if r.OldSessions && m.departures[addressOf(&d.instance)] != nil && !d.failed && !d.instance.Disabled {
+		if r.OldSessions && m.departures[AddressOf(&d.instance)] != nil && !d.failed && !d.instance.Disabled {
 			m.hold.add(d.instance, now.Add(holdTime))
 		}
 	}
@@ -93,23 +93,23 @@ func (m *Memory) Update(r Reading, holdTime time.Duration, now time.Time) {
 
 // returnable gives the nodes of the latest reading that may be kept when they go. A primary has
 // rules of its own, and an instance beside it is never kept.
-func (m *Memory) returnable() []registry.Instance {
+func (m *Memory) returnable() Nodes {
 	if m.HasPrimary() {
-		return nil
+		return Nodes{}
 	}
 	return m.latest.Nodes
 }
 
 // noteDepartures records, and returns, the instances that have left since the latest reading.
-func (m *Memory) noteDepartures(before []registry.Instance, present map[Address]bool, marks map[Address]Mark, r Reading, now time.Time) (departed []*departure) {
+func (m *Memory) noteDepartures(left []registry.Instance, marks map[Address]Mark, r Reading, now time.Time) (departed []*departure) {
 	if m.departures == nil {
 		m.departures = departures{}
 	}
-	maps.DeleteFunc(m.departures, func(addr Address, _ *departure) bool { return present[addr] })
+	maps.DeleteFunc(m.departures, func(addr Address, _ *departure) bool { return r.Nodes.has(addr) })
 	newest := map[Address]*registry.Instance{}
-	for i := range before {
-		in := &before[i]
-		if addr := addressOf(in); !present[addr] && (newest[addr] == nil || in.NewerThan(*newest[addr])) {
+	for i := range left {
+		in := &left[i]
+		if addr := AddressOf(in); newest[addr] == nil || in.NewerThan(*newest[addr]) {
 			newest[addr] = in
 		}
 	}
@@ -124,7 +124,7 @@ func (m *Memory) noteDepartures(before []registry.Instance, present map[Address]
 		}
 	}
 	for _, mark := range r.Failed {
-		if addr := addressOf(&mark.Instance); !present[addr] && m.departures[addr] == nil {
+		if addr := AddressOf(&mark.Instance); !r.Nodes.has(addr) && m.departures[addr] == nil {
 			m.departures[addr] = &departure{instance: mark.Instance, left: mark.Since}
 		}
 	}
@@ -133,19 +133,11 @@ func (m *Memory) noteDepartures(before []registry.Instance, present map[Address]
 
 // vouchedFor finds the external instances whose node has gone while a sidecar still vouches for
 // them. That sidecar is about to create the next node, and callers must see no gap.
-func vouchedFor(known []registry.Instance, present map[Address]bool, marks map[Address]Mark) []registry.Instance {
+func vouchedFor(known []registry.Instance, present Nodes, marks map[Address]Mark) []registry.Instance {
 	return slices.DeleteFunc(known, func(in registry.Instance) bool {
-		addr := addressOf(&in)
-		return present[addr] || marks[addr].Cause != registry.CauseVouching
+		addr := AddressOf(&in)
+		return present.has(addr) || marks[addr].Cause != registry.CauseVouching
 	})
-}
-
-func addressesOf(nodes []registry.Instance) map[Address]bool {
-	addresses := make(map[Address]bool, len(nodes))
-	for i := range nodes {
-		addresses[addressOf(&nodes[i])] = true
-	}
-	return addresses
 }
 
 // Expire forgets the instances whose time is over, and returns when that next happens, or the zero
@@ -155,16 +147,11 @@ func (m *Memory) Expire(now time.Time) time.Time {
 	return Earlier(m.hold.until, m.departures.expire(now))
 }
 
-// Facts gives all that is known.
-func (m *Memory) Facts(service string) Facts {
-	return Facts{
-		Service: service, Nodes: m.latest.Nodes, Rules: m.latest.Rules, Marks: m.latest.Marks, TLSHistory: m.tls,
-		held: m.held(), lastResorts: m.departures.usable(), lostRules: m.hold.lostRules,
-	}
-}
+// Rules gives those of the latest reading.
+func (m *Memory) Rules() map[string]registry.Rule { return m.latest.Rules }
 
 // Registered counts the nodes of the latest reading.
-func (m *Memory) Registered() int { return len(m.latest.Nodes) }
+func (m *Memory) Registered() int { return m.latest.Nodes.Len() }
 
 // Held counts the nodes that are being held.
 func (m *Memory) Held() int { return len(m.held()) }
@@ -178,19 +165,15 @@ func (m *Memory) held() []registry.Instance {
 
 // ExpectsMarks reports whether any instance, of these nodes or of those that are remembered, has a
 // sidecar that writes marks.
-func (m *Memory) ExpectsMarks(nodes []registry.Instance) bool {
-	writesMarks := func(in registry.Instance) bool { return in.Marks != "" || in.Exclusive }
-	return len(m.departures) > 0 || slices.ContainsFunc(nodes, writesMarks) ||
-		slices.ContainsFunc(m.latest.Nodes, writesMarks) || slices.ContainsFunc(m.hold.instances, writesMarks)
+func (m *Memory) ExpectsMarks(nodes Nodes) bool {
+	return len(m.departures)+nodes.withMarks+m.latest.Nodes.withMarks > 0 ||
+		slices.ContainsFunc(m.hold.instances, func(in registry.Instance) bool { return writesMarks(&in) })
 }
 
-// Missing gives the addresses of the latest reading that are not among the nodes.
-func (m *Memory) Missing(nodes []registry.Instance) (missing []Address) {
-	present := addressesOf(nodes)
-	for addr := range addressesOf(m.latest.Nodes) {
-		if !present[addr] {
-			missing = append(missing, addr)
-		}
+// Missing gives the addresses of the latest reading that are not among the nodes. One may repeat.
+func (m *Memory) Missing(nodes Nodes) (missing []Address) {
+	for _, in := range m.latest.Nodes.missingFrom(nodes) {
+		missing = append(missing, AddressOf(&in))
 	}
 	return missing
 }
@@ -199,9 +182,8 @@ func (m *Memory) Missing(nodes []registry.Instance) (missing []Address) {
 // worth reading for Reading.Failed.
 func (m *Memory) Undescribed(r Reading) (marks []Mark) {
 	for addr, mark := range strongestMarks(r.Marks) {
-		isAt := func(in registry.Instance) bool { return addressOf(&in) == addr }
 		if mark.Cause == registry.CauseFailed && mark.Addr.Addr().IsValid() && m.departures[addr] == nil &&
-			!slices.ContainsFunc(r.Nodes, isAt) && !slices.ContainsFunc(m.latest.Nodes, func(in registry.Instance) bool { return isAt(in) && in.Marks != "" }) {
+			!r.Nodes.has(addr) && !slices.ContainsFunc(m.latest.Nodes.at(addr), func(in *registry.Instance) bool { return in.Marks != "" }) {
 			marks = append(marks, mark)
 		}
 	}

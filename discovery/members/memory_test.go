@@ -30,7 +30,7 @@ func TestPeersAreHeldOnlyAfterABreak(t *testing.T) {
 		for _, host := range step.listed {
 			listed = append(listed, registry.Instance{Host: strings.ToLower(string(host)), Disabled: host < 'a'})
 		}
-		m.Update(Reading{Nodes: listed, AfterBreak: step.afterBreak}, time.Minute, time.Unix(step.second, 0))
+		m.Update(Reading{Nodes: NewNodes(listed), AfterBreak: step.afterBreak}, time.Minute, time.Unix(step.second, 0))
 		held := ""
 		for _, in := range m.hold.instances {
 			held += in.Host

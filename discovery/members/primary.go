@@ -17,17 +17,12 @@ type primary struct {
 }
 
 func (p *primary) update(r Reading, marks map[Address]Mark) {
-	if len(r.Nodes) > 0 || len(p.nodes) == 0 {
-		*p = primary{}
-		for _, in := range r.Nodes {
-			if in.Exclusive {
-				p.nodes = append(p.nodes, in)
-			}
-		}
+	if r.Nodes.Len() > 0 || len(p.nodes) == 0 {
+		*p = primary{nodes: r.Nodes.primaries()}
 		return
 	}
 	// The mark counts too, in case ZooKeeper has refused its sidecar's write to the record.
-	addr := addressOf(&p.nodes[0])
+	addr := AddressOf(&p.nodes[0])
 	cause := cmp.Or(r.Primary.Left, marks[addr].Cause)
 	// The record says why one sidecar of an external primary has left. Another may still vouch for it.
 	p.held = cause == "" || marks[addr].Cause == registry.CauseVouching

@@ -37,7 +37,7 @@ func (f Facts) tlsUse() registry.TLSUse {
 func (f Facts) oldestByTLS() (secure, plain *registry.Instance) {
 	add := func(in *registry.Instance) {
 		switch {
-		case in.Protocol == registry.HTTPS && (secure == nil || secure.NewerThan(*in)):
+		case isSecure(in) && (secure == nil || secure.NewerThan(*in)):
 			secure = in
 		case in.IsPlain() && (plain == nil || plain.NewerThan(*in)):
 			plain = in
@@ -69,8 +69,7 @@ func (m *Memory) LearnTLS(h registry.TLSHistory) { m.tls = m.tls.Later(h) }
 // UpdateTLS follows Update, and adds what that reading shows to the history. It reports whether the
 // service has an instance with TLS.
 func (m *Memory) UpdateTLS(policy registry.TLSPolicy, now time.Time) (hasTLS bool) {
-	f := m.Facts("")
-	f.TLSPolicy = policy
+	f := m.wholeService("", policy)
 	m.tls = m.tls.Changed(f.tlsUse(), now)
 	secure, _ := f.oldestByTLS()
 	return secure != nil

@@ -58,7 +58,7 @@ func TestOutageDoesNotEndAMoveToTLS(t *testing.T) {
 	secure, plain := registry.Instance{Port: 1, Protocol: registry.HTTPS}, registry.Instance{Port: 2, Protocol: registry.HTTP}
 	var m Memory
 	for _, nodes := range [][]registry.Instance{{plain, secure}, {secure}} {
-		m.Update(Reading{Nodes: nodes, AfterBreak: true}, time.Minute, time.Unix(0, 0))
+		m.Update(Reading{Nodes: NewNodes(nodes), AfterBreak: true}, time.Minute, time.Unix(0, 0))
 		m.UpdateTLS("", time.Unix(0, 0))
 		if use := m.TLSHistory().Use; use != registry.TLSMixed {
 			t.Errorf("with %d nodes the use is %q", len(nodes), use)

@@ -24,7 +24,11 @@ const (
 	touchEvery   = time.Minute
 	abandonedAge = 24 * time.Hour
 	// writeGap keeps a service that changes often from causing constant writes.
-	writeGap   = time.Second
+	writeGap = time.Second
+	// The file of a large service is written less often, since that costs more.
+	gapPerPeer = 5 * time.Millisecond
+	longestGap = 15 * time.Second
+
 	namesName  = "names.json"
 	peerPrefix = "service-"
 )
@@ -53,6 +57,9 @@ type Peers struct {
 	dirty         chan struct{}
 	warnWrite     sync.Once
 
+	// notBefore holds the earliest time of some files' next write. Only Run's goroutine uses it.
+	notBefore map[string]time.Time
+
 	mu sync.Mutex
 	// files holds each file that this sidecar keeps current, with its write if one is pending.
 	files map[string]func() error
@@ -63,7 +70,7 @@ type Peers struct {
 func NewPeers(dir, registry string, log *slog.Logger) *Peers {
 	return &Peers{
 		dir: filepath.Join(dir, "peers", fileName(registry)), registry: registry, log: log,
-		dirty: make(chan struct{}, 1), files: map[string]func() error{},
+		dirty: make(chan struct{}, 1), files: map[string]func() error{}, notBefore: map[string]time.Time{},
 	}
 }
 
@@ -74,9 +81,11 @@ func (p *Peers) SaveNames(names []string) {
 }
 
 // SavePeers queues one service.
-func (p *Peers) SavePeers(service discovery.SavedService) {
-	path := p.servicePath(service.Name)
+func (p *Peers) SavePeers(name string, get func() discovery.SavedService) {
+	path := p.servicePath(name)
 	p.queue(path, func() error {
+		service := get()
+		p.notBefore[path] = time.Now().Add(min(time.Duration(len(service.Peers))*gapPerPeer, longestGap))
 		return write(path, serviceFile{header: header{version}, Service: service.Name, Peers: service.Peers, Policy: service.Policy, TLS: service.TLS})
 	})
 }
@@ -145,6 +154,10 @@ func (p *Peers) queue(path string, write func() error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.files[path] = write
+	p.signal()
+}
+
+func (p *Peers) signal() {
 	select {
 	case p.dirty <- struct{}{}:
 	default:
@@ -216,8 +229,9 @@ func (p *Peers) Run(ctx context.Context) {
 	}
 }
 
-// flush makes the pending writes, and if touch is set dates the other files now.
+// flush makes the pending writes, as far as they are due. With touch it makes all, and dates the other files now.
 func (p *Peers) flush(touch bool) {
+	maps.DeleteFunc(p.notBefore, func(_ string, at time.Time) bool { return touch || time.Until(at) < writeGap })
 	p.mu.Lock()
 	files := maps.Clone(p.files)
 	for path := range p.files {
@@ -230,6 +244,9 @@ func (p *Peers) flush(touch bool) {
 			if touch {
 				_ = os.Chtimes(path, time.Time{}, time.Now()) // if this fails the file ages, which is safe
 			}
+		} else if _, early := p.notBefore[path]; early {
+			p.retryLater(path, write)
+			p.signal()
 		} else if err := write(); err != nil {
 			p.retryLater(path, write)
 			p.warnWrite.Do(func() {

@@ -46,7 +46,7 @@ func newStore(dir string) (*Peers, *bytes.Buffer) {
 func save(store *Peers, services ...discovery.SavedService) {
 	store.SaveNames([]string{"billing", "orders"})
 	for _, service := range services {
-		store.SavePeers(service)
+		store.SavePeers(service.Name, func() discovery.SavedService { return service })
 	}
 	stopped, stop := context.WithCancel(context.Background())
 	stop()
@@ -139,7 +139,7 @@ func TestPeersKeepTheirAgeAcrossRestarts(t *testing.T) {
 		return store
 	}
 	store, _ := newStore(dir)
-	store.SavePeers(orders)
+	store.SavePeers(orders.Name, func() discovery.SavedService { return orders })
 	store.SaveStaleSince(orders.Name, order.Since)
 	save(store)
 
