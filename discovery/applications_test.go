@@ -133,15 +133,19 @@ func TestServiceAsksNothingAboutDubbo27InAFleetWithoutIt(t *testing.T) {
 	}
 	x.start()
 	x.await("a.A", "1")
+	requests := func() int {
+		ops := x.relay.Traffic().Requests
+		return ops[zktest.OpChildren] + ops[zktest.OpExists]
+	}
 	var before int
 	zktest.Eventually(t, "the roots have been read", func() bool {
 		previous := before
-		before = x.relay.Traffic().Requests[zktest.OpChildren]
+		before = requests()
 		return before == previous
 	})
 	x.await("a.B", "1")
-	if got := x.relay.Traffic().Requests[zktest.OpChildren] - before; got != 3 {
-		t.Errorf("%d listings, for the providers, the rules and the Curator nodes", got)
+	if got := requests() - before; got > 5 {
+		t.Errorf("%d requests, to find and list the providers and the rules, and to find no Curator nodes", got)
 	}
 }
 

@@ -29,6 +29,10 @@ type cacheOwner struct {
 func newCacheOwner(t *testing.T) *cacheOwner {
 	t.Parallel()
 	addr, chroot := zktest.Shared(t)
+	return ownCaches(t, addr, chroot)
+}
+
+func ownCaches(t *testing.T, addr, chroot string) *cacheOwner {
 	o := &cacheOwner{Observer: zktest.Observe(t, addr+chroot), t: t, relay: zktest.NewRelay(t, addr)}
 	o.Put("/root", "")
 	o.client = run(t, o.relay.Addr+chroot, session.Options{})
@@ -112,7 +116,14 @@ func TestPeriodicRoundFindsALostEventAndOtherwiseListsNothing(t *testing.T) {
 }
 
 func TestCachesEqualZooKeeperAfterRandomChanges(t *testing.T) {
+	t.Parallel()
+	t.Run("persistent watches", func(t *testing.T) { changeAtRandom(t, false) })
+	t.Run("child watches", func(t *testing.T) { changeAtRandom(t, true) })
+}
+
+func changeAtRandom(t *testing.T, refuse bool) {
 	o := newCacheOwner(t)
+	o.relay.RefusePersistentWatches(refuse)
 	root := session.DirCache[struct{}]{Path: "/root", IsRoot: true}
 	dir := session.DirCache[*string]{Path: "/root/a/dir", Root: "/root", HasData: true, Parse: func(string) *string { return new("") }}
 	node := session.NodeCache[string]{Path: "/root/a", Root: "/root", Parse: func(data []byte) (string, error) { return string(data), nil }}

@@ -70,9 +70,6 @@ func sameListing(a, b Stat) bool {
 		a.Cversion == b.Cversion && a.NumChildren == b.NumChildren && a.Aversion == b.Aversion
 }
 
-// Persistent reports whether a change to the directory now costs no listing.
-func (d *DirCache[T]) Persistent() bool { return d.queue != nil }
-
 // MayHaveChanged reports whether Children may be older than what the session has read since.
 func (d *DirCache[T]) MayHaveChanged(ctx context.Context, s *Session) bool {
 	if d.queue != nil {
@@ -85,6 +82,7 @@ func (d *DirCache[T]) MayHaveChanged(ctx context.Context, s *Session) bool {
 func (d *DirCache[T]) closeQueue() {
 	if d.queue != nil {
 		d.queue.close()
+		d.dataConn = nil // the watch was also on the children's data
 	}
 	d.queue = nil
 }

@@ -27,28 +27,94 @@ func (d *DirCache[T]) list(ctx context.Context, s *Session) (Node, error) {
 		d.leaveConnection()
 	}
 	d.conn = conn
-	if conn.mode == PersistentWatches && (!d.IsRoot || d.IsFlat) {
-		node, err := d.listWithPersistentWatch(ctx)
-		if !errors.Is(err, ErrNoNode) {
-			return node, err
-		}
-		// The watch on its parent or root, which many share, tells when it is created.
+	node, err := d.listOrAwait(ctx, s)
+	if conn.isClosed() {
+		return Node{}, ErrInterrupted // the reply may be from the next server, which may be behind
+	}
+	return node, err
+}
+
+// listOrAwait waits for a missing directory through a one-time watch, which many can share.
+func (d *DirCache[T]) listOrAwait(ctx context.Context, s *Session) (Node, error) {
+	if d.IgnoreCreation {
+		return d.listExisting(ctx, s)
+	}
+	roots := s.client.roots
+	// Wait before reading, or the creation could fall between the two.
+	hasRoot := roots.await(d.Root, d.Path, d.events)
+	if hasRoot && d.TrustsEmptyRoot && roots.isEmpty(d.Root) {
 		d.closeQueue()
-		if d.IgnoreCreation {
+		return Node{}, ErrNoNode
+	}
+	for {
+		node, missing := d.listExisting(ctx, s)
+		if !errors.Is(missing, ErrNoNode) {
+			roots.cancel(d.events)
+			return node, missing
+		}
+		if !hasRoot {
+			if _, err := s.WatchStat(ctx, d.Path, d.events); err != nil {
+				return node, err
+			}
+			continue
+		}
+		if pathpkg.Dir(d.Path) == d.Root {
+			return node, missing
+		}
+		exists, err := s.WatchParent(ctx, d.Path, d.events)
+		if err != nil {
 			return node, err
 		}
-	} else if d.reconnected && d.Exists() {
+		if !exists {
+			roots.cancel(d.events) // the parent is there, and tells of the creation
+			return node, missing
+		}
+	}
+}
+
+// listExisting watches nothing if it gives ErrNoNode.
+func (d *DirCache[T]) listExisting(ctx context.Context, s *Session) (Node, error) {
+	if d.conn.mode == PersistentWatches && (!d.IsRoot || d.IsFlat) {
+		return whileThrottled(ctx, s, func() (Node, error) { return d.listWithPersistentWatch(ctx) })
+	}
+	if d.reconnected && d.Exists() {
 		node, unchanged, err := d.confirm(ctx, nil)
 		if unchanged {
-			return node, conn.watchSince(ctx, d.Stat.Pzxid, []string{d.Path}, true, d.events)
+			return node, d.conn.watchSince(ctx, d.Stat.Pzxid, []string{d.Path}, true, d.events)
 		}
 		if Inconclusive(err) {
 			return Node{}, err
 		}
 	}
-	node, err := d.listWithChildWatch(ctx, s)
-	if conn.isClosed() {
-		return Node{}, ErrInterrupted // the reply may be from the next server, which may be behind
+	return s.WatchExistingChildren(ctx, d.Path, d.events)
+}
+
+// listWithPersistentWatch adds the watch first, and its read then replaces the events so far.
+func (d *DirCache[T]) listWithPersistentWatch(ctx context.Context) (node Node, err error) {
+	if d.queue == nil {
+		// Many directories are missing, and this saves adding and removing a watch for each.
+		if !d.Exists() {
+			if _, err := d.conn.read(ctx, opExists, d.Path, nil); err != nil {
+				return Node{}, err
+			}
+		}
+		d.queue = d.conn.follow(d.Path, d.events, d.HasData)
+	}
+	unchanged := false
+	if d.reconnected && d.Exists() {
+		node, unchanged, err = d.confirm(ctx, d.queue.restart)
+	}
+	if !unchanged && err == nil {
+		node, err = d.conn.read(ctx, opChildren, d.Path, d.queue.restart)
+	}
+	switch watchErr := d.queue.awaitWatch(ctx); {
+	case watchErr != nil:
+		d.closeQueue()
+		return Node{}, watchErr
+	case errors.Is(err, ErrNoNode):
+		d.closeQueue()
+	default:
+		d.conn.session.forget(d.events) // the one-time watches of an earlier connection, or for its creation
 	}
 	return node, err
 }
@@ -69,70 +135,4 @@ func (d *DirCache[T]) confirm(ctx context.Context, inOrder func([]byte)) (node N
 		s.sleep(ctx, rand.N(1+min(s.Timeout()/10, time.Duration(node.NumChildren)*spreadPerChild)))
 	}
 	return node, false, nil
-}
-
-func (d *DirCache[T]) listWithPersistentWatch(ctx context.Context) (Node, error) {
-	s := d.conn.session
-	if d.queue == nil {
-		if err := d.checkExists(ctx); err != nil {
-			return Node{}, err
-		}
-		queue, err := d.conn.follow(ctx, d.Path, d.events, d.HasData)
-		if err != nil {
-			return Node{}, err
-		}
-		d.queue = queue
-		s.forget(d.events)
-		s.client.roots.cancel(d.events)
-	}
-	if d.reconnected && d.Exists() {
-		if node, unchanged, err := d.confirm(ctx, d.queue.restart); unchanged || err != nil {
-			return node, err
-		}
-	}
-	return d.conn.read(ctx, opChildren, d.Path, d.queue.restart)
-}
-
-// checkExists saves adding and removing a watch for each of the many directories that are missing.
-func (d *DirCache[T]) checkExists(ctx context.Context) error {
-	if d.Exists() {
-		return nil
-	}
-	if d.TrustsEmptyRoot && d.conn.session.client.roots.isEmpty(d.Root) {
-		return ErrNoNode
-	}
-	_, err := d.conn.read(ctx, opExists, d.Path, nil)
-	return err
-}
-
-func (d *DirCache[T]) listWithChildWatch(ctx context.Context, s *Session) (Node, error) {
-	if d.IgnoreCreation {
-		return s.WatchExistingChildren(ctx, d.Path, d.events)
-	}
-	roots := s.client.roots
-	// Wait before reading, or the creation could fall between the two.
-	if !roots.await(d.Root, d.Path, d.events) {
-		return s.WatchChildren(ctx, d.Path, d.events)
-	}
-	if d.TrustsEmptyRoot && roots.isEmpty(d.Root) {
-		return Node{}, ErrNoNode
-	}
-	for {
-		node, missing := s.WatchExistingChildren(ctx, d.Path, d.events)
-		if !errors.Is(missing, ErrNoNode) {
-			roots.cancel(d.events)
-			return node, missing
-		}
-		if pathpkg.Dir(d.Path) == d.Root {
-			return node, missing
-		}
-		exists, err := s.WatchParent(ctx, d.Path, d.events)
-		if err != nil {
-			return node, err
-		}
-		if !exists {
-			roots.cancel(d.events) // the parent is there, and tells of the creation
-			return node, missing
-		}
-	}
 }

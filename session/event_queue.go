@@ -1,6 +1,9 @@
 package session
 
-import "slices"
+import (
+	"context"
+	"slices"
+)
 
 // maxQueuedEvents bounds the memory of a cache whose owner is busy. It then lists again.
 const maxQueuedEvents = 1024
@@ -15,6 +18,8 @@ type eventQueue struct {
 	path, serverPath string
 	watcher          *Watcher
 	withData         bool
+	// added holds the requests for the watch.
+	added []*ownRequest
 
 	// Guarded by conn.mu.
 	events []dirEvent
@@ -32,6 +37,15 @@ type dirEvent struct {
 }
 
 func (e dirEvent) isChange() bool { return e.stat == nil }
+
+func (q *eventQueue) awaitWatch(ctx context.Context) error {
+	for _, request := range q.added {
+		if err := q.conn.wait(ctx, request); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func (q *eventQueue) close() {
 	q.watcher.queue.CompareAndSwap(q, nil)

@@ -36,22 +36,11 @@ type persistentWatch struct {
 	quiet *time.Timer
 }
 
-// follow gives w a queue of the events of a directory, until w or the queue is closed.
-func (c *serverConn) follow(ctx context.Context, path string, w *Watcher, withData bool) (*eventQueue, error) {
-	return whileThrottled(ctx, c.session, func() (*eventQueue, error) {
-		q := &eventQueue{conn: c, path: path, serverPath: c.session.opts.Ensemble.onServer(path), watcher: w, withData: withData}
-		for _, request := range c.addQueue(q) {
-			if err := c.wait(ctx, request); err != nil {
-				q.close()
-				return nil, err
-			}
-		}
-		w.queue.Store(q)
-		return q, nil
-	})
-}
-
-func (c *serverConn) addQueue(q *eventQueue) []*ownRequest {
+// follow gives w a queue of the events of a directory, until w or the queue is closed. A request that
+// is sent afterwards finds the watch in place, unless the queue's awaitWatch gives an error.
+func (c *serverConn) follow(path string, w *Watcher, withData bool) *eventQueue {
+	q := &eventQueue{conn: c, path: path, serverPath: c.session.opts.Ensemble.onServer(path), watcher: w, withData: withData}
+	w.queue.Store(q)
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	c.mu.Lock()
@@ -68,7 +57,8 @@ func (c *serverConn) addQueue(q *eventQueue) []*ownRequest {
 			watch.added = append(watch.added, c.start(opAddWatch, watchRequest(q.serverPath, mode), nil))
 		}
 	}
-	return watch.added
+	q.added = watch.added
+	return q
 }
 
 // removeQueue removes the watch with its last queue.

@@ -38,6 +38,9 @@ type Session struct {
 	socket    *serverConn // the latest connection
 	connected bool        // the handshake on socket is done, and it has not broken
 
+	// prepared is the connection on which prepare began. It is set before the session is published.
+	prepared *serverConn
+
 	sizeLimit sizeLimit
 	// noContainers is set once a server has refused a container, as 3.4 does.
 	noContainers atomic.Bool
@@ -157,6 +160,9 @@ func (s *Session) isConnected() bool {
 // prepare does what must come before any other call: it sends the credentials,
 // and brings the server up to date, since a new session may connect to one that lags.
 func (s *Session) prepare(ctx context.Context) bool {
+	s.client.mu.Lock()
+	s.prepared = s.socket
+	s.client.mu.Unlock()
 	_, err := awaitAccepted(ctx, s, func() (string, error) {
 		if s.opts.Auth != "" {
 			if err := s.conn.AddAuth("digest", []byte(s.opts.Auth)); err != nil {

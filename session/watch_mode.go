@@ -43,8 +43,10 @@ func (s *Session) connection(ctx context.Context) (*serverConn, error) {
 	}
 	// The library does not know how far our own requests and the events have got, so it may have
 	// chosen a server that is behind them. It also sends the credentials before this request.
-	if err := s.Sync(ctx); err != nil {
-		return nil, err
+	if c != s.prepared {
+		if err := s.Sync(ctx); err != nil {
+			return nil, err
+		}
 	}
 	mode, err := c.findMode(ctx)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -50,6 +51,13 @@ func (s *Server) Kill() {
 
 // PID is the process id of a server that has been started.
 func (s *Server) PID() int { return s.child.PID() }
+
+// Upgrade restarts the server with the same data on another ZooKeeper, without waiting for it to serve.
+func (s *Server) Upgrade(classPath string) error {
+	s.Kill()
+	s.command[slices.Index(s.command, "-cp")+1] = classPath
+	return s.Start()
+}
 
 // Freeze stops the process. Its ports still take connections.
 func (s *Server) Freeze() { s.child.Signal(syscall.SIGSTOP) }

@@ -45,6 +45,7 @@ type wire struct {
 	loseOp     Op
 	lost       chan struct{} // not nil while a reply is to be lost
 	dropEvents bool
+	eventGap   time.Duration
 	failures   map[Op]failure
 }
 
@@ -91,6 +92,13 @@ func (r *Relay) DropEvents(drop bool) {
 	r.wire.mu.Lock()
 	defer r.wire.mu.Unlock()
 	r.wire.dropEvents = drop
+}
+
+// SpaceEvents delays each watch event, so that a client has time to act on a part of a transaction.
+func (r *Relay) SpaceEvents(gap time.Duration) {
+	r.wire.mu.Lock()
+	defer r.wire.mu.Unlock()
+	r.wire.eventGap = gap
 }
 
 // Traffic returns the counts so far.
@@ -201,6 +209,12 @@ func (t *frameReader) readReply(conn net.Conn) ([]byte, error) {
 		return nil, err
 	}
 	w := t.wire
+	w.mu.Lock()
+	gap := w.eventGap
+	w.mu.Unlock()
+	if int32(binary.BigEndian.Uint32(frame[4:])) == -1 {
+		time.Sleep(gap)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !t.answered {

@@ -1,0 +1,236 @@
+package discovery
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/test/zktest"
+)
+
+var (
+	mixSeed  = flag.Uint64("seed", 1, "the seed of TestCallersEqualZooKeeperAfterChangesAndFaults")
+	mixSteps = flag.Int("steps", 150, "how many changes it makes")
+)
+
+// mix changes one service at random. Each field is by the last byte of the instance's address.
+type mix struct {
+	*tracked
+	random  *rand.Rand
+	callers []*tracked
+	// providers holds paths, curator statuses, and rules the paths of those that disable.
+	providers, curator, rules map[int]string
+	step                      int
+}
+
+// anotherCaller has a session and a relay of its own.
+func (x *tracked) anotherCaller() *tracked {
+	other := *x
+	other.relay, other.catalog = zktest.NewRelay(x.t, x.server.Addr), catalog.New()
+	return &other
+}
+
+func TestCallersEqualZooKeeperAfterChangesAndFaults(t *testing.T) {
+	m := &mix{tracked: prepare(t), random: rand.New(rand.NewPCG(*mixSeed, 0)), providers: map[int]string{}, curator: map[int]string{}, rules: map[int]string{}}
+	m.opts.Hold = time.Millisecond
+	m.Put("/dubbo/orders/providers", "")
+	m.Put("/services/orders", "")
+	for i := range 3 {
+		caller := m.anotherCaller()
+		caller.relay.RefusePersistentWatches(i == 0)
+		caller.start("orders")
+		m.callers = append(m.callers, caller)
+	}
+	m.compare()
+	for m.step = range *mixSteps {
+		if m.random.IntN(5) == 0 {
+			m.fault(m.callers[m.random.IntN(len(m.callers))].relay)
+		}
+		m.change(1 + m.random.IntN(12))
+		if m.step%100 == 50 {
+			m.overflowQueues()
+		}
+		if m.random.IntN(4) == 0 {
+			m.compare()
+		}
+	}
+	m.compare()
+}
+
+func (m *mix) fault(relay *zktest.Relay) {
+	ops := []zktest.Op{zktest.OpExists, zktest.OpChildren, zktest.OpGetData, zktest.OpSetWatches, zktest.OpSync, zktest.OpAddWatch}
+	switch m.random.IntN(6) {
+	case 0:
+		relay.Cut()
+	case 1:
+		relay.Refuse() // until the next comparison
+	case 2:
+		relay.LoseReply(ops[m.random.IntN(len(ops))])
+	case 3:
+		relay.Throttle(ops[m.random.IntN(len(ops))], 2)
+	case 4: // it moves to a server of another version
+		relay.RefusePersistentWatches(m.random.IntN(3) == 0)
+		relay.Cut()
+	default:
+		if err := zktest.Expire(relay); err != nil {
+			m.t.Fatal(err)
+		}
+	}
+}
+
+func (m *mix) change(n int) {
+	host := fmt.Sprint("127.0.0.", n)
+	toggle := func(paths map[int]string, path string) {
+		if paths[n] == "" {
+			paths[n] = path
+			m.Put(path, "")
+		} else {
+			m.Remove(paths[n])
+			delete(paths, n)
+		}
+	}
+	next, spring := provider(host, fmt.Sprint("release=3.3.6&timestamp=", 1+m.step)), fmt.Sprint("/services/orders/", n)
+	switch kind := m.random.IntN(20); {
+	case kind == 0:
+		m.Remove("/services/orders")
+		m.Put("/services/orders", "")
+		clear(m.curator)
+	case kind < 3:
+		toggle(m.rules, override(host, "disabled=true"))
+	case kind < 6 && m.providers[n] != "":
+		m.swap(next, m.providers[n])
+		m.providers[n] = next
+	case kind < 12:
+		toggle(m.providers, next)
+	case kind < 14 && m.curator[n] != "":
+		m.Remove(spring)
+		delete(m.curator, n)
+	default:
+		m.curator[n] = []string{"UP", "OUT_OF_SERVICE"}[m.random.IntN(2)]
+		m.Put(spring, springNode(host, m.curator[n]))
+	}
+}
+
+// overflowQueues makes more changes in one transaction than a cache keeps, around one that lasts.
+func (m *mix) overflowQueues() {
+	var ops []any
+	for n := range 1100 {
+		for _, dir := range []string{"/dubbo/orders/providers/", "/services/orders/"} {
+			path := fmt.Sprint(m.Chroot, dir, "passing", n)
+			ops = append(ops, &zk.CreateRequest{Path: path, Acl: zk.WorldACL(zk.PermAll)}, &zk.DeleteRequest{Path: path, Version: -1})
+		}
+	}
+	n := 100 + m.step/100%100
+	m.providers[n] = provider(fmt.Sprint("127.0.0.", n), fmt.Sprint("timestamp=", m.step))
+	ops = append(ops, &zk.CreateRequest{Path: m.Chroot + m.providers[n], Acl: zk.WorldACL(zk.PermAll)})
+	for _, n := range slices.Sorted(maps.Keys(m.curator)) {
+		m.curator[n] = "UP"
+		ops = append(ops, &zk.SetDataRequest{Path: fmt.Sprint(m.Chroot, "/services/orders/", n), Data: []byte(springNode(fmt.Sprint("127.0.0.", n), "UP")), Version: -1})
+	}
+	if _, err := m.Conn.Multi(ops...); err != nil {
+		m.t.Fatal(err)
+	}
+	m.compare()
+}
+
+// compare waits for less time than the periodic comparison needs, so events must do the work.
+func (m *mix) compare() {
+	var want []string
+	for n := range 256 {
+		for _, serves := range []bool{m.providers[n] != "", m.curator[n] == "UP"} {
+			if serves && m.rules[n] == "" {
+				want = append(want, fmt.Sprint(n))
+			}
+		}
+	}
+	for _, caller := range m.callers {
+		caller.relay.Heal()
+	}
+	for i, caller := range m.callers {
+		describe := func(listed string, stale bool, unreadable int) string {
+			return fmt.Sprintf("[%s], stale %v, %d unreadable", listed, stale, unreadable)
+		}
+		var got string
+		for end := time.Now().Add(30 * time.Second); got != describe(strings.Join(want, " "), false, 0); time.Sleep(time.Millisecond) {
+			if snap := caller.catalog.Snapshot("orders"); snap != nil {
+				got = describe(numbers(&catalog.Selection{Endpoints: snap.Endpoints}), snap.Stale(), snap.Unreadable)
+			}
+			if time.Now().After(end) {
+				m.t.Fatalf("at step %d, ZooKeeper has %v, and caller %d has %s", m.step, want, i, got)
+			}
+		}
+	}
+}
+
+// awaitChecking waits for a list of instances, and gives check each snapshot until then.
+func (x *tracked) awaitChecking(done, check func(*catalog.Snapshot) bool) {
+	x.t.Helper()
+	for {
+		changed, snap := x.catalog.Changed(), x.catalog.Snapshot("orders")
+		if !check(snap) {
+			x.t.Fatalf("a wrong answer between two right ones: %+v", snap.Listing)
+		}
+		if done(snap) {
+			return
+		}
+		select {
+		case <-changed:
+		case <-time.After(30 * time.Second):
+			x.t.Fatalf("it stays at %+v", snap.Listing)
+		}
+	}
+}
+
+func TestTransactionsGiveNoWrongAnswerInBetween(t *testing.T) {
+	sidecarNode := func(n int, params string) string {
+		return provider(fmt.Sprint("127.0.0.", n), params) + url.QueryEscape(fmt.Sprintf("&seq=%010d", n))
+	}
+	create := func(x *tracked, path string) any {
+		return &zk.CreateRequest{Path: x.Chroot + path, Acl: zk.WorldACL(zk.PermAll)}
+	}
+	remove := func(x *tracked, path string) any { return &zk.DeleteRequest{Path: x.Chroot + path, Version: -1} }
+	run := func(x *tracked, listed string, ops ...any) {
+		x.start()
+		x.await("orders", listed)
+		x.relay.SpaceEvents(30 * time.Millisecond)
+		if _, err := x.Conn.Multi(ops...); err != nil {
+			x.t.Fatal(err)
+		}
+	}
+	lists := func(want ...string) func(*catalog.Snapshot) bool {
+		return func(snap *catalog.Snapshot) bool { return slices.Contains(want, numbers(snap.Plain())) }
+	}
+	t.Run("a node passes to a new session", func(t *testing.T) {
+		x, node := prepare(t), sidecarNode(1, "release=3.3.6")
+		x.Put(node, "")
+		run(x, "1", remove(x, node), create(x, node), create(x, sidecarNode(2, "weight=1")))
+		x.awaitChecking(lists("1 2"), lists("1", "1 2"))
+	})
+	t.Run("a primary is replaced", func(t *testing.T) {
+		x, old := prepare(t), sidecarNode(1, "zksidecar_exclusive=true")
+		x.Put(old, "")
+		run(x, "1", create(x, sidecarNode(2, "zksidecar_exclusive=true")), remove(x, old))
+		x.awaitChecking(lists("2"), lists("1", "2"))
+	})
+	for _, markFirst := range []bool{false, true} {
+		t.Run(fmt.Sprint("a drain, with the mark first: ", markFirst), func(t *testing.T) {
+			x := prepare(t)
+			ops := []any{remove(x, x.marked(1)[1]), create(x, markOf(1, registry.CauseDrain))}
+			if markFirst {
+				slices.Reverse(ops)
+			}
+			run(x, "1", ops...)
+			x.awaitChecking(lists(""), func(snap *catalog.Snapshot) bool { return len(snap.LastResorts) == 0 })
+		})
+	}
+}

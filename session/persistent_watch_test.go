@@ -1,0 +1,205 @@
+package session_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-zookeeper/zk"
+
+	"github.com/zksidecar/zksidecar/session"
+	"github.com/zksidecar/zksidecar/test/zktest"
+)
+
+// followData follows /root, and keeps the data of each child.
+func (o *cacheOwner) followData() *session.DirCache[*string] {
+	dir := &session.DirCache[*string]{Path: "/root", HasData: true, Parse: func(string) *string { return new("") }}
+	o.refresh = func(r session.Round) error {
+		return errors.Join(dir.Refresh(o.t.Context(), r),
+			dir.RefreshData(o.t.Context(), r, nil, func(child *string, got session.Node, _ error) { *child = string(got.Data) }))
+	}
+	return dir
+}
+
+func (o *cacheOwner) awaitData(dir *session.DirCache[*string], name, want string) {
+	o.t.Helper()
+	o.await(name+" is "+want, func() bool { return dir.Children[name] != nil && *dir.Children[name] == want })
+}
+
+func (o *cacheOwner) requests(op zktest.Op) int { return o.relay.Traffic().Requests[op] }
+
+// needPersistentWatches comes after the first Refresh.
+func (o *cacheOwner) needPersistentWatches() {
+	if o.client.Status().Watches == session.PersistentWatches {
+		return
+	}
+	if os.Getenv("ZKTEST_SERVER") == "" {
+		o.t.Fatal("the installed server should have persistent watches")
+	}
+	o.t.Skip("this server has no persistent watches")
+}
+
+func TestChangeCostsNoListing(t *testing.T) {
+	o := newCacheOwner(t)
+	dir := o.followData()
+	o.await("a listing", dir.Current)
+	o.needPersistentWatches()
+	o.Put("/root/a", "1")
+	o.Put("/root/a/below", "")
+	o.awaitData(dir, "a", "1")
+	o.Put("/root/a", "2")
+	o.awaitData(dir, "a", "2")
+	o.Remove("/root/a")
+	o.await("no child", func() bool { return len(dir.Children) == 0 })
+	if err := o.round(true); err != nil || o.requests(zktest.OpChildren) != 1 {
+		t.Errorf("%d listings, and the error %v", o.requests(zktest.OpChildren), err)
+	}
+}
+
+func TestNoPartOfATransactionIsShown(t *testing.T) {
+	o := newCacheOwner(t)
+	o.Put("/root/0", "")
+	dir := session.DirCache[struct{}]{Path: "/root"}
+	o.refresh = func(r session.Round) error {
+		err := dir.Refresh(t.Context(), r)
+		if err == nil && len(dir.Children) != 1 {
+			t.Errorf("the children are %q", dir.Names())
+		}
+		return err
+	}
+	o.await("a listing", dir.Current)
+	o.relay.SpaceEvents(10 * time.Millisecond)
+	for n := range 6 {
+		ops := []any{
+			&zk.DeleteRequest{Path: fmt.Sprint(o.Chroot, "/root/", n), Version: -1},
+			&zk.CreateRequest{Path: fmt.Sprint(o.Chroot, "/root/", n+1), Acl: zk.WorldACL(zk.PermAll)},
+		}
+		must(o.Conn.Multi(ops[n%2], ops[1-n%2]))
+		o.await("the next child", func() bool { _, found := dir.Children[fmt.Sprint(n+1)]; return found })
+	}
+}
+
+// Before 3.9, a session's watches on one path replace each other.
+func TestOneTimeAndPersistentWatchesShareAPath(t *testing.T) {
+	o := newCacheOwner(t)
+	dir := o.followData()
+	o.await("a listing", dir.Current)
+	o.needPersistentWatches()
+	other := o.client.NewWatcher()
+	defer other.Close()
+	watchOnce := func() {
+		s := connected(t, o.client)
+		must(session.Retry(func() (session.Node, error) { return s.WatchData(t.Context(), "/root", other) }))
+		must(session.Retry(func() (session.Node, error) { return s.WatchChildren(t.Context(), "/root", other) }))
+	}
+	change := func(text string) {
+		o.Put("/root/a", text)
+		o.awaitData(dir, "a", text)
+	}
+	change("first")
+	watchOnce()
+	change("beside one-time watches")
+
+	// The library restores its watches, and here that comes after the persistent one.
+	o.relay.Throttle(zktest.OpSetWatches, 3)
+	o.relay.Cut()
+	zktest.Eventually(t, "they are restored", func() bool { return o.round(false) == nil && o.requests(zktest.OpSetWatches) >= 5 })
+	for n := range 3 {
+		change(fmt.Sprint("after a reconnect ", n))
+	}
+
+	dir.Close()
+	other.Take()
+	watchOnce()
+	o.Put("/root", "changed")
+	zktest.Eventually(t, "the one-time watch has outlived the other", func() bool { return other.Take().Paths["/root"] })
+}
+
+func TestClosingRemovesThePersistentWatch(t *testing.T) {
+	o := newCacheOwner(t)
+	dir := o.followData()
+	o.await("a listing", dir.Current)
+	o.needPersistentWatches()
+	addr, _ := zktest.Shared(t)
+	watched := func() bool { return strings.Contains((&zktest.Server{Addr: addr}).Ask("wchp"), o.Chroot+"/root\n") }
+	zktest.Eventually(t, "the server has the watch", watched)
+	o.watcher.Close()
+	zktest.Eventually(t, "the watch is gone", func() bool { return !watched() })
+}
+
+func TestThrottledWatchIsAddedAgain(t *testing.T) {
+	o := newCacheOwner(t)
+	dir := o.followData()
+	o.await("a listing", dir.Current)
+	dir.Close()
+	o.relay.Throttle(zktest.OpAddWatch, 3)
+	must(0, o.round(false))
+	for _, text := range []string{"created", "changed"} {
+		o.Put("/root/a", text)
+		o.awaitData(dir, "a", text)
+	}
+}
+
+func TestReconnectReadsOnlyWhatHasChanged(t *testing.T) {
+	for _, c := range []struct{ refusedBefore, refusedAfter, expire bool }{
+		{false, false, false}, {false, false, true}, {true, true, false}, {true, true, true}, {false, true, false}, {true, false, false},
+	} {
+		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
+			o := newCacheOwner(t)
+			for n := range 20 {
+				o.Put(fmt.Sprint("/root/", n), "old")
+			}
+			o.relay.RefusePersistentWatches(c.refusedBefore)
+			dir := o.followData()
+			o.awaitData(dir, "19", "old")
+			listings, reads := o.requests(zktest.OpChildren), o.requests(zktest.OpGetData)
+
+			o.relay.Refuse()
+			o.relay.RefusePersistentWatches(c.refusedAfter)
+			o.Put("/root/3", "new")
+			o.Put("/root/19", "new") // the latest write that the cache knows
+			if c.expire {
+				must(0, zktest.Expire(o.relay))
+			}
+			o.relay.Heal()
+			o.awaitData(dir, "3", "new")
+			o.awaitData(dir, "19", "new")
+			// The library's own restored watches may repeat the two events.
+			if listings, reads := o.requests(zktest.OpChildren)-listings, o.requests(zktest.OpGetData)-reads; listings > 0 || reads > 4 {
+				t.Errorf("%d listings and %d reads", listings, reads)
+			}
+			o.Put("/root/4", "later")
+			o.awaitData(dir, "4", "later")
+			o.Put("/root/20", "later")
+			o.awaitData(dir, "20", "later")
+		})
+	}
+}
+
+func TestRestoredEnsembleIsNotTakenForUnchanged(t *testing.T) {
+	t.Parallel()
+	ensemble := zktest.Start(t, zktest.Options{})
+	server := ensemble.Servers[0]
+	o := ownCaches(t, server.Addr, "")
+	o.Put("/root/a", "old")
+	o.Put("/root/b", "old")
+	backup := t.TempDir()
+	must(0, os.CopyFS(backup, os.DirFS(server.DataDir())))
+	o.Put("/root/a", "lost")
+	dir := o.followData()
+	o.awaitData(dir, "a", "lost")
+
+	o.relay.Refuse()
+	server.Kill()
+	must(0, errors.Join(os.RemoveAll(server.DataDir()), os.CopyFS(server.DataDir(), os.DirFS(backup)), ensemble.Start()))
+	// The new history passes the old one, so the server takes the session back.
+	restored := zktest.Observe(t, server.Addr)
+	for range 20 {
+		restored.Put("/other", "")
+	}
+	o.relay.Heal()
+	o.awaitData(dir, "a", "old")
+}
