@@ -44,19 +44,12 @@ func newApplications(layout registry.Layout, service string, cache *application.
 }
 
 // refresh comes after that of the provider nodes. Its error is one that is worth retrying.
-func (a *applications) refresh(ctx context.Context, round session.Round, providers map[string]*node) error {
+func (a *applications) refresh(ctx context.Context, round session.Round) error {
 	mappingErr := a.refreshMappings(ctx, round)
 	if session.Transient(mappingErr) {
 		return mappingErr
 	}
-	var byInterface []registry.Instance
-	mapped := a.names()
-	if len(mapped) > 0 {
-		for _, nd := range providers {
-			byInterface = append(byInterface, nd.instances...)
-		}
-	}
-	found, err := a.Read(ctx, round, mapped, byInterface)
+	found, err := a.Read(ctx, round, a.names())
 	a.found = found
 	err = session.FirstError(err, mappingErr)
 	if session.Inconclusive(err) {

@@ -159,12 +159,12 @@ func TestFirstChildOfDubbo3sMappingIsFoundByTheComparison(t *testing.T) {
 	r := session.Round{Session: s, Watcher: x.tracker.client.NewWatcher()}
 	defer r.Watcher.Close()
 	a := newApplications(x.opts.Layout, "a.B", new(application.Cache))
-	if err := a.refresh(t.Context(), r, nil); err != nil {
+	if err := a.refresh(t.Context(), r); err != nil {
 		t.Fatal(err)
 	}
 	x.Put("/dubbo/mapping/a.B/shop", "")
 	r.Periodic = true
-	if err := a.refresh(t.Context(), r, nil); err != nil || !slices.Contains(a.names(), "shop") {
+	if err := a.refresh(t.Context(), r); err != nil || !slices.Contains(a.names(), "shop") {
 		t.Errorf("got %q, %v", a.names(), err)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strings"
@@ -23,11 +25,13 @@ var (
 	mixSteps = flag.Int("steps", 150, "how many changes it makes")
 )
 
-// mix changes one service at random. Each field is by the last byte of the instance's address.
+// mix changes one service at random. Its maps are by the number of the instance.
 type mix struct {
 	*tracked
 	random  *rand.Rand
 	callers []*tracked
+	// ports are open, because a caller drops a stale instance whose port is closed.
+	ports []int
 	// providers holds paths, curator statuses, and rules the paths of those that disable.
 	providers, curator, rules map[int]string
 	step                      int
@@ -43,6 +47,11 @@ func (x *tracked) anotherCaller() *tracked {
 func TestCallersEqualZooKeeperAfterChangesAndFaults(t *testing.T) {
 	m := &mix{tracked: prepare(t), random: rand.New(rand.NewPCG(*mixSeed, 0)), providers: map[int]string{}, curator: map[int]string{}, rules: map[int]string{}}
 	m.opts.Hold = time.Millisecond
+	for range 13 {
+		instance := httptest.NewServer(nil)
+		t.Cleanup(instance.Close)
+		m.ports = append(m.ports, instance.Listener.Addr().(*net.TCPAddr).Port)
+	}
 	m.Put("/dubbo/orders/providers", "")
 	m.Put("/services/orders", "")
 	for i := range 3 {
@@ -88,8 +97,14 @@ func (m *mix) fault(relay *zktest.Relay) {
 	}
 }
 
+// at gives the text of a node for 127.0.0.1:80 the port of instance n.
+func (m *mix) at(n int, text string) string {
+	port := fmt.Sprint(m.ports[n])
+	return strings.NewReplacer("%3A80%2F", "%3A"+port+"%2F", `"port":80`, `"port":`+port).Replace(text)
+}
+
 func (m *mix) change(n int) {
-	host := fmt.Sprint("127.0.0.", n)
+	const host = "127.0.0.1"
 	toggle := func(paths map[int]string, path string) {
 		if paths[n] == "" {
 			paths[n] = path
@@ -99,14 +114,14 @@ func (m *mix) change(n int) {
 			delete(paths, n)
 		}
 	}
-	next, spring := provider(host, fmt.Sprint("release=3.3.6&timestamp=", 1+m.step)), fmt.Sprint("/services/orders/", n)
+	next, spring := m.at(n, provider(host, fmt.Sprint("release=3.3.6&timestamp=", 1+m.step))), fmt.Sprint("/services/orders/", n)
 	switch kind := m.random.IntN(20); {
 	case kind == 0:
 		m.Remove("/services/orders")
 		m.Put("/services/orders", "")
 		clear(m.curator)
 	case kind < 3:
-		toggle(m.rules, override(host, "disabled=true"))
+		toggle(m.rules, m.at(n, override(host, "disabled=true")))
 	case kind < 6 && m.providers[n] != "":
 		m.swap(next, m.providers[n])
 		m.providers[n] = next
@@ -117,7 +132,7 @@ func (m *mix) change(n int) {
 		delete(m.curator, n)
 	default:
 		m.curator[n] = []string{"UP", "OUT_OF_SERVICE"}[m.random.IntN(2)]
-		m.Put(spring, springNode(host, m.curator[n]))
+		m.Put(spring, m.at(n, springNode(host, m.curator[n])))
 	}
 }
 
@@ -130,12 +145,16 @@ func (m *mix) overflowQueues() {
 			ops = append(ops, &zk.CreateRequest{Path: path, Acl: zk.WorldACL(zk.PermAll)}, &zk.DeleteRequest{Path: path, Version: -1})
 		}
 	}
-	n := 100 + m.step/100%100
-	m.providers[n] = provider(fmt.Sprint("127.0.0.", n), fmt.Sprint("timestamp=", m.step))
-	ops = append(ops, &zk.CreateRequest{Path: m.Chroot + m.providers[n], Acl: zk.WorldACL(zk.PermAll)})
+	if path := m.providers[0]; path == "" {
+		m.providers[0] = m.at(0, provider("127.0.0.1", "weight=1"))
+		ops = append(ops, &zk.CreateRequest{Path: m.Chroot + m.providers[0], Acl: zk.WorldACL(zk.PermAll)})
+	} else {
+		delete(m.providers, 0)
+		ops = append(ops, &zk.DeleteRequest{Path: m.Chroot + path, Version: -1})
+	}
 	for _, n := range slices.Sorted(maps.Keys(m.curator)) {
 		m.curator[n] = "UP"
-		ops = append(ops, &zk.SetDataRequest{Path: fmt.Sprint(m.Chroot, "/services/orders/", n), Data: []byte(springNode(fmt.Sprint("127.0.0.", n), "UP")), Version: -1})
+		ops = append(ops, &zk.SetDataRequest{Path: fmt.Sprint(m.Chroot, "/services/orders/", n), Data: []byte(m.at(n, springNode("127.0.0.1", "UP"))), Version: -1})
 	}
 	if _, err := m.Conn.Multi(ops...); err != nil {
 		m.t.Fatal(err)
@@ -145,11 +164,11 @@ func (m *mix) overflowQueues() {
 
 // compare waits for less time than the periodic comparison needs, so events must do the work.
 func (m *mix) compare() {
-	var want []string
-	for n := range 256 {
+	var want []int
+	for n := range m.ports {
 		for _, serves := range []bool{m.providers[n] != "", m.curator[n] == "UP"} {
 			if serves && m.rules[n] == "" {
-				want = append(want, fmt.Sprint(n))
+				want = append(want, n)
 			}
 		}
 	}
@@ -157,16 +176,19 @@ func (m *mix) compare() {
 		caller.relay.Heal()
 	}
 	for i, caller := range m.callers {
-		describe := func(listed string, stale bool, unreadable int) string {
-			return fmt.Sprintf("[%s], stale %v, %d unreadable", listed, stale, unreadable)
-		}
-		var got string
-		for end := time.Now().Add(30 * time.Second); got != describe(strings.Join(want, " "), false, 0); time.Sleep(time.Millisecond) {
-			if snap := caller.catalog.Snapshot("orders"); snap != nil {
-				got = describe(numbers(&catalog.Selection{Endpoints: snap.Endpoints}), snap.Stale(), snap.Unreadable)
+		var got []int
+		for end := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
+			if snap := caller.catalog.Snapshot("orders"); snap != nil && !snap.Stale() && snap.Unreadable == 0 {
+				got = nil
+				for _, e := range snap.Endpoints {
+					got = append(got, slices.Index(m.ports, int(e.Port)))
+				}
+				if slices.Equal(slices.Sorted(slices.Values(got)), want) {
+					break
+				}
 			}
 			if time.Now().After(end) {
-				m.t.Fatalf("at step %d, ZooKeeper has %v, and caller %d has %s", m.step, want, i, got)
+				m.t.Fatalf("at step %d, ZooKeeper has %v, and the last live list of caller %d was %v", m.step, want, i, got)
 			}
 		}
 	}

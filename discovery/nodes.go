@@ -53,7 +53,7 @@ func newNodes(layout registry.Layout, service string, revisions *application.Cac
 	n := &nodes{applications: newApplications(layout, service, revisions), changed: map[*node]bool{}, unread: map[*node]bool{}}
 	n.rules = session.DirCache[*registry.Rule]{Path: layout.Configurators(service), Root: layout.Dubbo, Parse: parseRule}
 	n.providers = session.DirCache[*node]{
-		Path: layout.Providers(service), Root: layout.Dubbo, Parse: n.addProvider, Removed: n.remove, IsAlone: n.isAloneAsProvider,
+		Path: layout.Providers(service), Root: layout.Dubbo, Parse: n.addProvider, Removed: n.removeProvider, IsAlone: n.isAloneAsProvider,
 	}
 	// Each node's data is watched, since Spring drains one in place.
 	n.curator = session.DirCache[*node]{
@@ -80,9 +80,17 @@ func (n *nodes) addProvider(name string) *node {
 	nd := &node{name: name, unreadable: true}
 	if in, err := format.ParseProvider(name); err == nil {
 		nd.instances, nd.unreadable = []registry.Instance{in}, false
+		n.applications.AddProvider(&in)
 	}
 	n.changed[nd] = true
 	return nd
+}
+
+func (n *nodes) removeProvider(nd *node) {
+	if !nd.unreadable {
+		n.applications.RemoveProvider(&nd.instances[0])
+	}
+	n.remove(nd)
 }
 
 func (n *nodes) addCuratorNode(string) *node {
@@ -115,7 +123,7 @@ func (n *nodes) refresh(ctx context.Context, round session.Round) error {
 	}
 	n.limitProviderWarmups(ctx, round.Session)
 	dataErr := n.curator.RefreshData(ctx, round, nil, n.parseCuratorData)
-	return session.FirstError(dataErr, n.applications.refresh(ctx, round, n.providers.Children), failure)
+	return session.FirstError(dataErr, n.applications.refresh(ctx, round), failure)
 }
 
 // limitProviderWarmups finds out when each new node whose timestamp lies in the

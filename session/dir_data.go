@@ -24,7 +24,10 @@ func (d *DirCache[T]) markUnread(name string) {
 		return
 	}
 	if d.unread == nil {
-		d.unread, d.read = map[string]struct{}{}, map[string]dataVersion{}
+		d.unread = map[string]struct{}{}
+	}
+	if d.read == nil {
+		d.read = map[string]dataVersion{}
 	}
 	d.unread[name] = struct{}{}
 	delete(d.read, name)
@@ -36,10 +39,13 @@ func (d *DirCache[T]) markAllUnread() {
 	}
 }
 
+// ReadAgain makes the next RefreshData read a child's data.
+func (d *DirCache[T]) ReadAgain(name string) { d.markUnread(name) }
+
 // RefreshData comes after Refresh. It reads and watches the data of each child that is new or has
 // changed, and hands that to use, with ErrNoNode or ErrNoAuth if there is none. use is called from
-// several goroutines at once. A child that skip accepts is left for a later call; skip may be nil.
-// The error is one that is worth retrying.
+// several goroutines at once. A child that skip accepts is left until it changes, or until ReadAgain;
+// skip may be nil. The error is one that is worth retrying.
 func (d *DirCache[T]) RefreshData(ctx context.Context, r Round, skip func(name string) bool, use func(child T, node Node, err error)) error {
 	if err := d.watchDataAgain(ctx); err != nil {
 		return err
@@ -51,6 +57,8 @@ func (d *DirCache[T]) RefreshData(ctx context.Context, r Round, skip func(name s
 	for name := range d.unread {
 		if skip == nil || !skip(name) {
 			due = append(due, name)
+		} else {
+			delete(d.unread, name)
 		}
 	}
 	versions := make([]dataVersion, len(due)) // zero after an error
@@ -76,6 +84,9 @@ func (d *DirCache[T]) RefreshData(ctx context.Context, r Round, skip func(name s
 			delete(d.unread, name)
 			d.read[name] = versions[i]
 		}
+	}
+	if len(d.unread) == 0 {
+		d.unread = nil // it would stay as large, and as slow to walk, as the first listing
 	}
 	return failure
 }

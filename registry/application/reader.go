@@ -6,7 +6,6 @@
 package application
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -31,13 +30,23 @@ type Reader struct {
 	applications map[string]*session.DirCache[*process]
 	revisions    map[revisionKey]*wantedRevision
 	fetches      sync.WaitGroup
+
+	// providers counts the service's provider nodes. unlisted holds the processes that have none, and
+	// only those cost any work.
+	providers map[place]int
+	processes map[place][]*process
+	unlisted  map[*process]bool
 }
 
+type place struct{ application, address string }
+
+func placeOf(in *registry.Instance) place { return place{in.Application, in.HostPort()} }
+
 type process struct {
-	// byInterface says that it has a provider node, so its own node is of no use.
-	byInterface bool
-	node        *format.ApplicationNode
-	refusal     error // from the latest read of node
+	place
+	name    string // of its node
+	node    *format.ApplicationNode
+	refusal error // from the latest read of node
 	// instances stay as they are until the metadata of a new revision has come.
 	instances []registry.Instance
 	// resolved says that instances come from node.
@@ -48,7 +57,7 @@ type process struct {
 type Found struct {
 	// Only holds the instances that have no node by interface.
 	Only []registry.Instance
-	// Both holds those that have one, as that node describes them.
+	// Both holds those that have one, as that node describes them. Only a Survey fills it.
 	Both []registry.Instance
 	// Pending says that some metadata is being fetched for the first time.
 	Pending bool
@@ -58,7 +67,51 @@ type Found struct {
 
 // NewReader returns a Reader that knows no application.
 func NewReader(layout registry.Layout, service string, cache *Cache) *Reader {
-	return &Reader{layout: layout, service: service, cache: cache}
+	return &Reader{
+		layout: layout, service: service, cache: cache,
+		providers: map[place]int{}, processes: map[place][]*process{}, unlisted: map[*process]bool{},
+	}
+}
+
+// AddProvider tells of a provider node of the service. A process that has one costs no request.
+func (r *Reader) AddProvider(in *registry.Instance) {
+	at := placeOf(in)
+	r.providers[at]++
+	for _, p := range r.processes[at] {
+		p.instances, p.resolved = nil, false
+		delete(r.unlisted, p)
+	}
+}
+
+// RemoveProvider undoes AddProvider.
+func (r *Reader) RemoveProvider(in *registry.Instance) {
+	at := placeOf(in)
+	r.providers[at]--
+	if r.providers[at] > 0 {
+		return
+	}
+	delete(r.providers, at)
+	for _, p := range r.processes[at] {
+		r.unlisted[p] = true
+		r.applications[at.application].ReadAgain(p.name)
+	}
+}
+
+func (r *Reader) addProcess(application, name string) *process {
+	p := &process{place: place{application, format.ApplicationNodeAddress(name)}, name: name}
+	r.processes[p.place] = append(r.processes[p.place], p)
+	if r.providers[p.place] == 0 {
+		r.unlisted[p] = true
+	}
+	return p
+}
+
+func (r *Reader) removeProcess(p *process) {
+	delete(r.unlisted, p)
+	r.processes[p.place] = slices.DeleteFunc(r.processes[p.place], func(other *process) bool { return other == p })
+	if len(r.processes[p.place]) == 0 {
+		delete(r.processes, p.place)
+	}
 }
 
 // Wait waits for the Reader's fetches, which end with the context given to Read.
@@ -66,35 +119,26 @@ func (r *Reader) Wait() { r.fetches.Wait() }
 
 // Read reads what has changed in the mapped applications, and signals the round's Watcher when there
 // is more. Without a Watcher, it waits for the metadata.
-// byInterface holds the service's provider nodes. A process that has one costs no request.
 // After an error, what could not be read stays as it was.
-func (r *Reader) Read(ctx context.Context, round session.Round, mapped []string, byInterface []registry.Instance) (found Found, failure error) {
+func (r *Reader) Read(ctx context.Context, round session.Round, mapped []string) (found Found, failure error) {
 	r.follow(mapped)
 	if len(r.applications) == 0 {
 		r.revisions = nil
 		return found, nil
 	}
-	type place struct{ application, address string }
-	listed, both := map[place]bool{}, map[place]bool{}
-	for _, in := range byInterface {
-		listed[place{in.Application, in.HostPort()}] = true
-	}
-	wanted := map[revisionKey][]*process{}
-	var unlisted []*process
 	for _, name := range slices.Sorted(maps.Keys(r.applications)) {
 		app := r.applications[name]
-		failure = session.FirstError(failure, app.Refresh(ctx, round))
-		for child, p := range app.Children {
-			address := format.ApplicationNodeAddress(child)
-			p.byInterface = listed[place{name, address}]
-			if p.byInterface {
-				both[place{name, hostOf(address)}] = true
-			} else {
-				unlisted = append(unlisted, p)
-			}
+		failure = session.FirstError(failure, app.Refresh(ctx, round), r.readProcesses(ctx, round, app))
+	}
+	wanted := map[revisionKey][]*process{}
+	for p := range r.unlisted {
+		failure = session.FirstError(failure, p.refusal)
+		if p.node == nil || p.node.Revision == "" || r.asDubbo3 && p.node.HiddenFromDubbo3 {
+			p.instances, p.resolved = nil, false // it offers nothing
+		} else {
+			key := revisionKey{p.application, p.node.Revision}
+			wanted[key] = append(wanted[key], p)
 		}
-		failure = session.FirstError(failure, readProcesses(ctx, round, app))
-		r.addRevisions(wanted, name)
 	}
 	r.fetchMissing(ctx, round.Session, round.Watcher, wanted)
 	if round.Watcher == nil {
@@ -102,34 +146,38 @@ func (r *Reader) Read(ctx context.Context, round session.Round, mapped []string,
 	}
 	found.Pending, found.Problem = r.resolve(wanted)
 
-	for _, p := range unlisted {
+	for p := range r.unlisted {
 		for _, in := range p.instances {
 			// A node is named after one of its process's ports, and the service may use another.
-			if listed[place{in.Application, in.HostPort()}] {
-				both[place{in.Application, in.Host}] = true
-			} else {
+			if r.providers[placeOf(&in)] == 0 {
 				found.Only = append(found.Only, in)
 			}
-		}
-	}
-	for _, in := range byInterface {
-		if both[place{in.Application, in.Host}] {
-			found.Both = append(found.Both, in)
 		}
 	}
 	return found, failure
 }
 
-// addRevisions files an application's processes under their revisions. The others offer nothing.
-func (r *Reader) addRevisions(wanted map[revisionKey][]*process, application string) {
-	for _, p := range r.applications[application].Children {
-		if p.byInterface || p.node == nil || p.node.Revision == "" || r.asDubbo3 && p.node.HiddenFromDubbo3 {
-			p.instances, p.resolved = nil, false
-		} else {
-			key := revisionKey{application, p.node.Revision}
-			wanted[key] = append(wanted[key], p)
+// both picks, after a Read, the provider nodes whose process is also registered by application.
+func (r *Reader) both(providers []format.Provider) (both []registry.Instance) {
+	hosts := map[place]bool{}
+	for at := range r.processes {
+		if r.providers[at] > 0 {
+			hosts[place{at.application, hostOf(at.address)}] = true
 		}
 	}
+	for p := range r.unlisted {
+		for _, in := range p.instances {
+			if r.providers[placeOf(&in)] > 0 {
+				hosts[place{in.Application, in.Host}] = true
+			}
+		}
+	}
+	for _, p := range providers {
+		if in := p.Instance; hosts[place{in.Application, in.Host}] {
+			both = append(both, in)
+		}
+	}
+	return both
 }
 
 func hostOf(address string) string {
@@ -154,26 +202,21 @@ func (r *Reader) follow(mapped []string) {
 			r.applications = map[string]*session.DirCache[*process]{}
 		}
 		r.applications[name] = &session.DirCache[*process]{
-			Path: r.layout.Application(name), HasData: true, Parse: func(string) *process { return &process{} },
+			Path: r.layout.Application(name), HasData: true,
+			Parse: func(child string) *process { return r.addProcess(name, child) }, Removed: r.removeProcess,
 		}
 	}
 }
 
 // readProcesses watches each node's data, since Dubbo changes the revision in place.
-func readProcesses(ctx context.Context, round session.Round, app *session.DirCache[*process]) error {
+func (r *Reader) readProcesses(ctx context.Context, round session.Round, app *session.DirCache[*process]) error {
 	round.Periodic = false // each of an application's interfaces would read the same nodes
-	hasProviderNode := func(child string) bool { return app.Children[child].byInterface }
-	err := app.RefreshData(ctx, round, hasProviderNode, func(p *process, got session.Node, err error) {
+	hasProviderNode := func(child string) bool { return !r.unlisted[app.Children[child]] }
+	return app.RefreshData(ctx, round, hasProviderNode, func(p *process, got session.Node, err error) {
 		p.node, _ = format.ParseApplicationNode(got.Data) // a node of another kind offers nothing
 		p.resolved, p.refusal = false, nil
 		if errors.Is(err, session.ErrNoAuth) {
 			p.refusal = err
 		}
 	})
-	for _, p := range app.Children {
-		if !p.byInterface {
-			err = cmp.Or(err, p.refusal)
-		}
-	}
-	return err
 }

@@ -67,7 +67,7 @@ func (r sampleRegistry) putSample(name, child string, server net.Addr, replaceme
 }
 
 func (r sampleRegistry) read(reader *Reader) Found {
-	found, err := reader.Read(r.t.Context(), session.Round{Session: r.session}, []string{"shop"}, nil)
+	found, err := reader.Read(r.t.Context(), session.Round{Session: r.session}, []string{"shop"})
 	if err != nil {
 		r.t.Fatal(err)
 	}

@@ -25,10 +25,23 @@ type Survey struct {
 
 // NewSurvey returns a Survey that has read nothing. layout.Applications must not be empty.
 func NewSurvey(layout registry.Layout, service string) *Survey {
-	parseProvider := func(child string) []format.Provider { return format.ParseCalledProviders([]string{child}) }
+	r := NewReader(layout, service, new(Cache))
+	r.asDubbo3 = true
+	add := func(child string) []format.Provider {
+		providers := format.ParseCalledProviders([]string{child})
+		for _, p := range providers {
+			r.AddProvider(&p.Instance)
+		}
+		return providers
+	}
+	remove := func(providers []format.Provider) {
+		for _, p := range providers {
+			r.RemoveProvider(&p.Instance)
+		}
+	}
 	return &Survey{
-		Reader:    &Reader{layout: layout, service: service, cache: new(Cache), asDubbo3: true},
-		providers: session.DirCache[[]format.Provider]{Path: layout.Providers(service), Parse: parseProvider},
+		Reader:    r,
+		providers: session.DirCache[[]format.Provider]{Path: layout.Providers(service), Parse: add, Removed: remove},
 		mapping:   session.NodeCache[string]{Path: layout.Mapping(service), Parse: func(data []byte) (string, error) { return string(data), nil }},
 	}
 }
@@ -46,10 +59,7 @@ func (v *Survey) Update(ctx context.Context, s *session.Session, w *session.Watc
 	for _, child := range slices.Sorted(maps.Keys(v.providers.Children)) {
 		v.Providers = append(v.Providers, v.providers.Children[child]...)
 	}
-	byInterface := make([]registry.Instance, len(v.Providers))
-	for i, p := range v.Providers {
-		byInterface[i] = p.Instance
-	}
-	v.Found, err = v.Read(ctx, round, format.ParseMapping([]byte(v.mapping.Value)), byInterface)
+	v.Found, err = v.Read(ctx, round, format.ParseMapping([]byte(v.mapping.Value)))
+	v.Found.Both = v.both(v.Providers)
 	return err
 }
