@@ -113,7 +113,20 @@ func (n *nodes) instanceDirs() []*session.DirCache[*node] {
 // refresh brings the nodes up to date. A directory or node that fails keeps what it
 // had, and does not keep the others from being read.
 func (n *nodes) refresh(ctx context.Context, round session.Round) error {
-	var failure error
+	failure := n.refreshDirs(ctx, round)
+	// One transaction may have changed both formats, and reached the providers only after they were read.
+	for tries := 0; tries < 3 && !session.Transient(failure) && n.curator.Exists() && n.providers.HasEvents(); tries++ {
+		failure = n.refreshDirs(ctx, session.Round{Session: round.Session, Watcher: round.Watcher})
+	}
+	if session.Transient(failure) {
+		return failure
+	}
+	n.limitProviderWarmups(ctx, round.Session)
+	dataErr := n.curator.RefreshData(ctx, round, nil, n.parseCuratorData)
+	return session.FirstError(dataErr, n.applications.refresh(ctx, round), failure)
+}
+
+func (n *nodes) refreshDirs(ctx context.Context, round session.Round) (failure error) {
 	for _, refresh := range []func(context.Context, session.Round) error{n.rules.Refresh, n.providers.Refresh, n.curator.Refresh} {
 		err := refresh(ctx, round)
 		if session.Transient(err) {
@@ -121,9 +134,7 @@ func (n *nodes) refresh(ctx context.Context, round session.Round) error {
 		}
 		failure = session.FirstError(err, failure)
 	}
-	n.limitProviderWarmups(ctx, round.Session)
-	dataErr := n.curator.RefreshData(ctx, round, nil, n.parseCuratorData)
-	return session.FirstError(dataErr, n.applications.refresh(ctx, round), failure)
+	return failure
 }
 
 // limitProviderWarmups finds out when each new node whose timestamp lies in the

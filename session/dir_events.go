@@ -70,10 +70,13 @@ func sameListing(a, b Stat) bool {
 		a.Cversion == b.Cversion && a.NumChildren == b.NumChildren && a.Aversion == b.Aversion
 }
 
+// HasEvents reports whether a persistent watch has told of a change that Refresh has yet to apply.
+func (d *DirCache[T]) HasEvents() bool { return d.queue != nil && d.current && d.queue.hasChanges() }
+
 // MayHaveChanged reports whether Children may be older than what the session has read since.
 func (d *DirCache[T]) MayHaveChanged(ctx context.Context, s *Session) bool {
 	if d.queue != nil {
-		return !d.current || d.conn.isClosed() || d.queue.hasChanges()
+		return !d.current || d.conn.isClosed() || d.HasEvents()
 	}
 	node, err := s.Stat(ctx, d.Path)
 	return (err != nil && !errors.Is(err, ErrNoNode)) || node.Pzxid != d.Stat.Pzxid
