@@ -30,6 +30,7 @@ test: zookeeper
 	go test -race ./...
 	go test ./balancer/internal/pick # -race makes its simulations ten times slower
 	go test ./balancer -run NoAllocation # and makes pools allocate
+	go test ./session ./discovery -run Reconnect # and finds a race in the ZooKeeper library
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...

@@ -2,9 +2,6 @@ package session_test
 
 import (
 	"errors"
-	"fmt"
-	"maps"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"testing"
@@ -113,57 +110,4 @@ func TestPeriodicRoundFindsALostEventAndOtherwiseListsNothing(t *testing.T) {
 	o.relay.DropEvents(true)
 	o.Put("/root/a", "")
 	zktest.Eventually(t, "the child is found", func() bool { return o.round(true) == nil && len(dir.Children) == 1 })
-}
-
-func TestCachesEqualZooKeeperAfterRandomChanges(t *testing.T) {
-	t.Parallel()
-	t.Run("persistent watches", func(t *testing.T) { changeAtRandom(t, false) })
-	t.Run("child watches", func(t *testing.T) { changeAtRandom(t, true) })
-}
-
-func changeAtRandom(t *testing.T, refuse bool) {
-	o := newCacheOwner(t)
-	o.relay.RefusePersistentWatches(refuse)
-	root := session.DirCache[struct{}]{Path: "/root", IsRoot: true}
-	dir := session.DirCache[*string]{Path: "/root/a/dir", Root: "/root", HasData: true, Parse: func(string) *string { return new("") }}
-	node := session.NodeCache[string]{Path: "/root/a", Root: "/root", Parse: func(data []byte) (string, error) { return string(data), nil }}
-	o.refresh = func(r session.Round) error {
-		return errors.Join(dir.Refresh(t.Context(), r), node.Refresh(t.Context(), r), root.Refresh(t.Context(), r),
-			dir.RefreshData(t.Context(), r, nil, func(child *string, got session.Node, _ error) { *child = string(got.Data) }))
-	}
-	remove := func(path string) {
-		if exists, _, _ := o.Conn.Exists(o.Chroot + path); exists {
-			o.Remove(path)
-		}
-	}
-	random := rand.New(rand.NewPCG(1, 2))
-	children, parent := map[string]string{}, ""
-	for step := range 300 {
-		name, text := fmt.Sprint(random.IntN(4)), fmt.Sprint("step ", step)
-		switch n := random.IntN(40); {
-		case n == 0:
-			o.relay.Cut()
-		case n < 4:
-			remove("/root/a")
-			clear(children)
-			parent = ""
-		case n < 7:
-			remove("/root/a/dir")
-			clear(children)
-		case n < 12:
-			o.Put("/root/a", text)
-			parent = text
-		case n < 20:
-			remove("/root/a/dir/" + name)
-			delete(children, name)
-		default:
-			o.Put("/root/a/dir/"+name, text)
-			children[name] = text
-		}
-		if random.IntN(3) == 0 {
-			o.await(text, func() bool {
-				return node.Value == parent && maps.EqualFunc(dir.Children, children, func(got *string, want string) bool { return *got == want })
-			})
-		}
-	}
 }

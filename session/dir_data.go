@@ -116,8 +116,8 @@ func (d *DirCache[T]) dataWatcher() *Watcher {
 // have read. The server can name the nodes that were written after that. But first that write must
 // still be there, or the ensemble may have gone back in time.
 func (d *DirCache[T]) watchDataAgain(ctx context.Context) error {
-	if d.conn == nil {
-		d.markAllUnread()
+	if d.conn == nil && d.events != nil {
+		return ErrInterrupted // Refresh has found no connection
 	}
 	if d.dataConn == d.conn {
 		return nil
