@@ -88,8 +88,12 @@ func (p *provider) serve(conn net.Conn, running *sync.WaitGroup, handle func(pro
 		for i := range values {
 			values[i], _ = decoder.Decode()
 		}
+		arguments, isGeneric := values[7].(*hessian.List)
+		if !isGeneric {
+			arguments = new(hessian.List)
+		}
 		running.Go(func() {
-			reply := handle(providerCall{hessian.Text(values[1]), hessian.Text(values[2]), hessian.Text(values[5]), values[7].(*hessian.List).Items, values[8]})
+			reply := handle(providerCall{hessian.Text(values[1]), hessian.Text(values[2]), hessian.Text(values[5]), arguments.Items, values[8]})
 			if reply.status == 0 {
 				conn.Close()
 				return

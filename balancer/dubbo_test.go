@@ -1,6 +1,7 @@
 package balancer_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -352,4 +354,28 @@ func TestAProviderThatJoinsDuringACallGetsItOnlyIfItHasTheMethod(t *testing.T) {
 	r.publish("orders", drawnFirst(lacking.Endpoint), sound.Endpoint)
 	close(refuse)
 	conn.reply().is(t, 200, "\"sound\"\n")
+}
+
+func TestAProbeThatFailsAfterACallLeavesItsResult(t *testing.T) {
+	t.Parallel()
+	definition := &registry.Definition{
+		Methods: map[string][]registry.Method{"name": {{Result: "java.lang.Object"}}},
+		Classes: map[string]registry.Class{"a.User": {Fields: map[string]string{"name": "java.lang.String", "password": "java.lang.String"}}},
+	}
+	var runs atomic.Int32
+	r, p := start(t), serveDubbo(t, func(call providerCall) providerReply {
+		if call.method != "name" {
+			return providerReply{}
+		}
+		runs.Add(1)
+		return returning(&hessian.Map{Entries: []hessian.Entry{
+			{Key: hessian.String("name"), Value: hessian.String("ann")}, {Key: hessian.String("class"), Value: hessian.String("a.User")},
+		}})
+	})
+	r.catalog.SetDefinitionSource(func(context.Context, string, *registry.Instance) *registry.Definition { return definition })
+	r.publish("orders", p.Endpoint)
+	r.call("/orders/name", "[]").is(t, 200, `{"name":"ann"}`+"\n")
+	if runs.Load() != 1 || p.calls.Load() != 2 {
+		t.Errorf("the method has run %d times, in %d calls", runs.Load(), p.calls.Load())
+	}
 }

@@ -89,10 +89,35 @@ func (x *exchange) tryTranslated(translated translate.Call) *failure {
 		}
 		if !encoded.IsProbe() {
 			c.judgeReply()
-			return nil
+			return x.checkResult(encoded)
 		}
 		x.release()
 	}
+}
+
+// checkResult puts the response aside during any probes that it needs. The method has run, so a probe that
+// fails does not fail the call.
+func (x *exchange) checkResult(answered translate.Encoded) *failure {
+	probe, err := answered.CheckResult()
+	if probe != nil {
+		lease, pool, res, answer := x.lease, x.pool, x.res, x.call.answer
+		for probe != nil {
+			x.encoded = probe
+			if failed := x.try(); failed != nil {
+				break
+			}
+			x.release()
+			probe, err = answered.CheckResult()
+		}
+		x.encoded = answered
+		x.lease, x.pool, x.res, x.call.answer = lease, pool, res, answer
+		x.watchdog.adopt(lease.Instance)
+	}
+	if err == nil {
+		return nil
+	}
+	x.release()
+	return &failure{err: err, sent: true, answering: true}
 }
 
 // readBodyUntil adds to upload.start, until the body ends or enough says so.

@@ -12,6 +12,8 @@ type cursor struct {
 	rest string
 	// err is the first failure. After it all reads give zero, so that callers need not check each.
 	err error
+	// isASCII says that all strings are known to be ASCII, so that a length counts bytes. metWide says that one was not.
+	isASCII, metWide bool
 }
 
 func (c *cursor) fail(err error) {

@@ -60,12 +60,12 @@ func NewDecoder(data []byte) *Decoder {
 
 // Next checks the next value, and returns it without a copy. Its errors quote none of the text in the data.
 func (d *Decoder) Next() (View, error) {
-	start := d.unread
+	start := d.offset(&d.unread)
 	d.check(0)
 	if d.unread.err != nil {
 		return View{}, d.unread.err
 	}
-	return d.view(start), nil
+	return d.view(d.cursorAt(start)), nil
 }
 
 // Decode is Next for a small value, of which it makes a copy.
@@ -74,12 +74,17 @@ func (d *Decoder) Decode() (Value, error) {
 	return v.Value(), err
 }
 
-func (d *Decoder) offset(c cursor) int { return len(d.data) - len(c.rest) }
+func (d *Decoder) offset(c *cursor) int { return len(d.data) - len(c.rest) }
+
+// cursorAt is for data that has been checked.
+func (d *Decoder) cursorAt(offset int) cursor {
+	return cursor{rest: d.data[offset:], isASCII: !d.unread.metWide}
+}
 
 // check passes over a value for the first time, and notes what it defines.
 func (d *Decoder) check(depth int) {
 	c := &d.unread
-	start := d.offset(*c)
+	start := d.offset(c)
 	d.countValue()
 	tag := c.tag()
 	for ; tag == 'C'; tag = c.tag() {
@@ -99,7 +104,7 @@ func (d *Decoder) check(depth int) {
 	default:
 		d.checkContainer(tag, depth)
 	}
-	if end := d.offset(*c); end-start >= longValue {
+	if end := d.offset(c); end-start >= longValue {
 		if d.ends == nil {
 			d.ends = map[int]int{}
 		}
@@ -113,7 +118,7 @@ func (d *Decoder) checkContainer(tag byte, depth int) {
 		d.starts = append(d.starts, make([]uint32, 0, min(d.containers+8, startsPerBlock)))
 	}
 	block := &d.starts[len(d.starts)-1]
-	*block = append(*block, uint32(d.offset(*c)-1))
+	*block = append(*block, uint32(d.offset(c)-1))
 	d.containers++
 
 	h := d.head(c, tag)

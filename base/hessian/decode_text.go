@@ -10,13 +10,16 @@ import (
 // Strings and binaries come in chunks, each with its length. That of a string counts
 // UTF-16 units, and each unit is encoded as if it were a character of UTF-8.
 
+// maxShortText is the longest string whose tag is its length.
+const maxShortText = 0x1f
+
 var errBadChunk = errors.New("the Hessian data has a malformed string or binary")
 
 // chunk reads what follows a tag of either kind.
 func (c *cursor) chunk(tag byte) (data string, last bool) {
 	var length int
 	switch {
-	case tag <= 0x1f:
+	case tag <= maxShortText:
 		length = int(tag)
 	case tag <= 0x2f:
 		length = int(tag - 0x20)
@@ -25,8 +28,10 @@ func (c *cursor) chunk(tag byte) (data string, last bool) {
 	default:
 		length = int(c.unsigned(2))
 	}
-	if kinds[tag] == KindString {
-		length = c.sizeOfUnits(length)
+	if kinds[tag] == KindString && !c.isASCII {
+		units := length
+		length = c.sizeOfUnits(units)
+		c.metWide = c.metWide || length != units
 	}
 	data = c.take(length)
 	return data, tag != 'R' && tag != 'A' || c.err != nil
@@ -64,7 +69,7 @@ func (c *cursor) text(tag byte) string {
 		return ""
 	}
 	start := *c
-	if data, last := c.chunk(tag); last && utf8.ValidString(data) {
+	if data, last := c.chunk(tag); last && (c.isASCII || utf8.ValidString(data)) {
 		return data
 	}
 	*c = start
@@ -77,7 +82,7 @@ func (c *cursor) eachPiece(tag byte, use func(string)) {
 	var mended mender
 	for {
 		data, last := c.chunk(tag)
-		if kinds[tag] == KindBinary || mended.high == 0 && utf8.ValidString(data) {
+		if kinds[tag] == KindBinary || c.isASCII || mended.high == 0 && utf8.ValidString(data) {
 			use(data)
 		} else {
 			use(mended.mend(data, last))

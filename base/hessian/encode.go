@@ -18,7 +18,7 @@ const (
 // Append appends the values of one message. It writes no references to values, so none may
 // contain itself. A message must be written by one call, because its types and classes are numbered.
 func Append(dst []byte, values ...Value) []byte {
-	e := encoder{out: dst}
+	e := encoder{out: dst, types: make([]string, 0, 4)}
 	e.values(values)
 	return e.out
 }
@@ -166,7 +166,7 @@ func (e *encoder) binary(data []byte) {
 }
 
 func (e *encoder) text(text string) {
-	if len(text) <= 0x1f && isASCII(text) { // as most names are
+	if len(text) <= maxShortText && isASCII(text) { // as most names are
 		e.out = append(append(e.out, byte(len(text))), text...)
 		return
 	}
@@ -176,22 +176,30 @@ func (e *encoder) text(text string) {
 		switch {
 		case text != "":
 			e.chunkHead('R', units)
-		case units <= 0x1f:
+		case units <= maxShortText:
 			e.bytes(byte(units))
 		default:
 			e.chunkHead('S', units)
 		}
-		for _, r := range chunk {
-			if utf16.RuneLen(r) == 1 {
-				e.out = utf8.AppendRune(e.out, r)
-				continue
-			}
-			high, low := utf16.EncodeRune(r)
-			e.bytes(0xed, 0x80|byte(high>>6)&0x3f, 0x80|byte(high)&0x3f, 0xed, 0x80|byte(low>>6)&0x3f, 0x80|byte(low)&0x3f)
+		if units == len(chunk) {
+			e.out = append(e.out, chunk...)
+		} else {
+			e.units(chunk)
 		}
 		if text == "" {
 			return
 		}
+	}
+}
+
+func (e *encoder) units(text string) {
+	for _, r := range text {
+		if utf16.RuneLen(r) == 1 {
+			e.out = utf8.AppendRune(e.out, r)
+			continue
+		}
+		high, low := utf16.EncodeRune(r)
+		e.bytes(0xed, 0x80|byte(high>>6)&0x3f, 0x80|byte(high)&0x3f, 0xed, 0x80|byte(low>>6)&0x3f, 0x80|byte(low)&0x3f)
 	}
 }
 
@@ -206,6 +214,9 @@ func isASCII(text string) bool {
 
 // firstChunk returns as much of text as fits a chunk, and its length in UTF-16 units.
 func firstChunk(text string) (chunk string, units int) {
+	if start := text[:min(len(text), maxChunk)]; isASCII(start) {
+		return start, len(start)
+	}
 	for i, r := range text {
 		if units+utf16.RuneLen(r) > maxChunk {
 			return text[:i], units

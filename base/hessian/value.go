@@ -78,6 +78,15 @@ func each[T any](contents []T, lazy *Lazy[T], yield func(int, T) bool) {
 	}
 }
 
+// First returns up to n of the contents.
+func (l *Lazy[T]) First(n int) []T {
+	first, next := make([]T, min(n, l.Len)), l.Start()
+	for i := range first {
+		first[i] = next()
+	}
+	return first
+}
+
 // Map returns the contents that change makes of these. It returns nil if l is nil.
 func (l *Lazy[T]) Map(change func(T) T) *Lazy[T] {
 	if l == nil {

@@ -53,7 +53,7 @@ func (d *Decoder) view(c cursor) View {
 		number := c.count()
 		return View{d, int(d.starts[number/startsPerBlock][number%startsPerBlock])}
 	}
-	return View{d, d.offset(c) - 1}
+	return View{d, d.offset(&c) - 1}
 }
 
 func (d *Decoder) tagAfterClasses(c *cursor) byte {
@@ -70,7 +70,7 @@ func (d *Decoder) tagAfterClasses(c *cursor) byte {
 // skip passes over a value that has been checked.
 func (d *Decoder) skip(c *cursor) {
 	if d.ends != nil {
-		if end, isLong := d.ends[d.offset(*c)]; isLong {
+		if end, isLong := d.ends[d.offset(c)]; isLong {
 			c.rest = d.data[end:]
 			return
 		}
@@ -95,7 +95,7 @@ func (v View) tag() byte {
 }
 
 // body follows the tag.
-func (v View) body() *cursor { return &cursor{rest: v.d.data[v.at+1:]} }
+func (v View) body() *cursor { return new(v.d.cursorAt(v.at + 1)) }
 
 // Kind returns the kind of the value.
 func (v View) Kind() Kind { return kinds[v.tag()] }
@@ -127,10 +127,14 @@ func (v View) Double() float64 {
 
 // Text returns a String. Like the names of types and fields, it may keep the whole message in memory.
 func (v View) Text() string {
-	if v.Kind() != KindString {
+	switch tag := v.tag(); {
+	case tag <= maxShortText && !v.d.unread.metWide:
+		return v.d.data[v.at+1:][:tag]
+	case kinds[tag] == KindString:
+		return v.body().text(tag)
+	default:
 		return ""
 	}
-	return v.body().text(v.tag())
 }
 
 // EachPiece gives a Binary or a String in pieces of limited size. Each piece of a String is valid UTF-8.
@@ -167,9 +171,14 @@ func (in *Contents) More() bool { return in.left > 0 || in.left < 0 && in.c.rest
 
 // Next returns the next value.
 func (in *Contents) Next() View {
+	in.left--
+	if tag := in.c.rest[0]; tag <= maxShortText && in.c.isASCII { // as most keys and values are
+		v := View{in.d, in.d.offset(&in.c)}
+		in.c.rest = in.c.rest[1+tag:]
+		return v
+	}
 	v := in.d.view(in.c)
 	in.d.skip(&in.c)
-	in.left--
 	return v
 }
 

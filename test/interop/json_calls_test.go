@@ -121,6 +121,11 @@ var casesForAny = []jsonCase{
 	{method: "add", arguments: "\ufeff[1, 2]\r\n", want: "3"},
 	{method: "next", arguments: "[4294967297]", types: "long", want: "4294967298"},
 	{method: "next", arguments: `["9223372036854775806"]`, want: "9223372036854775807"},
+	{method: "next", arguments: "[4294967297]", want: "4294967298"},
+	{method: "reverse", arguments: `["AAH/"]`, want: `"/wEA"`},
+	{"pack", `["tea", 40000, [], "MONDAY"]`, "", 400, "argument 2 must be a whole number from -32768"},
+	{"pack", `["tea", 1, [200], "MONDAY"]`, "", 400, `argument 3, at "[0]", must be a whole number from -128`},
+	{method: "pack", arguments: `["tea", 300, [100], "MONDAY"]`, want: `"1 tea 300 [100] MONDAY"`}, // so no probe has run it
 	{method: "reserve", arguments: `["coffee"]`, want: "null"},
 	{method: "echo", arguments: `[{"b":[null,true,2.0,1.5,""],"a":{}}]`, types: "java.lang.Object", want: `{"b":[null,true,2.0,1.5,""],"a":{}}`},
 	{
@@ -141,8 +146,9 @@ var casesForAny = []jsonCase{
 	{"add", `[1, "x"]`, "", 400, "argument"},
 	{"add", `[1, {}]`, "", 400, "argument"},
 	{"add", "[4294967297, 1]", "int, int", 400, "argument 1 must be a whole number"},
-	{"add", "[4294967297, 1]", "", 400, "argument 1 "},
-	{"add", "[1, 1.9]", "", 400, "argument 2 "},
+	{"add", "[4294967297, 1]", "", 400, "argument 1 must be a whole number from -2147483648"},
+	{"add", "[1, 1.9]", "", 400, "argument 2 must be a whole number"},
+	{"add", "[1, null]", "", 400, "argument 2 must be a whole number"},
 	{"add", `["4294967297", 1]`, "", 400, "argument"},
 	{"save", `[{"lines":[{"count":4294967297}]}]`, "", 400, `at "lines[0].count"`},
 	{"save", `[{"lines":[{"count":4294967297}]}]`, orderType, 400, `at "lines[0].count"`},
@@ -161,14 +167,10 @@ var casesWithDefinition = []jsonCase{
 		method: "describe", types: orderType, want: `"9007199254740993 [24352, 128512] 19.90 18446744073709551616 1700000000123 [0, -1] OPEN"`,
 		arguments: `[{"id":9007199254740993,"customer":"张\ud83d\ude00","total":19.90,"serial":18446744073709551616,"placed":1700000000123,"signature":[0,255],"state":"OPEN"}]`,
 	},
-	{method: "reverse", arguments: `["AAH/"]`, want: `"/wEA"`},
 	{
 		method: "save", arguments: `[{"id":1,"total":9007199254740993,"placed":"2023-11-15T06:13:20.123+08:00","paid":1700000000123,"signature":"AP8=","counters":[]}]`,
 		want: `{"id":1,"total":"9007199254740993","placed":1700000000123,"paid":1700000000123,"signature":"AP8=","counters":{}}`,
 	},
-	{"add", "[4294967297, 1]", "", 400, "argument 1 must be a whole number from -2147483648"},
-	{"add", "[1, 1.9]", "", 400, "argument 2 must be a whole number"},
-	{"add", "[1, null]", "", 400, "argument 2 must be a whole number"},
 	{"save", `[{"lines":[{"count":40000}]}]`, "", 400, `at "lines[0].count"`},
 	{"save", `[{"custmer":"x"}]`, "", 400, `"custmer"`},
 }
@@ -214,7 +216,7 @@ func TestCallingDubboWithJSON(t *testing.T) {
 		t.Run(k.group, func(t *testing.T) {
 			c := caller(k.group)
 			zktest.Eventually(t, "the provider answers, with its types if it has any", func() bool {
-				return c.call("name", "[0]", "").status == http.StatusOK && (!k.defined || c.call("name", "[0.5]", "").status == http.StatusBadRequest)
+				return c.call("name", "[0]", "").status == http.StatusOK && (!k.defined || strings.Contains(c.call("name", "[]", "").body, "the method is"))
 			})
 			c.check(t, casesForAny...)
 			if k.defined {

@@ -41,7 +41,6 @@ var refusalReasons = []refusalReason{
 	{"A map with the key `class`", regexp.MustCompile(`has the key "class"`)},
 	{"A `Deque` or the like beside an object that is not complete", regexp.MustCompile(`cannot build in a generic call`)},
 	{"An object that comes empty in a result (502)", regexp.MustCompile(`no getter gives its value`)},
-	{"A `Set` that the definition does not show, in a result (502)", regexp.MustCompile(`has made a HashSet of it`)},
 }
 
 // oracle is a Dubbo provider and a typed consumer in one JVM.

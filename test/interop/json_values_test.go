@@ -25,6 +25,8 @@ var valueCases = []jsonCase{
 	},
 	{method: "point", arguments: "[]", want: `{"x":1,"name":"a"}`},
 	{method: "repeats", arguments: "[]", want: "[5,5,5,2]"},
+	{method: "hiddenIds", arguments: "[]", want: `{"body":[7]}`},
+	{method: "hidden", arguments: `["account"]`, want: `{"body":{"name":"ann"}}`},
 	{method: "descending", arguments: "[]", want: "[300,20,1]"},
 	{method: "immutable", arguments: "[]", want: `[["OPEN"],["PAID"],[],["OPEN"]]`},
 	{method: "pupil", arguments: "[]", want: `{"pupil":"ann","class":"school.Grade3"}`},
@@ -49,7 +51,8 @@ var valueCases = []jsonCase{
 	{"seeTicket", `[{"id":0,"state":"LOST","paid":null,"key":null,"sold":null,"due":null}]`, "", 400, "LOST"},
 	{"seeBuilder", `["a"]`, "", 400, `"java.lang.StringBuilder", which JSON cannot carry exactly`},
 	{"optional", "[]", "", 400, `"java.util.Optional", which JSON cannot carry exactly`},
-	{"hiddenRepeats", "[]", "", 502, "X-Dubbo-Result: fields"},
+	{"hidden", `["range"]`, "", 502, "X-Dubbo-Result: fields"},
+	{"hidden", `["basket"]`, "", 502, "X-Dubbo-Result: fields"},
 	{"fluent", "[]", "", 502, "X-Dubbo-Result: fields"},
 }
 
@@ -81,5 +84,6 @@ func checkValues(t *testing.T, c jsonCaller, release, protocol string) {
 	}
 	c.check(t, jsonCase{"fail", "[0]", "", 500, `{"class":"org.example.errors.Unlisted","message":"unlisted"}`})
 	c.checkWith(t, byFields, append(withFields, jsonCase{method: "fluent", arguments: "[]", want: `{"name":"a"}`})...)
-	c.checkWith(t, byFields, jsonCase{method: "hiddenRepeats", arguments: "[]", want: `{"body":[5,5,5,2]}`})
+	c.checkWith(t, byFields, jsonCase{method: "hiddenRepeats", arguments: "[]", want: `{"body":[5,5,5,2]}`},
+		jsonCase{method: "hidden", arguments: `["range"]`, want: `{"body":{"from":1,"to":2}}`})
 }

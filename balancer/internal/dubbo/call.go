@@ -10,6 +10,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
+	"github.com/zksidecar/zksidecar/registry"
 )
 
 // Call is a Request to one provider.
@@ -29,8 +30,20 @@ type Call struct {
 	form     dubbowire.ResultForm
 	maxReply int
 	memory   *limit.Account
-	// refusesHiddenSets is for a jsonWriter.
-	refusesHiddenSets bool
+	// hidden is nil if the client has chosen the form.
+	hidden *hiddenRecords
+}
+
+// encode makes the message of the provider's protocol, and returns its size.
+func (c *Call) encode(protocol string) (size int) {
+	c.isTriple = protocol != registry.Dubbo
+	if c.isTriple {
+		c.tripleBody = c.wire.TripleBody()
+	} else {
+		c.frame = c.wire.Frame()
+	}
+	c.wire.Arguments = nil
+	return len(c.frame.Body) + len(c.tripleBody)
 }
 
 // Over implements translate.Encoded, for a Stream or an HTTP/2 stream to a Triple provider.
@@ -59,7 +72,7 @@ func (c *Call) newWriter() jsonWriter {
 
 func (c *Call) resultJSON(result hessian.View) (output, error) {
 	w := c.newWriter()
-	w.refusesHiddenSets = c.refusesHiddenSets
+	w.hidden = c.hidden
 	w.value(result, c.result, 0)
 	w.add("\n")
 	return w.output, w.err
@@ -84,6 +97,8 @@ func (a *answer) respond(c *Call, result hessian.View, failure error) (res *mess
 	switch {
 	case c.IsProbe() && isDeclined(failure):
 		err = c.declined("it has no free thread, or lacks the service")
+	case c.IsProbe() && c.probe.class == nil:
+		c.probe.endSignature(failure)
 	case c.IsProbe():
 		c.probe.end(result)
 	case failure == nil:

@@ -27,12 +27,18 @@ func (r *Request) to(service string, provider *registry.Instance, s *schema) (*C
 	}
 
 	found := s.findings.of(provider)
+	if sig.method == nil && sig.types == nil && len(r.arguments) > 0 && tellsSignature(provider, r.method) {
+		method := methodKey{service, provider.Group, provider.Version, r.method, len(r.arguments)}
+		types, isProbed := found.signatureOf(method)
+		if !isProbed {
+			return call.asProbe(r.nextProbe(question{method: method}, found), provider), nil
+		}
+		sig.types, sig.isProbed = types, true
+	}
 	f := fitter{schema: s, provider: &provider.DubboExport, findings: found, insistsOnDirect: r.form == dubbowire.ByFields, constantFailed: r.lacksConstant == found}
 	direct, converted := f.fitArguments(r.arguments, sig.types)
 	if unprobed := cmp.Or(f.unprobed, question{class: contents.classWith(notProbed, found)}); unprobed.class != nil {
-		call.probe = r.nextProbe(unprobed, found)
-		call.wire = call.wire.Echo(call.probe.value(provider))
-		return call, nil
+		return call.asProbe(r.nextProbe(unprobed, found), provider), nil
 	}
 	call.form = cmp.Or(r.form, contents.form(found))
 
@@ -53,7 +59,9 @@ func (r *Request) to(service string, provider *registry.Instance, s *schema) (*C
 	if provider.NeedsTypes && len(classes) != len(r.arguments) {
 		return nil, badCall("Dubbo 2.7.6 to 2.7.8 need the parameters' types; name them in %s", TypesHeader)
 	}
-	call.refusesHiddenSets = sig.method != nil && r.form == "" && call.form == dubbowire.ByGetters
+	if r.form == "" {
+		call.hidden = &hiddenRecords{request: r, provider: provider, findings: found}
+	}
 	call.wire.Arguments = converted.values
 	call.wire = call.wire.Generic(classes, call.form)
 	return call, nil
@@ -91,7 +99,7 @@ func (sig signature) classesToName(provider *registry.Instance, s *schema) []str
 	switch {
 	case sig.method != nil && (sig.isOverloaded || provider.NeedsTypes):
 		return namesOf(sig.parameters, (*javaType).String)
-	case sig.method != nil, sig.types == nil && !provider.NeedsTypes:
+	case sig.method != nil, sig.isProbed, sig.types == nil && !provider.NeedsTypes:
 		return nil
 	case s != noSchema && slices.ContainsFunc(sig.types, func(t *javaType) bool { return !s.mayLoad(t) }):
 		return nil // the provider would load them

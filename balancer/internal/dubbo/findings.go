@@ -22,7 +22,7 @@ const (
 )
 
 const (
-	// probeAgainAfter is how long notBuildable is believed. A provider that was stopping gives the same answers.
+	// probeAgainAfter is how long notBuildable, or the lack of a signature, is believed. A provider that was stopping gives the same answers.
 	probeAgainAfter = 10 * time.Minute
 	// maxProbedProviders limits the findings that are kept for one definition, which may outlast many providers.
 	maxProbedProviders = 2000
@@ -31,8 +31,9 @@ const (
 // findings are what probes have shown of one provider's classes. They hold for no other provider:
 // during a deployment, providers with different classes and constants share one definition.
 type findings struct {
-	natures   sync.Map // from *class to finding
-	constants sync.Map // with each question that has been confirmed as a key
+	natures    sync.Map // from *class to finding
+	constants  sync.Map // with each question that has been confirmed as a key
+	signatures sync.Map // from methodKey to probedSignature
 }
 
 type finding struct {
@@ -52,12 +53,23 @@ func (f *findings) natureOf(c *class) nature {
 func (f *findings) setNature(c *class, n nature) { f.natures.Store(c, finding{n, time.Now()}) }
 
 func (f *findings) hasConstant(c *class, name string) bool {
-	_, found := f.constants.Load(question{c, name})
+	_, found := f.constants.Load(question{class: c, constant: name})
 	return found
 }
 
 func (f *findings) addConstant(c *class, name string) {
-	f.constants.Store(question{c, strings.Clone(name)}, true) // the name is part of a request's whole body
+	f.constants.Store(question{class: c, constant: strings.Clone(name)}, true) // the name is part of a request's whole body
+}
+
+func (f *findings) signatureOf(method methodKey) (types []*javaType, isProbed bool) {
+	stored, _ := f.signatures.Load(method)
+	found, isProbed := stored.(probedSignature)
+	return found.types, isProbed && (found.types != nil || time.Since(found.at) <= probeAgainAfter)
+}
+
+func (f *findings) setSignature(method methodKey, types []*javaType) {
+	method.name = strings.Clone(method.name) // it is part of a request's head
+	f.signatures.Store(method, probedSignature{types, time.Now()})
 }
 
 // providerRun is one provider, from its start to its stop.

@@ -3,6 +3,7 @@ package dubbo
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/zksidecar/zksidecar/base/hessian"
@@ -115,6 +116,9 @@ func (f *fitter) natureOf(c *class) nature {
 	return found
 }
 
+// jdkEnums are the usual ones. Any other is known as an enum only from a definition.
+var jdkEnums = []string{"java.time.DayOfWeek", "java.time.Month", "java.time.temporal.ChronoUnit", "java.util.concurrent.TimeUnit", "java.math.RoundingMode"}
+
 var errNoType = newMisfit("has a type that is not known")
 
 func (f *fitter) fit(v hessian.Value, t *javaType) fitted {
@@ -150,7 +154,7 @@ func (f *fitter) fitByType(v hessian.Value, t *javaType) fitted {
 		return f.fitMap(v, t, container)
 	case container.class != "":
 		return f.fitCollection(v, t, container)
-	case isJDK(t.name) && f.schema.classes[t.name] == nil:
+	case isJDK(t.name) && f.schema.classes[t.name] == nil && !slices.Contains(jdkEnums, t.name):
 		return inNoForm(newMisfit("has the type %.200q, which JSON cannot carry exactly", t))
 	default:
 		return f.fitOwn(v, t)

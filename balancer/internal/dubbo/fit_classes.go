@@ -113,14 +113,19 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 	if !ok {
 		return mustBe("an object", t)
 	}
-	count := len(m.Entries)
+	entries := m.Entries
+	if m.Lazy != nil {
+		entries = m.Lazy.First(len(c.fields) + 1) // one more is enough for a refusal
+	}
+	count := len(entries)
 	object := &hessian.Object{Class: c.name, Names: make([]string, 0, count), Values: make([]hessian.Value, 0, count)}
 	converted := &hessian.Map{Type: "java.util.LinkedHashMap", Entries: make([]hessian.Entry, 0, count)}
 	all := fitted{form{value: object}, form{value: converted}}
+	isBefore32 := f.provider.IsBefore(3, 2)
 	hasNull := false
-	for _, entry := range m.All {
+	for _, entry := range entries {
 		key := hessian.Text(entry.Key)
-		name, ok := c.field(key)
+		name, fieldType, ok := c.field(key)
 		switch {
 		case !ok:
 			return inNoForm(newMisfit("has the key %.100q, and %.200q has no such field", key, t))
@@ -129,11 +134,11 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 		case entry.Value == nil:
 			hasNull = true
 		}
-		field := f.fitField(entry.Value, c.fields[name], t)
-		if f.provider.IsBefore(3, 2) && holdsOnlyScalars(c.fields[name]) && field.direct.problem != nil {
+		field := f.fitField(entry.Value, fieldType, t)
+		if field.direct.problem != nil && isBefore32 && holdsOnlyScalars(fieldType) {
 			field.direct = field.converted
-			if entries, isMap := field.direct.value.(*hessian.Map); isMap {
-				field.direct.value = &hessian.Map{Lazy: entries.Lazy, Entries: entries.Entries} // Hessian applies them only to a map without a class
+			if typed, isMap := field.direct.value.(*hessian.Map); isMap {
+				field.direct.value = &hessian.Map{Lazy: typed.Lazy, Entries: typed.Entries} // Hessian applies them only to a map without a class
 			}
 		}
 		all.include(field, func() string { return "." + key })
@@ -152,7 +157,7 @@ func (f *fitter) fitObject(v hessian.Value, t *javaType, c *class) fitted {
 	all.direct.problem = cmp.Or(all.direct.problem, f.objectProblem(object, c))
 
 	// A definition does not show which fields are inherited, so before Dubbo 3.2 a map may lose any of them.
-	needsObject := hasNull || f.natureOf(c) == record || f.provider.IsBefore(3, 2) && len(object.Names) > 0
+	needsObject := hasNull || f.natureOf(c) == record || isBefore32 && count > 0
 	prefersObject := all.converted.problem != nil || !f.provider.IsAtLeast(3, 2)
 	if needsObject || prefersObject && all.direct.problem == nil {
 		all.converted = all.direct // PojoUtils leaves an object as it is
@@ -181,7 +186,7 @@ func (f *fitter) objectProblem(object *hessian.Object, c *class) *misfit {
 		return newMisfit("has the record class %.200q, and Dubbo builds records only from 3.3 on", c.name)
 	case nature == notBuildable && (!f.insistsOnDirect || f.provider.IsBefore(3, 3)):
 		return newMisfit("has the class %.200q, which the provider could not build with Hessian, as a null, a record or Dubbo before 3.2 needs; it may be abstract, or not Serializable", c.name)
-	case nature != record && !f.provider.IsBefore(3, 3) && slices.ContainsFunc(object.Names, c.isFloat):
+	case nature != record && c.hasFloat && !f.provider.IsBefore(3, 3) && slices.ContainsFunc(object.Names, c.isFloat):
 		return errFloatField
 	case nature == record, len(object.Names) == len(c.fields), f.provider.IsBefore(3, 3):
 		return nil

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf16"
 
@@ -167,6 +168,16 @@ var (
 	integerPattern = regexp.MustCompile(`^-?\d+$`)
 )
 
+// isDecimal does without the slow pattern for the usual amount of money.
+func isDecimal(text string) bool {
+	whole, fraction, _ := strings.Cut(text, ".")
+	return isDigits(whole) && isDigits(fraction) || decimalPattern.MatchString(text)
+}
+
+func isDigits(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(c rune) bool { return c < '0' || c > '9' })
+}
+
 // floatType rounds as Java's compiler does, and refuses a number that is out of range.
 func floatType(bits int) scalar {
 	return scalar{wanted: fmt.Sprintf("a number in the range of %d-bit floating point", bits), convert: func(v hessian.Value) hessian.Value {
@@ -175,13 +186,13 @@ func floatType(bits int) scalar {
 		}
 		text := numberText(v)
 		f, err := strconv.ParseFloat(text, bits)
-		return orNil(hessian.Double(f), err == nil && (decimalPattern.MatchString(text) || text == formatDouble(f)))
+		return orNil(hessian.Double(f), err == nil && (isDecimal(text) || text == formatDouble(f)))
 	}}
 }
 
 func toDecimal(v hessian.Value) hessian.Value {
 	text := numberText(v)
-	return orNil(newDecimal(text), isModest(text) && decimalPattern.MatchString(text))
+	return orNil(newDecimal(text), isModest(text) && isDecimal(text))
 }
 
 func toBigInteger(v hessian.Value) hessian.Value {

@@ -58,12 +58,10 @@ func parseArguments(body []byte) ([]hessian.Value, error) {
 		return nil, errNotArray
 	case list.Len() > maxArguments:
 		return nil, badCall("the body has more than %d arguments", maxArguments)
+	case list.Lazy != nil:
+		return list.Lazy.First(maxArguments), nil
 	}
-	arguments := make([]hessian.Value, list.Len())
-	for i, argument := range list.All {
-		arguments[i] = argument
-	}
-	return arguments, nil
+	return list.Items, nil
 }
 
 // jsonParser reads valid JSON, after unescapeStrings. encoding/json has no quick way to
@@ -72,8 +70,6 @@ type jsonParser struct {
 	rest         string
 	err          error // the first
 	values, held int
-	// keys has the positions of the keys of the open objects.
-	keys []uint32
 	// lazy has each lazy value by its position, so that reading one again does not read those inside it.
 	lazy map[int]lazyValue
 }
@@ -112,9 +108,9 @@ func (p *jsonParser) value(depth int) hessian.Value {
 	case first == quoteMark:
 		return hessian.String(p.text())
 	}
-	end := strings.IndexAny(p.rest, jsonSpace+",]}")
-	if end < 0 {
-		end = len(p.rest)
+	end := 0
+	for end < len(p.rest) && p.rest[end] > ' ' && p.rest[end] != ',' && p.rest[end] != ']' && p.rest[end] != '}' {
+		end++
 	}
 	switch word := p.take(end); word {
 	case "null":
@@ -179,33 +175,44 @@ func readContents[T any](p *jsonParser, end byte, depth int, read func(*jsonPars
 	inside := p.lazy
 	return nil, &hessian.Lazy[T]{Len: count, Start: func() func() T {
 		again := jsonParser{rest: start, lazy: inside}
-		return func() T {
-			again.keys = again.keys[:0]
-			return read(&again, depth)
-		}
+		return func() T { return read(&again, depth) }
 	}}
 }
 
 func (p *jsonParser) object(depth int) *hessian.Map {
 	// A method that takes a map may rely on the order, as it can when Java calls it.
-	m, text, outerKeys := &hessian.Map{Type: "java.util.LinkedHashMap"}, p.rest, len(p.keys)
+	m := &hessian.Map{Type: "java.util.LinkedHashMap"}
 	m.Entries, m.Lazy = readContents(p, '}', depth, (*jsonParser).entry)
+	if key, ok := repeatedKey(m); ok {
+		p.err = badCall("an object has the key %.100q twice", key)
+	}
+	return m
+}
 
-	keyAt := func(position uint32) string { return (&jsonParser{rest: text[len(text)-int(position):]}).text() }
-	keys := p.keys[outerKeys:]
-	slices.SortFunc(keys, func(a, b uint32) int { return strings.Compare(keyAt(a), keyAt(b)) })
-	for i := 1; i < len(keys) && p.err == nil; i++ {
-		if key := keyAt(keys[i]); key == keyAt(keys[i-1]) {
-			p.err = badCall("an object has the key %.100q twice", key)
+// repeatedKey sorts the keys, because a set of them would take more memory than a long object does.
+func repeatedKey(m *hessian.Map) (key string, ok bool) {
+	keys := make([]string, 0, 16)
+	for _, entry := range m.Entries {
+		keys = append(keys, hessian.Text(entry.Key))
+	}
+	if m.Lazy != nil {
+		keys = make([]string, m.Lazy.Len)
+		next := m.Lazy.Start()
+		for i := range keys {
+			keys[i] = hessian.Text(next().Key)
 		}
 	}
-	p.keys = p.keys[:outerKeys]
-	return m
+	slices.Sort(keys)
+	for i := 1; i < len(keys); i++ {
+		if keys[i] == keys[i-1] {
+			return keys[i], true
+		}
+	}
+	return "", false
 }
 
 func (p *jsonParser) entry(depth int) hessian.Entry {
 	p.next()
-	p.keys = append(p.keys, uint32(len(p.rest)))
 	return hessian.Entry{Key: hessian.String(p.text()), Value: p.value(depth)}
 }
 

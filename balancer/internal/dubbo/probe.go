@@ -18,9 +18,12 @@ import (
 // there are two steps. Hessian can make any class of a map except a record. If that fails, and it can
 // make the class of an object, the class is a record. The names of an enum's constants are confirmed in the same way.
 
-// question is about a class, or about one constant of an enum.
+const stepsOfAProbe = 2
+
+// question is about a class, one constant of an enum, or the parameters of a method.
 type question struct {
 	class    *class
+	method   methodKey
 	constant string
 }
 
@@ -30,6 +33,7 @@ type probe struct {
 	request   *Request
 	findings  *findings // of the provider
 	mapFailed bool
+	types     []*javaType // of the method's first parameters
 }
 
 // nextProbe goes on with the request's last probe, if that had the same question and provider.
@@ -38,6 +42,14 @@ func (r *Request) nextProbe(q question, found *findings) *probe {
 		r.probe = &probe{question: q, request: r, findings: found}
 	}
 	return r.probe
+}
+
+// asProbe returns the call that asks the provider of this one.
+func (c *Call) asProbe(p *probe, provider *registry.Instance) *Call {
+	if p.class == nil {
+		return &Call{wire: p.signatureCall(c.wire), probe: p}
+	}
+	return &Call{wire: c.wire.Echo(p.value(provider)), probe: p}
 }
 
 // value is what the provider is to echo. Before Dubbo 3.3, what fails for a record is to set a field.

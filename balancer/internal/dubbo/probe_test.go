@@ -75,3 +75,17 @@ func TestFindingsAreLimited(t *testing.T) {
 		t.Errorf("%d are kept", len(all.byRun))
 	}
 }
+
+// Any other provider would run the method with the probe's arguments.
+func TestOnlyAProviderThatReadsGsonIsAskedForASignature(t *testing.T) {
+	for _, c := range []struct {
+		release, methods string
+		isAsked          bool
+	}{{"2.7.23", "add", true}, {"2.7.14", "add", false}, {"", "add", false}, {"3.3.6", "add", false}, {"2.7.23", "*", false}, {"2.7.23", "", false}} {
+		request, _ := ParseRequest("add", "", "", []byte("[1]"))
+		provider := &registry.Instance{Protocol: registry.Dubbo, DubboExport: registry.DubboExport{Release: c.release, Methods: c.methods}}
+		if call, err := request.to("a.B", provider, new(schema)); err != nil || call.IsProbe() != c.isAsked {
+			t.Errorf("%+v: got %+v, %v", c, call, err)
+		}
+	}
+}

@@ -63,16 +63,11 @@ func (c *serviceCall) Encode(ctx context.Context, service string, to *catalog.En
 	if c.request.isLarge {
 		call.wire.Size = hessian.Size(call.wire.Arguments...)
 	}
-	switch {
-	case call.wire.Size > limit:
-		return nil, tooLargeError(limit)
-	case to.Protocol == registry.Dubbo:
-		call.frame = call.wire.Frame()
-	default:
-		call.tripleBody, call.isTriple = call.wire.TripleBody(), true
+	size := call.wire.Size
+	if size <= limit {
+		size = call.encode(to.Protocol)
 	}
-	call.wire.Arguments = nil
-	if len(call.frame.Body)+len(call.tripleBody) > limit {
+	if size > limit {
 		return nil, tooLargeError(limit)
 	}
 	call.maxReply = max(limit, dubbowire.MaxBody)

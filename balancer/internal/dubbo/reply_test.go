@@ -10,7 +10,6 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
-	"github.com/zksidecar/zksidecar/registry"
 )
 
 func newTestCall(form dubbowire.ResultForm, result string) *Call {
@@ -62,24 +61,6 @@ func TestAValueThatNoGetterGivesIsNotPassedOn(t *testing.T) {
 	} {
 		if got, err := toJSON(result); err == nil || !strings.Contains(err.Error(), ResultHeader) {
 			t.Errorf("got %s, %v", got, err)
-		}
-	}
-}
-
-func TestACollectionThatMayHaveLostItsRepeatsIsNotPassedOn(t *testing.T) {
-	for _, c := range []struct {
-		method, form, body string
-		isRefused          bool
-	}{{"any", "", "[1]", true}, {"any", "getters", "[1]", false}, {"any", "fields", "[1]", false}, {"ids", "", "[]", false}} {
-		request, _ := ParseRequest(c.method, "", c.form, []byte(c.body))
-		call, err := request.to("a.B", new(registry.Instance), newTestSchema())
-		if err != nil {
-			t.Fatal(err)
-		}
-		call.maxReply = dubbowire.MaxBody
-		got, err := call.resultText(viewOf(&hessian.List{Type: "java.util.HashSet", Items: []hessian.Value{hessian.Int(5)}}))
-		if errors.Is(err, errHiddenSet) != c.isRefused {
-			t.Errorf("%+v: got %s, %v", c, got, err)
 		}
 	}
 }

@@ -303,6 +303,10 @@ func TestLongContainersArriveAsShortOnesDo(t *testing.T) {
 		}
 	}
 
+	if _, _, err := encode("save", "", `[{"parts":`+repeated("{}", 250)+`,"by":{"1":`+repeated("1", 250)+`},"paid":true,"state":"OPEN","other":1}]`); err == nil || !strings.Contains(err.Error(), `"other"`) {
+		t.Errorf("the last key of a long object: %v", err)
+	}
+
 	var entries []string
 	for i := range 300 {
 		entries = append(entries, fmt.Sprintf(`"%d":%s`, i, repeated(`"\n"`, 1+i*(i%2))))

@@ -32,8 +32,8 @@ type method struct {
 
 // class is an enum, a class with fields, or one of which the definition says nothing, such as an interface.
 type class struct {
-	name   string
-	isEnum bool
+	name             string
+	isEnum, hasFloat bool
 	// fields has a nil type for a field whose type is not known.
 	fields map[string]*javaType
 }
@@ -48,6 +48,7 @@ func newSchema(definition *registry.Definition) *schema {
 		c := &class{name: t.name, isEnum: len(described.Constants) > 0, fields: map[string]*javaType{}}
 		for name, fieldType := range described.Fields {
 			c.fields[name] = s.mention(fieldType)
+			c.hasFloat = c.hasFloat || c.isFloat(name)
 		}
 		s.classes[c.name], s.named[c.name] = c, !isJDK(c.name)
 	}
@@ -109,18 +110,18 @@ func (s *schema) mayBeSubclass(name string, of *javaType) bool {
 
 // field finds the field that a key stands for. It also takes the name that a getter gives the
 // field, which is the one in results: "paid" for isPaid, and "xAxis" or "XAxis" alike.
-func (c *class) field(key string) (name string, ok bool) {
-	if _, ok := c.fields[key]; ok {
-		return key, true
+func (c *class) field(key string) (name string, t *javaType, ok bool) {
+	if t, ok := c.fields[key]; ok {
+		return key, t, true
 	}
-	for name := range c.fields {
+	for name, t := range c.fields {
 		for _, bare := range []string{name, strings.TrimPrefix(name, "is")} {
 			if key != "" && strings.EqualFold(bare, key) && bare[1:] == key[1:] {
-				return name, true
+				return name, t, true
 			}
 		}
 	}
-	return "", false
+	return "", nil, false
 }
 
 // schemas keeps the schema of each definition for as long as that is in use.

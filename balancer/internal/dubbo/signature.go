@@ -13,6 +13,8 @@ type signature struct {
 	isOverloaded bool
 	// types are those of the arguments, from the definition and the header. They are nil if neither gives them.
 	types []*javaType
+	// isProbed says that they come from the provider instead.
+	isProbed bool
 }
 
 // signature chooses among a method's overloads.

@@ -3,7 +3,6 @@ package dubbo
 import (
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"math"
 	"strconv"
 
@@ -18,8 +17,6 @@ const jsonGrowth = 4
 var (
 	errResultTooDeep  = errors.New("the result contains itself, or is nested too deep for JSON")
 	errResultTooLarge = errors.New("the result is too large as JSON")
-	errHiddenSet      = fmt.Errorf("the result has a collection whose type the definition does not give, and the provider has made a HashSet of it; "+
-		"call with the header %[1]s: fields to keep its repeats and order, or %[1]s: getters if it is a Set", ResultHeader)
 )
 
 // jsonWriter writes a result in the form in which it can be sent back as an argument.
@@ -27,8 +24,8 @@ type jsonWriter struct {
 	schema *schema
 	form   dubbowire.ResultForm
 	limit  int
-	// refusesHiddenSets says that a collection which may have lost its repeats is an error.
-	refusesHiddenSets bool
+	// hidden, unless it is nil, is told of the objects that may be records.
+	hidden *hiddenRecords
 
 	output
 	err error // after which nothing more is written
@@ -79,12 +76,6 @@ func (w *jsonWriter) value(v hessian.View, t *javaType, depth int) {
 	}
 }
 
-// isHiddenSet finds what getters make of any collection other than a List, in a place whose type does not say which it was.
-func isHiddenSet(list hessian.Contents, t *javaType) bool {
-	_, isDeclared := containers[t.name]
-	return !isDeclared && list.Type == "java.util.HashSet" && list.More()
-}
-
 // double gives a float the digits that Java prints, however the provider has widened it.
 func (w *jsonWriter) double(f float64, t *javaType) {
 	if math.IsNaN(f) || math.IsInf(f, 0) {
@@ -98,9 +89,6 @@ func (w *jsonWriter) double(f float64, t *javaType) {
 }
 
 func (w *jsonWriter) list(items hessian.Contents, t *javaType, depth int) {
-	if w.refusesHiddenSets && isHiddenSet(items, t) {
-		w.err = errHiddenSet
-	}
 	itemType := t.item
 	if itemType == nil {
 		itemType = t.argument(0)

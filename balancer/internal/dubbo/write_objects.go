@@ -52,18 +52,28 @@ func (w *jsonWriter) getters(m hessian.View, name string, t *javaType, depth int
 	case strings.HasPrefix(name, "java.util.Optional"), scalars[name].needsFields:
 		w.err = noGetterError(name)
 	default:
-		w.add("{")
-		isEmpty := true
-		for entries := m.Contents(); entries.More() && w.err == nil; {
-			if key, value := entries.Next().Text(), entries.Next(); key != classKey {
-				w.member(key, value, c.typeOfKey(key), depth)
-				isEmpty = false
-			}
+		w.properties(m, name, c, depth)
+		if w.hidden != nil && c != nil && c.name == name && t.name != name {
+			w.hidden.note(c, m)
 		}
-		w.add("}")
-		if isEmpty && (c == nil || len(c.fields) > 0) {
-			w.err = noGetterError(name)
+	}
+}
+
+// properties refuses an object without getters. Unless the client has asked for getters, it also refuses one that has
+// only isEmpty and no such field, as a record may.
+func (w *jsonWriter) properties(m hessian.View, name string, c *class, depth int) {
+	w.add("{")
+	hasValue := c != nil && len(c.fields) == 0
+	for entries := m.Contents(); entries.More() && w.err == nil; {
+		if key, value := entries.Next().Text(), entries.Next(); key != classKey {
+			t := c.typeOfKey(key)
+			w.member(key, value, t, depth)
+			hasValue = hasValue || key != "empty" || t != nil || w.hidden == nil
 		}
+	}
+	w.add("}")
+	if !hasValue && w.err == nil {
+		w.err = noGetterError(name)
 	}
 }
 
@@ -87,8 +97,8 @@ func (c *class) typeOfKey(key string) *javaType {
 	if c == nil {
 		return nil
 	}
-	name, _ := c.field(key)
-	return c.fields[name]
+	_, t, _ := c.field(key)
+	return t
 }
 
 var constantPattern = regexp.MustCompile(`^[A-Z][A-Z0-9_]*$`)

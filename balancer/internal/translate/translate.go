@@ -70,6 +70,9 @@ type Encoded interface {
 	// IsProbe reports whether this only asks the instance something that the call depends on. Its
 	// response is dropped, and Encode is called again.
 	IsProbe() bool
+	// CheckResult follows the response to a call. It returns an error if the result must not be passed on, or
+	// a probe that must come first, after which it is called again.
+	CheckResult() (probe Encoded, err error)
 	// NeedsOwnConnection reports whether the instance may answer by closing the connection, which
 	// must therefore carry nothing else.
 	NeedsOwnConnection() bool

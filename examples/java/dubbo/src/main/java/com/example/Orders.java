@@ -4,6 +4,7 @@ import java.io.Serializable;
 import java.math.BigDecimal;
 import java.math.BigInteger;
 import java.sql.Timestamp;
+import java.time.DayOfWeek;
 import java.time.LocalDateTime;
 import java.util.Date;
 import java.util.List;
@@ -12,6 +13,9 @@ import java.util.Map;
 /** The interface that is called with JSON. It has each kind of value and of failure. */
 public interface Orders {
   int add(int a, int b);
+
+  /** Says how often it has run, and what it has got. */
+  String pack(String item, short count, List<Byte> sizes, DayOfWeek day);
 
   long next(long id);
 

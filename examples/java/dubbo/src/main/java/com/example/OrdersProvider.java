@@ -2,10 +2,13 @@ package com.example;
 
 import java.io.IOException;
 import java.io.OutputStream;
+import java.time.DayOfWeek;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.dubbo.config.ServiceConfig;
 import org.apache.dubbo.config.bootstrap.DubboBootstrap;
@@ -21,6 +24,8 @@ public final class OrdersProvider implements Orders {
     this.name = name;
   }
 
+  private final AtomicInteger packed = new AtomicInteger();
+
   public static void main(String[] args) throws IOException {
     ServiceConfig<Orders> service = new ServiceConfig<>();
     service.setInterface(Orders.class);
@@ -30,6 +35,11 @@ public final class OrdersProvider implements Orders {
     System.out.println("ready");
     System.in.transferTo(OutputStream.nullOutputStream());
     System.exit(0);
+  }
+
+  @Override
+  public String pack(String item, short count, List<Byte> sizes, DayOfWeek day) {
+    return packed.incrementAndGet() + " " + item + " " + count + " " + sizes + " " + day;
   }
 
   @Override

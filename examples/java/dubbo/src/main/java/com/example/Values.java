@@ -28,6 +28,14 @@ public interface Values extends Crud<Values.Item, Long> {
 
   Envelope<Collection<Integer>> hiddenRepeats();
 
+  Envelope<Set<Long>> hiddenIds();
+
+  /** Returns the object of that name, whose class the definition does not show here. */
+  Envelope<Object> hidden(String name);
+
+  /** Makes the definition name these classes. */
+  void mention(Range range, Account account);
+
   SortedSet<Integer> descending();
 
   List<Set<State>> immutable();
@@ -84,6 +92,21 @@ public interface Values extends Crud<Values.Item, Long> {
   }
 
   record Point(int x, String name) implements Serializable {}
+
+  record Range(int from, int to) implements Serializable {
+    public int getFrom() {
+      return from;
+    }
+  }
+
+  final class Account implements Serializable {
+    private String name = "ann";
+    private String password = "hidden";
+
+    public String getName() {
+      return name;
+    }
+  }
 
   /** Says what Java sees of a record whose constructor checks its values. */
   String seeChecked(Checked checked);

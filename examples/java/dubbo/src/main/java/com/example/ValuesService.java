@@ -1,5 +1,6 @@
 package com.example;
 
+import java.io.Serializable;
 import java.time.DayOfWeek;
 import java.time.Duration;
 import java.util.ArrayDeque;
@@ -20,6 +21,12 @@ import org.example.errors.Unlisted;
 public final class ValuesService implements Values {
   public static final class Special extends Line {
     public String note = "special";
+  }
+
+  public record Basket(int count) implements Serializable {
+    public boolean isEmpty() {
+      return count == 0;
+    }
   }
 
   static final class Failed extends RuntimeException {
@@ -74,6 +81,23 @@ public final class ValuesService implements Values {
     envelope.body = repeats();
     return envelope;
   }
+
+  @Override
+  public Envelope<Set<Long>> hiddenIds() {
+    Envelope<Set<Long>> envelope = new Envelope<>();
+    envelope.body = Set.of(7L);
+    return envelope;
+  }
+
+  @Override
+  public Envelope<Object> hidden(String name) {
+    Envelope<Object> envelope = new Envelope<>();
+    envelope.body = Map.of("range", new Range(1, 2), "account", new Account(), "basket", new Basket(2)).get(name);
+    return envelope;
+  }
+
+  @Override
+  public void mention(Range range, Account account) {}
 
   @Override
   public SortedSet<Integer> descending() {

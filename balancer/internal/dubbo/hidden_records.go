@@ -1,0 +1,69 @@
+package dubbo
+
+import (
+	"slices"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/translate"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
+	"github.com/zksidecar/zksidecar/base/hessian"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// A result's type may hide a record, as Page<Point> does. It then comes by getters, with only the keys of methods
+// such as getLength. A class with a private field looks the same, so a probe must tell them apart after the call.
+// Only the definition's classes are probed: a map with the key "class" looks like an object, and a caller may have made it.
+
+// hiddenRecords are the classes in one result that may be records.
+type hiddenRecords struct {
+	request  *Request
+	provider *registry.Instance
+	findings *findings
+
+	seen     []*class
+	suspects []suspect
+	probes   int
+}
+
+// suspect is a class with fields that its getters have not given.
+type suspect struct {
+	class    *class
+	lacksAll bool
+}
+
+// note looks at the first object of each class. Every object of a record has the same keys.
+func (h *hiddenRecords) note(c *class, object hessian.View) {
+	if slices.Contains(h.seen, c) {
+		return
+	}
+	h.seen = append(h.seen, c)
+	given := map[string]bool{}
+	for entries := object.Contents(); entries.More(); entries.Next() {
+		if name, _, isField := c.field(entries.Next().Text()); isField {
+			given[name] = true
+		}
+	}
+	if len(given) < len(c.fields) {
+		h.suspects = append(h.suspects, suspect{c, len(given) == 0})
+	}
+}
+
+// CheckResult implements translate.Encoded.
+func (c *Call) CheckResult() (translate.Encoded, error) {
+	h := c.hidden
+	if h == nil {
+		return nil, nil
+	}
+	for _, s := range h.suspects {
+		switch nature := h.findings.natureOf(s.class); {
+		case nature == record, nature == notBuildable && s.lacksAll: // a record's constructor may refuse a probe
+			return nil, noGetterError(s.class.name)
+		case nature == notProbed && h.probes < stepsOfAProbe*len(h.suspects):
+			h.probes++
+			probe := c.asProbe(h.request.nextProbe(question{class: s.class}, h.findings), h.provider)
+			probe.maxReply = dubbowire.MaxBody
+			probe.encode(h.provider.Protocol)
+			return probe, nil
+		}
+	}
+	return nil, nil
+}
