@@ -142,6 +142,7 @@ func (c *call) run(try func() *failure) error {
 		}
 		next = c.afterFailure(now, failed)
 		if next == nil {
+			c.countUnanswered(now)
 			return c.giveUp(failed)
 		}
 		c.cluster().retries.Add(1)

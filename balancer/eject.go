@@ -19,26 +19,32 @@ type failedTry struct {
 func (c *call) blame(now time.Time, failed *failure) {
 	try := failedTry{c.instance, c.try, failed.err}
 	if !failed.sent {
-		c.eject(now, try)
+		c.noteEjection(try, try.try.Eject(now))
 		return
 	}
 	// Clipped, because a hedge has a copy of the call.
 	c.unanswered = append(slices.Clip(c.unanswered), try)
 }
 
-// ejectUnanswered follows the answer of the call's latest instance. A request that no instance
-// answers ejects none: one client could otherwise keep the others away from them.
+// ejectUnanswered follows the answer of the call's latest instance.
 func (c *call) ejectUnanswered(now time.Time) {
 	for _, try := range c.unanswered {
 		if try.instance != c.instance {
-			c.eject(now, try)
+			c.noteEjection(try, try.try.Eject(now))
 		}
 	}
 	c.unanswered = nil
 }
 
-func (c *call) eject(now time.Time, failed failedTry) {
-	period := failed.try.Eject(now)
+// countUnanswered follows a call that has failed. If several instances have got the request, it is
+// the likely cause, and counts against none.
+func (c *call) countUnanswered(now time.Time) {
+	if len(c.unanswered) == 1 {
+		c.noteEjection(c.unanswered[0], c.unanswered[0].try.Unanswered(now))
+	}
+}
+
+func (c *call) noteEjection(failed failedTry, period time.Duration) {
 	if period > 0 {
 		c.cluster().ejections.Add(1)
 	}

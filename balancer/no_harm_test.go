@@ -263,3 +263,17 @@ func TestInstanceThatLacksWhatItsPeersServeIsPassedOver(t *testing.T) {
 		t.Errorf("%d requests got 404; traffic %+v", missed, r.traffic(empty))
 	}
 }
+
+// A POST cannot be sent to another instance, so nothing else would ever show the fault.
+func TestAnInstanceThatAnswersNoPOSTsInARowIsEjected(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.publishWith("orders", "outliers", "off", fragile(t, "a", nil).Endpoint)
+	for i, path := range []string{"fatal", "fatal", "a", "fatal", "fatal", "fatal"} {
+		if n := r.metric("ejections_total", "orders"); n != 0 {
+			t.Fatalf("it was ejected after %d requests", i)
+		}
+		r.post("/orders/"+path, "x")
+	}
+	r.awaitMetric(1, "ejections_total")
+}

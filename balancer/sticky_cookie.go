@@ -70,13 +70,13 @@ func (c *call) readCookies(header message.Header) {
 			case application != "" && name == application:
 				untagged, cookie := cutTag(value)
 				header[i].Value = strings.Replace(header[i].Value, name+"="+value, name+"="+untagged, 1)
-				tag = cmp.Or(tag, cookie)
+				tag = c.firstListed(tag, cookie)
 				c.draw.Key = cmp.Or(c.draw.Key, pick.HashKey(0, untagged)) // for clients that keep no other cookie
 				c.draw.Client += maphash.String(hashSeed, value)
 			case name == own:
-				c.cookie = cmp.Or(c.cookie, parseCookie(value))
+				c.cookie = c.firstListed(c.cookie, parseCookie(value))
 			case name == ofService:
-				serviceCookie = cmp.Or(serviceCookie, parseCookie(value))
+				serviceCookie = c.firstListed(serviceCookie, parseCookie(value))
 			case !strings.HasPrefix(name, cookiePrefix):
 				c.draw.Client += maphash.String(hashSeed, value)
 			}
@@ -84,6 +84,15 @@ func (c *call) readCookies(header message.Header) {
 	}
 	// A client of the whole service stays where it is, if the selectors match that instance.
 	c.draw.Cookie = cmp.Or(c.cookie, serviceCookie, tag)
+}
+
+// firstListed chooses between two cookies of one name. After a change of cookie-domain, a browser
+// sends the old one first, and we no longer replace that.
+func (c *call) firstListed(first, second uint64) uint64 {
+	if c.candidates.set.HasCookie(first) {
+		return first
+	}
+	return cmp.Or(second, first)
 }
 
 // parseCookie gives 0, which names no instance, for a bad value.

@@ -78,3 +78,16 @@ func TestOurCookiesNameDomainAndAge(t *testing.T) {
 		}
 	}
 }
+
+// A browser has both after a change of cookie-domain.
+func TestAnOldCookieDoesNotHideANewOneOfTheSameName(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.publishWith("orders", "sticky", "cookie", numbered(t, 4)...)
+	conn, request := r.dial(), "GET / HTTP/1.1\nHost: orders.zk.local\nCookie: zksidecar-orders=0123456789abcdef"
+	first := conn.send(request + "\n\n").reply()
+	cookie, _, _ := strings.Cut(first.header.Get("Set-Cookie"), ";")
+	if next := conn.send(request + "; " + cookie + "\n\n").reply(); next.body != first.body || next.header.Get("Set-Cookie") != "" {
+		t.Errorf("the client went from %s to %s, with %v", first.body, next.body, next.header)
+	}
+}

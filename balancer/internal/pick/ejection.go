@@ -1,11 +1,16 @@
 package pick
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	// FirstEjection is how long the first failure keeps an instance out.
 	FirstEjection   = time.Second
 	longestEjection = 30 * time.Second
+	// enoughUnanswered is how many requests in a row eject an instance, if no other has got them.
+	enoughUnanswered = 3
 )
 
 // ejection keeps an instance that cannot be reached out of the draw, for longer each time.
@@ -13,6 +18,27 @@ type ejection struct {
 	period     time.Duration // 0 from a success to the next failure
 	since      time.Time
 	trialUntil time.Time
+	// unanswered has the clients of the latest such requests, since the last answer.
+	unanswered []uint64
+	// doubtful says that only those requests have ejected it, which may themselves be at fault.
+	doubtful bool
+}
+
+// addUnanswered is failed, for a request that no other instance has got.
+func (e *ejection) addUnanswered(client uint64, began, now time.Time) time.Duration {
+	e.unanswered = append(e.unanswered[max(0, len(e.unanswered)+1-enoughWitnesses):], client)
+	if len(e.unanswered) < enoughUnanswered {
+		return 0
+	}
+	doubtful := e.period == 0 || e.doubtful
+	period := e.failed(began, now)
+	e.doubtful = doubtful
+	return period
+}
+
+// moves reports whether a sticky client should leave the instance.
+func (e *ejection) moves(client uint64, now time.Time) bool {
+	return e.period > FirstEjection && !e.admits(now) && (!e.doubtful || slices.Contains(e.unanswered, client))
 }
 
 // until is the end of the ejection, or zero if there is none now.
@@ -39,6 +65,7 @@ func (e *ejection) drawn(now time.Time, trial time.Duration) {
 // failed records the failure of a try, and returns the length of the ejection that
 // it starts, if any. Tries that fail together count once.
 func (e *ejection) failed(began, now time.Time) time.Duration {
+	e.doubtful = false
 	if began.Before(e.since.Add(e.period)) {
 		return 0
 	}
@@ -50,9 +77,10 @@ func (e *ejection) failed(began, now time.Time) time.Duration {
 // succeeded records an answer, and reports whether it clears the instance. One to
 // a try from before the failure proves nothing.
 func (e *ejection) succeeded(began time.Time) bool {
-	if e.period == 0 || began.Before(e.since) {
+	if began.Before(e.since) {
 		return false
 	}
-	e.period = 0
-	return true
+	cleared := e.period > 0
+	e.period, e.unanswered = 0, nil
+	return cleared
 }

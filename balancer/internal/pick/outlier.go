@@ -161,7 +161,7 @@ func (set *Set) weigh(t Try, now time.Time, result Result, limit time.Duration) 
 	switch {
 	case result.failed():
 		set.weighFailure(t, now)
-	case result == NotFound && took <= limit && set.service.history.atPeer(in, t.path).result != NotFound:
+	case result == NotFound && took <= limit && set.peersMayServe(in, t.path):
 		if o.notFound.addBad(t, now, func(first uint64) sample {
 			return set.peersSince(first, in, 0).notFound.atLeast(set.usuallyBad(in, o.past.notFound))
 		}) {
@@ -182,6 +182,13 @@ func (set *Set) weigh(t Try, now time.Time, result Result, limit time.Duration) 
 			set.report(in)
 		}
 	}
+}
+
+// peersMayServe reports whether a 404 counts. One sticky client sends all of its wrong paths to
+// one instance, so there a peer must have served the path.
+func (set *Set) peersMayServe(in *Instance, path uint64) bool {
+	result := set.service.history.atPeer(in, path).result
+	return result == Answered || !set.Sticky && result != NotFound
 }
 
 // lateRate is the share of an instance's tries that may take longer than limit if it is sound.

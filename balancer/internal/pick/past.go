@@ -17,6 +17,10 @@ const (
 	pastHalfLife = 10 * time.Minute
 	// An instance is new until it has given so many answers in time.
 	provingAnswers = 32
+	// mostExcused is the largest share of errors that an instance's past can excuse.
+	mostExcused = 0.5
+	// fewTries are too few to show more than chance.
+	fewTries = 16
 	// sampleSize is about how many instances of a large fleet stand for all.
 	sampleSize = 32
 )
@@ -85,30 +89,37 @@ func (p *past) isNew() bool { return p.inTime < provingAnswers }
 func (set *Set) usuallySlow(in *Instance, limit time.Duration) float64 {
 	p := &in.outlier.past
 	share := p.slowerThan(limit)
-	if share > 0 && p.isNew() && set.mostAreQuicker(in) {
+	if share > 0 && p.isNew() && set.mostAreQuicker(in, slowBeside) {
 		return 0
 	}
 	return share
 }
 
 // usuallyBad is the same for errors, of which its past has count. They are excused only while its
-// peers are so much quicker that they may not be doing the work.
+// peers are so much quicker that they may not be doing the work, unless most instances are.
 func (set *Set) usuallyBad(in *Instance, count float64) float64 {
 	p := &in.outlier.past
-	if p.answers == 0 || p.within(0.5) <= slowFactor*set.service.history.typical || p.isNew() && set.mostAreQuicker(in) {
+	limit := func(usual time.Duration) time.Duration { return slowFactor * usual }
+	switch {
+	case p.answers == 0, p.within(0.5) <= limit(set.service.history.typical), p.isNew() && set.mostAreQuicker(in, slowBeside):
 		return 0
+	case p.tries < fewTries:
+		return count / p.tries
+	case set.mostAreQuicker(in, limit):
+		return 0
+	default:
+		return min(count/p.tries, mostExcused)
 	}
-	return count / p.tries
 }
 
 // mostAreQuicker reports whether an instance is slow beside each of more than half of the instances.
-func (set *Set) mostAreQuicker(than *Instance) bool {
+func (set *Set) mostAreQuicker(than *Instance, limit func(usual time.Duration) time.Duration) bool {
 	const mostAnswers = 0.75
 	own, lead := than.outlier.past.within(mostAnswers), -1
 	for i := 0; i < len(set.members); i += 1 + len(set.members)/sampleSize {
 		switch m := set.members[i]; {
 		case m.Instance == than, m.outlier.past.answers == 0 && !set.getsTraffic(i):
-		case m.outlier.past.answers > 0 && own > slowBeside(m.outlier.past.within(mostAnswers)):
+		case m.outlier.past.answers > 0 && own > limit(m.outlier.past.within(mostAnswers)):
 			lead++
 		default:
 			lead--

@@ -250,14 +250,15 @@ func TestQuickInstancesDoNotTakeASoundOnesShare(t *testing.T) {
 	}
 }
 
-// These are the requests of the fault test of the promise Fair.
+// These are the requests of the fault test of the promise Fair. Chance alone gives a verdict about
+// once in a million tries, and each caller makes 750.
 func TestNewCallerIsFair(t *testing.T) {
 	unfair := 0
 	for seed := range uint64(*worlds) {
 		s := simulation{weights: []int64{100, 100, 200}, rate: 250, behave: soundFleets["a failing and a slow path"]}.run(seed, 3*time.Second)
 		unfair += s.verdicts
 	}
-	if unfair > *worlds/5000 {
+	if unfair > 2+*worlds/500 {
 		t.Errorf("%d verdicts by %d callers", unfair, *worlds)
 	}
 }
@@ -282,5 +283,20 @@ func TestPathThatOneInstanceHasMovesNoTraffic(t *testing.T) {
 	}}.run(1, time.Minute)
 	if s.verdicts > 0 {
 		t.Errorf("%d verdicts", s.verdicts)
+	}
+}
+
+// A broken instance is often a little slower too, where it works at all.
+func TestSlowerInstanceThatHasAlwaysFailedLosesItsShare(t *testing.T) {
+	for instances, failing := range map[int]float64{2: 0.95, 4: 0.5} {
+		s := simulation{weights: equalWeights(instances), rate: 50, behave: func(r *rand.Rand, instance int, now time.Duration) (time.Duration, bool) {
+			if instance > 0 {
+				return 2 * ms, false
+			}
+			return 20 * ms, now > 200*ms && r.Float64() < failing
+		}}.run(1, time.Minute)
+		if share := s.share(0, never, suffered); share > 0.04 {
+			t.Errorf("one of %d fails %v of its requests: %.3f of all failed", instances, failing, share)
+		}
 	}
 }

@@ -16,10 +16,16 @@ const stickyOutlierTime = 5 * time.Second
 // keepsClients reports whether sticky clients should go to the member. Moving them costs their
 // sessions, so neither a backlog nor a first ejection, which one lost request causes, is enough.
 func (set *Set) keepsClients(m Member, now time.Time, req Request) bool {
-	if req.Excluded[m.Instance] || m.ejection.period > FirstEjection && !m.ejection.admits(now) {
+	if req.Excluded[m.Instance] || m.ejection.moves(req.Client, now) {
 		return false
 	}
 	return !set.passesOver(m, now, req) || m.outlier.cause == None || now.Sub(m.outlier.marked) < stickyOutlierTime
+}
+
+// HasCookie reports whether the cookie names a member.
+func (set *Set) HasCookie(cookie uint64) bool {
+	_, has := set.byCookie[cookie]
+	return has
 }
 
 // splitMovesClients reports whether the member is on a side of 0%, and another side can be

@@ -33,7 +33,7 @@ type Try struct {
 	instance      *Instance
 	began         time.Time
 	firstEvent    uint64 // of the history
-	path          uint64
+	path, client  uint64
 	tunnel, probe bool
 }
 
@@ -54,7 +54,7 @@ func (set *Set) Begin(in *Instance, now time.Time, req Request, first bool, conn
 		s.history.add(event{instance: in, began: true}, now)
 		probe = set.noteBegin(in, now, req)
 	}
-	return Try{set, in, now, s.history.count, req.Path, req.Tunnel, probe}
+	return Try{set, in, now, s.history.count, req.Path, req.Client, req.Tunnel, probe}
 }
 
 // End reports the try, and whether that has cleared the instance of its ejections.
@@ -88,4 +88,16 @@ func (t Try) Eject(now time.Time) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return t.instance.ejection.failed(t.began, now)
+}
+
+// Unanswered is Eject for a request that no other instance has got, and that may itself be the
+// cause. It takes several in a row, and they move only their own sticky clients.
+func (t Try) Unanswered(now time.Time) time.Duration {
+	s := t.set.service
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.instance.outlier.answered.After(t.began) {
+		return 0
+	}
+	return t.instance.ejection.addUnanswered(t.client, t.began, now)
 }
