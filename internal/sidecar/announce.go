@@ -13,7 +13,7 @@ import (
 func (s *Sidecar) announce() {
 	announcer := &fleet.Announcer{Client: s.client, Layout: s.opts.Config.Layout, Describe: s.describe, Interval: fleet.AnnounceInterval, Log: s.log}
 	announcer.Run(s.life.inCharge())
-	ctx := s.life.ctx
+	ctx := s.life.term.Load().tidying
 	if ctx.Err() != nil && s.containers != nil && s.client.Current() != nil { // the session may outlast this process
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.Background(), time.Second)

@@ -55,6 +55,9 @@ type lifecycle struct {
 type term struct {
 	ctx    context.Context
 	resign context.CancelFunc
+	// tidying is for what the duties clear away after the term. It ends if the process is to serve again.
+	tidying     context.Context
+	stopTidying context.CancelFunc
 }
 
 func newLifecycle() *lifecycle {
@@ -66,7 +69,8 @@ func newLifecycle() *lifecycle {
 
 func (l *lifecycle) beginTerm() {
 	ctx, resign := context.WithCancel(l.ctx)
-	l.term.Store(&term{ctx, resign})
+	tidying, stopTidying := context.WithCancel(l.ctx)
+	l.term.Store(&term{ctx, resign, tidying, stopTidying})
 }
 
 // inCharge ends with ctx, or earlier when the phase becomes retiring.

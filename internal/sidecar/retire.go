@@ -108,6 +108,7 @@ func (s *Sidecar) awaitSettled(ctx context.Context, next *successor) (handover.S
 func (s *Sidecar) resume(dead *successor) bool {
 	s.life.changing.Lock()
 	defer s.life.changing.Unlock()
+	s.life.term.Load().stopTidying() // in an outage it would wait for ZooKeeper, while nobody serves
 	s.duties.Wait()
 	err := s.life.takeBack(func() error {
 		if err := s.ports.resume(); err != nil {

@@ -246,6 +246,26 @@ func TestOldProcessServesAgainIfTheNewOneDiesOnTrial(t *testing.T) {
 	rig.AwaitExit(t, upgradeAndKill(func() { mustSucceed(t, s.Command("drain")) }))
 }
 
+func TestOldProcessServesAgainAtOnceInAnOutage(t *testing.T) {
+	t.Parallel()
+	addr, chroot := zktest.Shared(t)
+	o, relay := zktest.Observe(t, addr+chroot), zktest.NewRelay(t, addr)
+	s, _, _ := startInstalled(t, relay.Addr+chroot, "", "--session-timeout=40s")
+	zktest.Eventually(t, "the sidecar has its node", func() bool { return len(o.Children("/zksidecar/sidecars")) == 1 })
+	relay.Refuse()
+	zktest.Eventually(t, "the outage is noticed", func() bool { return s.Status().Session.State != session.Connected })
+	old := s.Status().PID
+	mustSucceed(t, s.Command("upgrade"))
+	next := s.Status().PID
+	if err := syscall.Kill(next, syscall.SIGKILL); err != nil || next == old {
+		t.Fatalf("%d became %d: %v", old, next, err)
+	}
+	rig.AwaitExit(t, next)
+	if now := s.Status(); now.PID != old || now.Session.State != session.Suspended {
+		t.Errorf("it has waited for the end of its session: %+v", now)
+	}
+}
+
 func TestUpgradeIsRefusedWithACommand(t *testing.T) {
 	s := rig.StartSidecar(t, rig.Parallel(t), "--", "sleep", "600")
 	if result := s.Command("upgrade"); result.Status != 1 || !strings.Contains(result.Stderr, "replace it along with its service") {
