@@ -69,6 +69,7 @@ func (c callers) stop() {
 
 // allKnow waits until all callers see a service as it is, and returns how long after began that was.
 func (c callers) allKnow(s *deployedService, began time.Time) time.Duration {
+	c.t.Helper()
 	for {
 		var instances int
 		var micros int64

@@ -79,6 +79,7 @@ func restartAll(t *testing.T, e *zktest.Ensemble) ([]*zktest.Server, load) {
 // recover measures one outage, until every caller is back and has stopped reading.
 func (c callers) recover(e *zktest.Ensemble, g group, s *deployedService, breakIt outage, change bool) (r recovery) {
 	t := c.t
+	t.Helper()
 	must(t, e.Start())
 	// Each server also counts the connection that asks.
 	connections := func(servers []*zktest.Server) int {

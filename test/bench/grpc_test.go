@@ -50,30 +50,37 @@ func TestGRPCStreams(t *testing.T) {
 	for _, p := range proxies {
 		awaitAnswer(t, p.name, p.http)
 	}
-	for _, c := range []struct{ streams, bytes int }{{10, 100}, {100, 100}, {10, 100_000}} {
+	// HAProxy 2.6 sometimes stalls a stream of the large messages, so it takes no part there.
+	for _, c := range []struct{ streams, bytes, proxies int }{{10, 100, 2}, {100, 100, 2}, {10, 100_000, 1}} {
 		var candidates []candidate
-		for _, p := range proxies {
+		for _, p := range proxies[:c.proxies] {
 			candidates = append(candidates, candidate{p.name, p.pid, func(t *testing.T, d time.Duration) turnResult {
-				return echoOnStreams(t, p.h2, c.streams, largeBody[:c.bytes], d)
+				return echoOnStreams(t, p, c.streams, largeBody[:c.bytes], d)
 			}})
 		}
-		compare(t, fmt.Sprintf("gRPC, %d streams that echo messages of %d bytes", c.streams, c.bytes), candidates...)
+		t.Run(fmt.Sprint(c.streams, "x", c.bytes), func(t *testing.T) {
+			compare(t, fmt.Sprintf("gRPC, %d streams that echo messages of %d bytes", c.streams, c.bytes), candidates...)
+		})
 	}
 }
 
-func echoOnStreams(t *testing.T, addr string, streams int, text string, d time.Duration) turnResult {
-	conn, err := grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+func echoOnStreams(t *testing.T, p httpProxy, streams int, text string, d time.Duration) turnResult {
+	conn, err := grpc.NewClient("passthrough:///"+p.h2, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
 	must(t, err)
 	defer conn.Close()
 	times, end := make([][]time.Duration, streams), time.Now().Add(d)
+	ctx, cancel := context.WithDeadline(t.Context(), end.Add(20*time.Second))
+	defer cancel()
 	var running errgroup.Group
 	for i := range times {
 		running.Go(func() (err error) {
-			times[i], err = echoUntil(t.Context(), conn, text, end)
+			times[i], err = echoUntil(ctx, conn, text, end)
 			return err
 		})
 	}
-	must(t, running.Wait())
+	if err := running.Wait(); err != nil {
+		t.Fatalf("%s: %v", p.name, err)
+	}
 	all := slices.Concat(times...)
 	return turnResult{len(all), d, percentile(all, 0.99)}
 }

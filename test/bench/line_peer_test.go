@@ -78,6 +78,7 @@ func (p *linePeer) send(words ...any) {
 }
 
 func (p *linePeer) readLine() string {
+	p.t.Helper()
 	must(p.t, p.stdout.SetReadDeadline(time.Now().Add(lineTimeout)))
 	if !p.lines.Scan() {
 		p.t.Fatalf("no line from process %d: %v", p.PID(), p.lines.Err())
@@ -87,6 +88,7 @@ func (p *linePeer) readLine() string {
 
 // await skips lines until the wanted one.
 func (p *linePeer) await(want string) {
+	p.t.Helper()
 	for line := ""; line != want; {
 		line = p.readLine()
 	}
