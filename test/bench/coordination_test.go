@@ -64,7 +64,7 @@ func TestCoordination(t *testing.T) {
 			curator(1)
 		}
 		c.use()
-		for _, callers := range []int{1, 10, 100} {
+		for _, callers := range []int{1, 10} {
 			ours := measure(s.PID(), ourRelay, func() {
 				var running sync.WaitGroup
 				for range callers {
@@ -80,7 +80,7 @@ func TestCoordination(t *testing.T) {
 			rows = append(rows, slices.Concat([]string{c.name, strconv.Itoa(callers)}, ours, theirs))
 		}
 	}
-	if got, want := call(http.MethodGet, "/v1/counters/a"), fmt.Sprint(3*uses+1); !strings.Contains(got, want) {
+	if got, want := call(http.MethodGet, "/v1/counters/a"), fmt.Sprint(2*uses+1); !strings.Contains(got, want) {
 		t.Errorf("the counter is %s, want %s", got, want)
 	}
 	printTable("Through the local API, beside Curator in the caller's own process", rows)

@@ -36,8 +36,8 @@ func TestCostOfAJSONCall(t *testing.T) {
 	c := jsonCaller("http://" + sidecar.Proxy + "/" + orders)
 	zktest.Eventually(t, "the provider answers", func() bool { return c.call("save", benchOrder(1, "tea"), "").status == http.StatusOK })
 
-	fmt.Print("\n**A generic call over `dubbo://`**\n\n" +
-		"| JSON, bytes | Our CPU per call, µs | Range | A Java consumer's, Dubbo 3.3.6 | Range | Java ÷ ours |\n|---|--:|--:|--:|--:|--:|\n")
+	table := "\n**A generic call over `dubbo://`**\n\n" +
+		"| JSON, bytes | Our CPU per call, µs | Range | A Java consumer's, Dubbo 3.3.6 | Range | Java ÷ ours |\n|---|--:|--:|--:|--:|--:|\n"
 	long := strings.Repeat("tea.", 25)
 	for _, size := range []struct {
 		lines                           int
@@ -52,13 +52,16 @@ func TestCostOfAJSONCall(t *testing.T) {
 			return slices.Sorted(slices.Values(micros[warmUps:]))
 		}
 		order := benchOrder(size.lines, size.item)
-		theirs := measure(java.child.PID(), size.javaWarmUps, func() { java.ask("%d %d %d %s", size.callers, size.callsEach, size.lines, size.item) })
-		ours := measure(sidecar.PID(), 1, func() { c.saveMany(t, order, size.callers, size.callsEach) })
 		spread := func(micros []float64) string {
 			return fmt.Sprintf("%.0f | %.0f–%.0f", micros[turns/2], micros[0], micros[turns-1])
 		}
-		fmt.Printf("| %d | %s | %s | %.2f |\n", len(order), spread(ours), spread(theirs), theirs[turns/2]/ours[turns/2])
+		t.Run(fmt.Sprint(size.lines, "_lines"), func(t *testing.T) {
+			theirs := measure(java.child.PID(), size.javaWarmUps, func() { java.ask("%d %d %d %s", size.callers, size.callsEach, size.lines, size.item) })
+			ours := measure(sidecar.PID(), 1, func() { c.saveMany(t, order, size.callers, size.callsEach) })
+			table += fmt.Sprintf("| %d | %s | %s | %.2f |\n", len(order), spread(ours), spread(theirs), theirs[turns/2]/ours[turns/2])
+		})
 	}
+	fmt.Print(table)
 }
 
 func (c jsonCaller) saveMany(t *testing.T, order string, callers, callsEach int) {
