@@ -90,6 +90,9 @@ func TestContainedBesideClientsThatFinishNothing(t *testing.T) {
 	} {
 		t.Log(c.name)
 		conns := connect(t, 300, c.addr, c.text)
+		if c.name == "half a body" {
+			time.Sleep(5 * time.Second) // for so long, they keep their service's share
+		}
 		caller.awaitCall("other")
 		caller.expectUnharmed()
 		for _, conn := range conns {

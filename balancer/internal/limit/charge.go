@@ -7,6 +7,8 @@ const (
 	smallUsage = 2 << 20
 	// grownQueue is the size to which Linux lets a connection's queue grow, by default.
 	grownQueue = 6 << 20
+	// scarceMemory is how much must be free before any queue may grow.
+	scarceMemory = 64 << 20
 )
 
 // share is the part of the budget that a service may have, of what the others leave.
@@ -112,7 +114,7 @@ func (u *Usage) addTransfers(reserved, blocked int64) {
 func (u *Usage) MayGrowQueue() (release func(), ok bool) {
 	l := u.limiter
 	release = func() { l.growingQueues.Add(-1) }
-	ok = l.growingQueues.Add(1)*grownQueue <= l.FreeMemory()/2
+	ok = l.growingQueues.Add(1)*grownQueue <= (l.FreeMemory()-scarceMemory)/2
 	if !ok {
 		release()
 	}

@@ -120,7 +120,7 @@ func (s *Server) serve(l *listener) {
 		case err != nil:
 			if time.Since(warned) > time.Minute {
 				warned = time.Now()
-				s.config.Log.Warn("no room for more connections; closing idle ones", "error", err)
+				s.config.Log.Warn("too few file descriptors or too little memory for more connections; closing idle ones", "open", s.Connections(), "error", err)
 			}
 			before := socket.InUse()
 			s.config.CloseIdle()

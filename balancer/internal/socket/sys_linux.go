@@ -52,10 +52,3 @@ func (c *Conn) acknowledgements() ackState {
 func limitUnsent(fd uintptr) {
 	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) // it only saves memory
 }
-
-// keepQueueSize ends the growth of the queue of received data. Linux doubles the size that it is given.
-func keepQueueSize(fd uintptr) {
-	if size, err := unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF); err == nil {
-		_ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, size/2) // it only saves memory
-	}
-}

@@ -29,8 +29,6 @@ func closeNow(fd int) { _ = syscall.Close(fd) }
 
 func limitUnsent(uintptr) {}
 
-func keepQueueSize(uintptr) {}
-
 // wakeMonitor has nothing to do here, where the scheduler is told of every call.
 func wakeMonitor() {}
 

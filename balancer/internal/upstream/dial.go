@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/http1"
@@ -56,6 +57,9 @@ type Target struct {
 	Usage *limit.Usage
 }
 
+// dialControl prepares a socket before it connects.
+type dialControl = func(network, address string, raw syscall.RawConn) error
+
 // Dialer connects to instances.
 type Dialer struct {
 	settings atomic.Pointer[Settings]
@@ -70,11 +74,15 @@ func (d *Dialer) Wait() { d.readers.Wait() }
 
 // Dial opens a TCP connection for the service that has usage.
 func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort, usage *limit.Usage) (*socket.Conn, error) {
+	return d.dial(ctx, addr, usage, nil)
+}
+
+func (d *Dialer) dial(ctx context.Context, addr netip.AddrPort, usage *limit.Usage, control dialControl) (*socket.Conn, error) {
 	if err := usage.BeginDial(); err != nil {
 		return nil, err
 	}
 	defer usage.EndDial()
-	dialer := net.Dialer{Timeout: d.settings.Load().ConnectTimeout, KeepAliveConfig: keepAlive}
+	dialer := net.Dialer{Timeout: d.settings.Load().ConnectTimeout, KeepAliveConfig: keepAlive, Control: control}
 	tcp, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
 	if err != nil {
 		return nil, err
@@ -92,7 +100,12 @@ func (d *Dialer) Dial(ctx context.Context, addr netip.AddrPort, usage *limit.Usa
 // dialHTTP returns a connection of one of the two versions. An HTTPS instance is offered
 // HTTP/2 if offerH2.
 func (d *Dialer) dialHTTP(ctx context.Context, to Target, demand Demand, offerH2 bool) (*http1.InstanceConn, *http2.InstanceConn, error) {
-	tcp, err := d.Dial(ctx, to.Addr, to.Usage)
+	// All open requests may be answered at once, and the kernel takes the data before we can refuse it.
+	var control dialControl
+	if !to.H2C && !offerH2 && !to.Usage.HasSpare(to.Usage.Requests()*socket.BlockedCost) {
+		control = socket.UseTinyQueue
+	}
+	tcp, err := d.dial(ctx, to.Addr, to.Usage, control)
 	if err != nil {
 		return nil, nil, err
 	}
