@@ -20,6 +20,8 @@ type origin struct {
 	flag state.Flag
 	// running is nil if the service is paused, in this process or another.
 	running *service
+	// paused is nil unless it is paused in this process, whose session may then have its nodes.
+	paused *service
 }
 
 // Apply makes the services match the settings. Each goes on from the one before it at the same
@@ -64,6 +66,10 @@ func (h *Host) Apply(settings Settings) (wait func()) {
 		}
 	}
 	for _, old := range left {
+		if old.paused != nil && old.Addr.IsValid() { // as a container that has stopped during a failed upgrade
+			old.running = h.runToLeave(old.paused)
+			h.services = append(h.services, old.running)
+		}
 		if old.running != nil {
 			old.running.dropped = true
 			changes.Go(func() { h.remove(old.running, added) })
@@ -88,9 +94,12 @@ func (h *Host) origins() (list []*origin) {
 		}
 		return list
 	}
-	for _, old := range h.paused.Services {
+	for i, old := range h.paused.Services {
 		flag := state.Flag{Dir: h.paused.StateDir, Environment: h.paused.Environment, Service: old.Name, Port: flagPort(old.Container, old.Port)}
 		list = append(list, &origin{State: old, flag: flag})
+		if len(h.services) > 0 {
+			list[i].paused = h.services[i]
+		}
 	}
 	return list
 }

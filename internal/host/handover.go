@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/hostservice"
 	"github.com/zksidecar/zksidecar/internal/state"
 	"github.com/zksidecar/zksidecar/registry"
@@ -102,15 +103,21 @@ func (h *Host) Retire(ctx context.Context, dropped func(name string, addr regist
 		switch last := old.State(); {
 		case !last.Addr.IsValid():
 		case dropped(last.Name, last.Addr):
-			s := h.newService(old.Config())
-			s.Restore(last)
-			s.Stop()
-			h.run(s)
+			s := h.runToLeave(old)
 			removing.Go(func() { h.remove(s, nil) })
 		default:
 			removing.Go(func() { h.deleteOwnNodes(ctx, old, last.Addr) })
 		}
 	}
+}
+
+// runToLeave runs a paused service again, only so that it removes its nodes.
+func (h *Host) runToLeave(paused *service) *service {
+	s := h.newService(paused.Config())
+	s.Restore(paused.State())
+	s.Stop()
+	h.run(s)
+	return s
 }
 
 // deleteOwnNodes finds any only if the roots or the ensemble have changed, or the new
@@ -124,5 +131,18 @@ func (h *Host) deleteOwnNodes(ctx context.Context, s *service, addr registry.Add
 	}
 	if err != nil {
 		s.log.Warn("any nodes that the old process still has go with its session", "cause", err)
+	}
+}
+
+// DoubtContainers makes the paused containers pass their checks anew, as after a restart. Another
+// process has been in charge since the Pause, and may have seen them stop.
+func (h *Host) DoubtContainers() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for i := range h.paused.Services {
+		if old := &h.paused.Services[i]; old.Container != "" && old.Health == healthcheck.Passing {
+			old.Health = healthcheck.Unknown
+			old.Checks = healthcheck.State{}
+		}
 	}
 }

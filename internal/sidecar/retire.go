@@ -114,6 +114,7 @@ func (s *Sidecar) resume(dead *successor) bool {
 		if err := s.ports.resume(); err != nil {
 			return err
 		}
+		s.host.DoubtContainers()
 		s.applyServices()
 		return nil
 	})
