@@ -21,6 +21,8 @@ import (
 const (
 	// callTimeout bounds each call to the engine.
 	callTimeout = 30 * time.Second
+	// lastPingTimeout is how long the engine can delay a stop of the sidecar.
+	lastPingTimeout = time.Second
 	// retryPause follows a failed call.
 	retryPause = 500 * time.Millisecond
 	// compareInterval is how long a change can go unnoticed. A busy engine may lose an event.
@@ -111,6 +113,19 @@ func (w *Watcher) noteRead() {
 	if upToDate, _ := w.Status(); upToDate {
 		w.setAllRead()
 	}
+}
+
+// EngineHasGone asks the engine once more. One that shuts down closes its API, and then signals all
+// containers at once, so a sidecar in one of them may exit before any event.
+func (w *Watcher) EngineHasGone() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), lastPingTimeout)
+	defer cancel()
+	w.engine.Close() // an idle connection would still be answered
+	_, err := w.engine.Ping(ctx, client.PingOptions{})
+	if ctx.Err() != nil { // it is busy, or systemd holds its socket; any events have had time to arrive
+		_, err = w.Status()
+	}
+	return err != nil
 }
 
 // Run follows the engine until ctx ends.

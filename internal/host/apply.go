@@ -126,7 +126,7 @@ func (h *Host) add(cfg config.Service, old *origin) *service {
 			h.moved = append(h.moved, cfg.Name)
 		}
 	}
-	if h.stopping && !s.outlastsStop() {
+	if h.stopping && !h.outlastsStop(s) {
 		s.Stop()
 	}
 	h.services = append(h.services, s)

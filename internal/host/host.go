@@ -69,6 +69,8 @@ type Host struct {
 	moved []string
 	// stopping says that Stop has been called. Containers still come and go.
 	stopping bool
+	// containersGoOn is what Stop was told.
+	containersGoOn bool
 }
 
 // service is a running host service.

@@ -9,11 +9,11 @@ import (
 // Stop deregisters the services permanently, until ctx ends. It then waits for the drain delay,
 // until delaying ends. Without ZooKeeper it tries for the drain delay, which is then spent.
 //
-// Containers go on running without the sidecar, so their nodes stay for the next one to take over.
-func (h *Host) Stop(ctx, delaying context.Context) {
+// If containers go on running without the sidecar, their nodes stay for the next one to take over.
+func (h *Host) Stop(ctx, delaying context.Context, containersGoOn bool) {
 	var stopping sync.WaitGroup
 	defer stopping.Wait()
-	for _, s := range h.beginStop() {
+	for _, s := range h.beginStop(containersGoOn) {
 		if h.opts.Client.Status().Sessions == 0 {
 			continue
 		}
@@ -31,12 +31,13 @@ func (h *Host) Stop(ctx, delaying context.Context) {
 }
 
 // beginStop returns the services that it has told to leave.
-func (h *Host) beginStop() (stopped []*service) {
+func (h *Host) beginStop(containersGoOn bool) (stopped []*service) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.stopping = true
+	h.containersGoOn = containersGoOn
 	for _, s := range h.services {
-		if !s.outlastsStop() {
+		if !h.outlastsStop(s) {
 			s.Stop()
 			stopped = append(stopped, s)
 		}
@@ -44,10 +45,10 @@ func (h *Host) beginStop() (stopped []*service) {
 	return stopped
 }
 
-// outlastsStop holds for a container that nobody has taken out. The caller holds Host.mu.
-func (s *service) outlastsStop() bool {
+// outlastsStop holds for a container that nobody has taken out. The caller holds mu.
+func (h *Host) outlastsStop(s *service) bool {
 	now := s.State()
-	return now.Container != "" && !s.dropped && !now.Drained && now.Maintenance == nil
+	return h.containersGoOn && now.Container != "" && !s.dropped && !now.Drained && now.Maintenance == nil
 }
 
 // LeaveContainers comes after Stop, just before the lifetime ends. It reports whether any
@@ -56,7 +57,7 @@ func (h *Host) LeaveContainers() (hasNodes bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, s := range h.services {
-		if now := s.State(); h.stopping && s.outlastsStop() {
+		if now := s.State(); h.outlastsStop(s) {
 			h.opts.Occupants.Keep(now.Addr)
 			hasNodes = hasNodes || len(now.Nodes) > 0
 		}

@@ -26,7 +26,7 @@ func (s *Sidecar) stop(graceful context.Context, child *process.Job, sig syscall
 			over()
 		})
 	}
-	s.host.Stop(graceful, delaying)
+	s.host.Stop(graceful, delaying, s.containers != nil && !s.containers.EngineHasGone())
 
 	finishing, cancel := context.WithTimeout(graceful, s.ports.settings().StopTimeout)
 	defer cancel()

@@ -44,8 +44,9 @@ type Engine struct {
 	// Host is the value for DOCKER_HOST.
 	Host string
 
-	t      testing.TB
-	server *http.Server
+	t        testing.TB
+	server   *http.Server
+	listener net.Listener
 
 	mu          sync.Mutex
 	containers  map[string]json.RawMessage
@@ -87,11 +88,15 @@ func (e *Engine) Start() {
 	mux.HandleFunc("GET /v1.41/containers/{id}/json", e.inspect)
 	server := &http.Server{Handler: mux}
 	e.server = server
+	e.listener = listener
 	go func() { _ = server.Serve(listener) }() // always an error
 }
 
 // Stop closes every connection. The containers stay.
 func (e *Engine) Stop() { e.server.Close() }
+
+// StopAccepting keeps the open connections, as an engine does while it shuts down.
+func (e *Engine) StopAccepting() { e.listener.Close() }
 
 // Set stores a container, and reports an event for it. attributes are pairs of keys and values.
 func (e *Engine) Set(action events.Action, c container.InspectResponse, attributes ...string) {

@@ -82,7 +82,8 @@ func TestARestartOfTheSidecarFailsNoRequestToAContainer(t *testing.T) {
 	c, addr := startPublished(t, engine, "a")
 	c.Config.Labels["zksidecar.warmup"] = "1h"
 	engine.Set(events.ActionStart, c)
-	s, caller, o := startWithEngine(t, connect, engine), rig.StartSidecar(t, connect), zktest.Observe(t, connect)
+	s := startWithEngine(t, connect, engine, "--session-timeout=40s", "--check-timeout=1m")
+	caller, o := rig.StartSidecar(t, connect), zktest.Observe(t, connect)
 	caller.AwaitInstances("orders", addr)
 	rig.StartTraffic(t, "http://"+caller.Proxy+"/orders/")
 	wantOneNode := func(when, text string) {
@@ -219,4 +220,19 @@ func TestReadinessOfContainersNeedsNoEarlierCall(t *testing.T) {
 	engine.Stop()
 	zktest.Eventually(t, "status shows the outage", func() bool { return strings.Contains(s.Command("status").Stdout, "Docker is unreachable") })
 	mustSucceed(t, s.Command("ready"))
+}
+
+// An engine that shuts down closes its API, and then signals all containers, the sidecar's too.
+func TestContainersLeaveWithASidecarWhoseEngineHasGone(t *testing.T) {
+	connect := rig.Parallel(t)
+	engine := dockertest.New(t)
+	engine.Start()
+	startPublished(t, engine, "a")
+	s := startWithEngine(t, connect, engine)
+	s.AwaitPhase(api.Registered)
+	engine.StopAccepting()
+	s.Stop()
+	if nodes := zktest.Observe(t, connect).Children("/dubbo/orders/providers"); len(nodes) > 0 {
+		t.Errorf("the nodes are %v", nodes)
+	}
 }
