@@ -17,7 +17,7 @@ const (
 	strongEvidence = 14
 	// clearDifference is asked of a run with good tries too, which is easily mistaken while the
 	// peers' own rate is known from only a few.
-	clearDifference = 10
+	clearDifference = 11
 	// fairEvidence is reached by chance about once in a thousand.
 	fairEvidence = 7
 	goodTry      = -math.Ln2

@@ -48,6 +48,7 @@ func (set *Set) drawRouted(now time.Time, req Request) int {
 func (set *Set) needsPeers(m Member, now time.Time) bool {
 	h, o := &set.service.history, &m.outlier
 	return !set.NoOutliers && (h.failingNow > failingBeyondZone+2*h.usuallyFailing ||
+		o.cause == None && o.failures.sum >= fairEvidence ||
 		o.cause == None && min(o.open, o.unanswered) >= leastYoungBacklog && now.Sub(o.firstUnanswered) > h.slowAfter())
 }
 

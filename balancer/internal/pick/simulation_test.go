@@ -258,8 +258,9 @@ func TestNewCallerIsFair(t *testing.T) {
 		s := simulation{weights: []int64{100, 100, 200}, rate: 250, behave: soundFleets["a failing and a slow path"]}.run(seed, 3*time.Second)
 		unfair += s.verdicts
 	}
-	if unfair > 2+*worlds/500 {
-		t.Errorf("%d verdicts by %d callers", unfair, *worlds)
+	t.Logf("%d of %d callers passed over a sound instance", unfair, *worlds)
+	if unfair > 1+*worlds/2000 {
+		t.Error("that is too many")
 	}
 }
 
