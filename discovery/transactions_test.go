@@ -14,21 +14,31 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-// awaitChecking waits for a list of instances, and gives check each snapshot until then.
+// recorder is a Store that misses no live snapshot, since it is told of each before the next.
+type recorder struct {
+	memoryStore
+	catalog   *catalog.Catalog
+	snapshots chan *catalog.Snapshot
+}
+
+func (r *recorder) SavePeers(name string, _ func() SavedService) {
+	r.snapshots <- r.catalog.Snapshot(name)
+}
+
+// awaitChecking waits until a snapshot is done, and gives check each one until then.
 func (x *tracked) awaitChecking(done, check func(*catalog.Snapshot) bool) {
 	x.t.Helper()
 	for {
-		changed, snap := x.catalog.Changed(), x.catalog.Snapshot("orders")
-		if !check(snap) {
-			x.t.Fatalf("a wrong answer between two right ones: %+v", snap.Listing)
-		}
-		if done(snap) {
-			return
-		}
 		select {
-		case <-changed:
+		case snap := <-x.opts.Store.(*recorder).snapshots:
+			if !check(snap) {
+				x.t.Fatalf("a wrong answer between two right ones: %+v", snap.Listing)
+			}
+			if done(snap) {
+				return
+			}
 		case <-time.After(30 * time.Second):
-			x.t.Fatalf("it stays at %+v", snap.Listing)
+			x.t.Fatalf("it stays at %+v", x.catalog.Snapshot("orders").Listing)
 		}
 	}
 }
@@ -42,6 +52,7 @@ func TestTransactionsGiveNoWrongAnswerInBetween(t *testing.T) {
 	}
 	remove := func(x *tracked, path string) any { return &zk.DeleteRequest{Path: x.Chroot + path, Version: -1} }
 	run := func(x *tracked, listed string, ops ...any) {
+		x.opts.Store = &recorder{catalog: x.catalog, snapshots: make(chan *catalog.Snapshot, 100)}
 		x.start()
 		x.await("orders", listed)
 		x.relay.SpaceEvents(30 * time.Millisecond)
