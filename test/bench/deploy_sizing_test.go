@@ -54,11 +54,14 @@ func measureRest(t *testing.T, e *zktest.Ensemble) restCost {
 
 func (r deployResults) printSizing() {
 	change := r.changes[group{oursOnDubbo, *manyCallers, *manyInstances}].ensemble
+	// The write is paid once, however many callers there are.
+	write := r.changes[group{oursOnDubbo, 1, *manyInstances}].ensemble.cpu
+	change.cpu = max(0, change.cpu-write/time.Duration(*manyCallers))
 	outage := r.recoveries[group{oursOnDubbo, 4 * *manyCallers, *manyInstances}].wholeEnsemble.ensemble
 	rows := [][]string{{"Sidecars", "Watches", "Cores at rest", "Cores in the deploy", "Mbit/s in the deploy", "Sent after an outage, MB", "Observers"}}
 	for _, sidecars := range []float64{1000, 10_000, 100_000} {
 		restCores := sidecars * r.rest.perSecond.cpu.Seconds()
-		cores := restCores + sidecars*changesPerSecond*change.cpu.Seconds()
+		cores := restCores + changesPerSecond*(write.Seconds()+sidecars*change.cpu.Seconds())
 		mbit := sidecars * (r.rest.perSecond.bytes + changesPerSecond*change.bytes) * 8 / 1e6
 		outageMB := sidecars * outage.bytes / 1e6
 		servers := int(math.Ceil(max(cores/coresPerServer, mbit/mbitPerServer, outageMB*8/recoverySeconds/mbitPerServer, sidecars/sessionsPerServer)))
