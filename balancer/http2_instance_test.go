@@ -90,7 +90,12 @@ func TestInstanceMayLowerItsStreamLimitAtOnce(t *testing.T) {
 	r.publish("orders", serveFrames(t, func(f framer) {
 		_ = f.WriteSettings()
 		taken := 0
-		for id := range f.requests {
+		for frame, err := f.ReadFrame(); err == nil; frame, err = f.ReadFrame() {
+			// A request without a body is the sidecar's own, which asks for SETTINGS that are late.
+			if head, ok := frame.(*http2.HeadersFrame); !ok || head.StreamEnded() {
+				continue
+			}
+			id := frame.Header().StreamID
 			taken++
 			if taken == 1 {
 				_ = f.WriteSettings(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: limit})
