@@ -39,6 +39,7 @@ type stream struct {
 	trailer       message.Header
 	missing       int64 // of a body that has a length
 	receive       receiveWindow
+	recent        recentBytes // that have been passed on
 	interrupted   bool
 
 	sentEnd    bool

@@ -1,15 +1,20 @@
 package http2
 
-import "github.com/zksidecar/zksidecar/balancer/internal/limit"
+import (
+	"time"
+
+	"github.com/zksidecar/zksidecar/balancer/internal/limit"
+)
 
 // Only the windows of streams hold a peer back. The connection's window is refunded as data
 // arrives, so that streams which are not read take nothing from the others.
 const (
 	connWindow = 1 << 30
-	// A stream's window starts at defaultWindow. While its data is being passed on and
-	// memory is plentiful, it grows by windowGrowth at a time.
+	// A stream's window starts at defaultWindow. While memory is plentiful, it grows by windowGrowth
+	// whenever all of it is passed on within maxRoundTrip. A slower peer is not held back by its window.
 	maxStreamWindow = 1 << 20
 	windowGrowth    = 4
+	maxRoundTrip    = time.Second
 	// refundPart is the part of a window that must have been consumed before the peer is told.
 	refundPart = 4
 )
@@ -48,14 +53,30 @@ func (c *conn) sendWindowUpdate(id uint32, w *receiveWindow, size int64) {
 
 // refund notes that n bytes of the stream have been passed on.
 func (s *stream) refund(n int64) {
-	if s.gotEnd || s.err != nil || !s.receive.consume(n) {
+	if n == 0 || s.gotEnd || s.err != nil {
 		return
 	}
-	size := s.receive.size
-	if larger := min(windowGrowth*size, maxStreamWindow); larger > size && s.usage.HasSpare(2*larger) {
-		size = larger
+	due, size := s.receive.consume(n), s.receive.size
+	passed, larger := s.recent.add(n), min(windowGrowth*size, maxStreamWindow)
+	if passed >= size && larger > size && s.usage.HasSpare(2*larger) {
+		s.conn.sendWindowUpdate(s.id, &s.receive, larger)
+	} else if due {
+		s.conn.sendWindowUpdate(s.id, &s.receive, size)
 	}
-	s.conn.sendWindowUpdate(s.id, &s.receive, size)
+}
+
+// recentBytes is a count that starts again after maxRoundTrip.
+type recentBytes struct {
+	since time.Time
+	count int64
+}
+
+func (r *recentBytes) add(n int64) (count int64) {
+	if now := time.Now(); now.Sub(r.since) > maxRoundTrip {
+		*r = recentBytes{since: now}
+	}
+	r.count += n
+	return r.count
 }
 
 // charge counts the stream's two buffers. A window that has grown counts as if they were full,
