@@ -272,6 +272,9 @@ func (c *call) redraw(now time.Time) *instance {
 func (c *call) giveUp(last *failure) error {
 	if isShortage(last.err) {
 		c.logRefusal(last.err)
+		if last.sent && !c.replayable { // 503 would invite the client to repeat it
+			return proxyerr.New(proxyerr.UpstreamFailed, "instance %s of %q got the request, but %v", c.instance.addr, c.name, last.err)
+		}
 		return proxyerr.New(proxyerr.Overloaded, "the sidecar cannot complete the call to %q: %v", c.name, last.err)
 	}
 	why := proxyerr.UpstreamFailed

@@ -95,6 +95,9 @@ func (x *exchange) Serve(req *message.Request) {
 
 // run makes the tries, until one has the head of a response.
 func (x *exchange) run() error {
+	usage := x.call.cluster().usage
+	usage.Unanswered.Add(1)
+	defer usage.Unanswered.Add(-1)
 	if x.call.candidates.hasTranslator {
 		return x.runWithTranslator()
 	}

@@ -21,7 +21,7 @@ const (
 	requestCost = 20 << 10
 	// smallHead is how much of a response's head requestCost includes.
 	smallHead = 4 << 10
-	// smallBody is the most that is passed on however little memory is free. It has mostly arrived with its head.
+	// smallBody is the most that is passed on, or kept for another try, however little memory is free.
 	smallBody = 64 << 10
 	// poolsInterval is the least time between two closings of idle connections to instances,
 	// each of which visits every instance.
@@ -95,7 +95,7 @@ func (x *exchange) admit() error {
 
 // admitResponse charges a large head until the call ends, and reserves for a large body until
 // unreserve. Requests are cheap until they are answered, so a burst is refused here, before
-// anything has to be cut.
+// anything has to be cut. Only a request that the client may safely repeat is refused.
 func (x *exchange) admitResponse() error {
 	usage := x.call.cluster().usage
 	if size := x.res.Header.Size(); size > smallHead {
@@ -106,11 +106,12 @@ func (x *exchange) admitResponse() error {
 		return nil
 	}
 	size := min(x.res.Length, socket.BlockedCost)
-	if err := usage.Reserve(size); err != nil {
+	if err := usage.Reserve(size); err == nil {
+		x.reserved = size
+	} else if x.call.replayable {
 		x.call.logRefusal(err)
 		return proxyerr.New(proxyerr.Overloaded, "an instance of %q has answered with %d bytes, and %v", x.call.name, x.res.Length, err)
 	}
-	x.reserved = size
 	return nil
 }
 

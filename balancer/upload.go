@@ -117,7 +117,8 @@ func (u *upload) copyPiece(to message.Instance) (last bool, err error) {
 		return false, err
 	}
 	removeForbiddenTrailers(&piece)
-	u.spent = u.spent || len(u.start.Data)+len(piece.Data) > maxKept || !u.usage.HasSpare(int64(len(piece.Data)))
+	size := len(u.start.Data) + len(piece.Data)
+	u.spent = u.spent || size > maxKept || size > smallBody && !u.usage.HasSpare(int64(len(piece.Data)))
 	if !u.spent {
 		u.keep(piece)
 		u.charge(int64(cap(u.start.Data)))

@@ -26,15 +26,15 @@ func TestSlowReadersStayBelowAMemoryCap(t *testing.T) {
 
 	one, two := rig.NewClient(t, false), rig.NewClient(t, true)
 	for _, c := range []struct {
-		name, target string
-		readers      int
-		client       *http.Client
+		name, method, target string
+		readers              int
+		client               *http.Client
 	}{
-		{"HTTP/2", ":9102/", 600, two},
-		{"HTTP/1", ":9101/", 160, one},
-		{"Dubbo", ":9103/list", 14, one},
+		{"HTTP/2", "GET", ":9102/", 600, two},
+		{"HTTP/1", "GET", ":9101/", 160, one},
+		{"Dubbo", "POST", ":9103/list", 14, one},
 	} {
-		readers := rig.StartSlowReaders(t, c.readers, "http://"+guestIP+c.target, func() *http.Client { return c.client })
+		readers := rig.StartSlowReaders(t, c.readers, c.method, "http://"+guestIP+c.target, func() *http.Client { return c.client })
 		used := sh(t, "cd /sys/fs/cgroup/system.slice/capped.service; cat memory.current memory.peak | xargs; grep -E '^(anon|sock) ' memory.stat | xargs")
 		t.Logf("%s: %d got a response, %d were refused, and %d failed. Now and at most: %s", c.name, len(readers.Open), readers.Refused, len(readers.Failed), used)
 		if len(readers.Open) == 0 || readers.Refused == 0 {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/test/zktest"
@@ -83,7 +84,7 @@ func NewClient(t *testing.T, h2c bool) *http.Client {
 
 // SlowReaders are calls whose responses have not been read.
 type SlowReaders struct {
-	// Open have status 200. Refused got "overloaded", and Failed has why the others got neither.
+	// Open have status 200. Refused were told of a lack of memory, and Failed has why the others got neither.
 	Open    []*http.Response
 	Refused int
 	Failed  []string
@@ -92,13 +93,18 @@ type SlowReaders struct {
 }
 
 // StartSlowReaders makes n calls at once, each with the client that it is given, and waits for the heads.
-func StartSlowReaders(t *testing.T, n int, url string, client func() *http.Client) *SlowReaders {
+func StartSlowReaders(t *testing.T, n int, method, url string, client func() *http.Client) *SlowReaders {
 	ctx, leave := context.WithCancel(t.Context())
+	defer time.AfterFunc(2*time.Minute, leave).Stop() // calls that have no head by then have failed
 	readers := &SlowReaders{Leave: leave}
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	for range n {
-		req, _ := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader("[]"))
+		var body io.Reader
+		if method == http.MethodPost {
+			body = strings.NewReader("[]")
+		}
+		req, _ := http.NewRequestWithContext(ctx, method, url, body)
 		req.Header.Set("Content-Type", "application/json")
 		calls.Go(func() {
 			res, err := client().Do(req) //nolint:bodyclose // Leave ends it
@@ -109,11 +115,12 @@ func StartSlowReaders(t *testing.T, n int, url string, client func() *http.Clien
 				readers.Failed = append(readers.Failed, err.Error())
 			case res.StatusCode == http.StatusOK:
 				readers.Open = append(readers.Open, res) //nolint:bodyclose // as above
-			case res.Header.Get("X-Zksidecar-Error") == "overloaded":
-				readers.Refused++
 			default:
-				text, _ := io.ReadAll(res.Body)
-				readers.Failed = append(readers.Failed, res.Status+": "+string(text))
+				if text, _ := io.ReadAll(res.Body); strings.Contains(string(text), "running out of memory") {
+					readers.Refused++
+				} else {
+					readers.Failed = append(readers.Failed, res.Status+": "+string(text))
+				}
 			}
 		})
 	}

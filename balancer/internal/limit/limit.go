@@ -79,6 +79,9 @@ func New(process Process) *Limiter {
 
 // Usage is what one service holds.
 type Usage struct {
+	// Unanswered is the number of requests that wait for the head of a response. The caller counts them.
+	Unanswered atomic.Int64
+
 	limiter                      *Limiter
 	onCut                        func(cause string)
 	requests, descriptors, bytes atomic.Int64

@@ -123,6 +123,9 @@ func TestMemoryLimits(t *testing.T) {
 		"full of cached files": {files{
 			"proc/self/cgroup": "0::/\n", v2 + "memory.max": limit, v2 + "memory.current": full, v2 + "memory.stat": "anon 1\ninactive_file 500000000\n",
 		}, false},
+		"full of cached names of files": {files{
+			"proc/self/cgroup": "0::/\n", v2 + "memory.max": limit, v2 + "memory.current": full, v2 + "memory.stat": "slab_reclaimable 500000000\n",
+		}, false},
 		"a full parent": {files{
 			"proc/self/cgroup": "0::/pod/app\n", v2 + "pod/app/memory.max": "max\n", v2 + "pod/memory.max": limit, v2 + "pod/memory.current": full,
 		}, true},

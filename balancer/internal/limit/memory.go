@@ -12,14 +12,14 @@ import (
 type memory struct{ limit, used int64 }
 
 // cgroupFiles names the files of one version of Linux's control groups. The kernel drops
-// cached files before it kills anything, so they do not count as used.
+// cached files and their names before it kills anything, so they do not count as used.
 type cgroupFiles struct {
 	root, limit, used string
 	cached            []string // in memory.stat
 }
 
 var cgroupsByController = map[string]cgroupFiles{
-	"":       {"sys/fs/cgroup", "memory.max", "memory.current", []string{"active_file", "inactive_file"}},
+	"":       {"sys/fs/cgroup", "memory.max", "memory.current", []string{"active_file", "inactive_file", "slab_reclaimable"}},
 	"memory": {"sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", []string{"total_active_file", "total_inactive_file"}},
 }
 

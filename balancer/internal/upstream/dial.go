@@ -100,9 +100,9 @@ func (d *Dialer) dial(ctx context.Context, addr netip.AddrPort, usage *limit.Usa
 // dialHTTP returns a connection of one of the two versions. An HTTPS instance is offered
 // HTTP/2 if offerH2.
 func (d *Dialer) dialHTTP(ctx context.Context, to Target, demand Demand, offerH2 bool) (*http1.InstanceConn, *http2.InstanceConn, error) {
-	// All open requests may be answered at once, and the kernel takes the data before we can refuse it.
+	// All waiting requests may be answered at once, and the kernel takes the data before we can refuse it.
 	var control dialControl
-	if !to.H2C && !offerH2 && !to.Usage.HasSpare(to.Usage.Requests()*socket.BlockedCost) {
+	if !to.H2C && !offerH2 && !to.Usage.HasSpare(to.Usage.Unanswered.Load()*socket.BlockedCost) {
 		control = socket.UseTinyQueue
 	}
 	tcp, err := d.dial(ctx, to.Addr, to.Usage, control)
