@@ -35,19 +35,26 @@ func (u *Usage) hasDescriptors(more int64) bool {
 func (u *Usage) BeginDial() error {
 	l := u.limiter
 	l.dialing.Add(1)
-	mayDial := func() bool { return u.hasDescriptors(0) && l.inUse() <= l.descriptors }
-	if !mayDial() {
-		// Waiting helps only if clients are in the way that have not been idle for long enough.
-		await(func() bool {
-			l.process.CloseIdle()
-			return mayDial() || !u.hasDescriptors(0)
-		})
-		if !mayDial() {
-			u.EndDial()
-			return ErrDescriptors
-		}
+	if !u.awaitDescriptors(func() bool { return u.hasDescriptors(0) && l.inUse() <= l.descriptors }) {
+		u.EndDial()
+		return ErrDescriptors
 	}
 	return nil
+}
+
+// awaitDescriptors closes idle connections until there are enough, and reports whether there are. It
+// waits for clients that have not been idle for long enough. A service with at most one request also
+// waits for a burst of another's clients to be refused.
+func (u *Usage) awaitDescriptors(enough func() bool) bool {
+	ok := enough()
+	if !ok {
+		await(func() bool {
+			u.limiter.process.CloseIdle()
+			ok = enough()
+			return ok || u.Requests() > 1 && !u.hasDescriptors(0)
+		})
+	}
+	return ok
 }
 
 // EndDial undoes BeginDial.

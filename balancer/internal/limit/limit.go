@@ -111,6 +111,9 @@ func (u *Usage) Admit(cost Cost, maxRequests int64) error {
 		u.limiter.process.CloseIdle()
 		err = u.checkRoom(cost)
 	}
+	if errors.Is(err, ErrDescriptors) && u.Requests() == 0 && u.awaitDescriptors(func() bool { return u.checkRoom(cost) == nil }) {
+		err = nil
+	}
 	if err != nil && u.cutSilentClients() && await(func() bool { return u.checkRoom(cost) == nil }) {
 		err = nil
 	}

@@ -235,3 +235,26 @@ func TestSilentClientIsCutOnlyWhenItsServiceIsFull(t *testing.T) {
 		}
 	})
 }
+
+// Tunnels that have been accepted hold descriptors until they are refused, a moment later.
+func TestBurstOnAnotherPortRefusesNoCallToAQuietService(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newMachine(256, math.MaxInt64, nil)
+		var burstEnds time.Time
+		m.process.InUse = func() int64 {
+			if time.Now().Before(burstEnds) {
+				return m.forClients
+			}
+			return m.forClients - 10
+		}
+		quiet := m.newUsage()
+		burstEnds = time.Now().Add(roomWait / 2)
+		if err := quiet.Admit(longPoll, 0); err != nil {
+			t.Fatal(err)
+		}
+		burstEnds = time.Now().Add(roomWait / 2)
+		if err := quiet.BeginDial(); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
