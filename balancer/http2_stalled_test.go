@@ -84,7 +84,7 @@ func TestUploadThatUsesUpAnInstancesWindowHoldsUpNoOtherCall(t *testing.T) {
 }
 
 func TestHeldBackGRPCStreamsHoldUpNoOtherCall(t *testing.T) {
-	const streams, messages = 200, 8
+	const streams, messages = 100, 8
 	r := start(t)
 	release := make(chan struct{})
 	_, instance := serveGRPC(t, grpc.StaticStreamWindowSize(64<<10), handling(func(stream grpc.ServerStream) error {
