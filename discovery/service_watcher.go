@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
@@ -103,17 +102,10 @@ func (f *serviceWatcher) run(ctx context.Context) {
 	defer w.Close()
 	defer f.nodes.applications.Wait()
 	defer f.hosts.workers.Wait()
-	report := func(addr netip.AddrPort) {
-		select {
-		case f.reports <- addr:
-		case <-ctx.Done():
-		}
-	}
-	var probing sync.WaitGroup
-	defer probing.Wait()
+	rounds := probeRounds{closed: f.reports}
+	defer rounds.running.Wait()
 
 	var (
-		rounds   chan probeRound // not nil while a round is under way
 		recheck  <-chan time.Time
 		periodic bool
 		// events is nil for a moment after each one, so that a burst is read once.
@@ -133,11 +125,7 @@ func (f *serviceWatcher) run(ctx context.Context) {
 			return
 		}
 		view := f.publish(ctx)
-		if len(view.toProbe) > 0 && rounds == nil {
-			done := make(chan probeRound, 1)
-			probing.Go(func() { done <- probe(ctx, view.toProbe, f.client.Status().Timeout, report) })
-			rounds = done
-		}
+		rounds.follow(ctx, view.toProbe, f.client.Status().Timeout)
 		select {
 		case <-ctx.Done():
 		case <-events:
@@ -158,8 +146,8 @@ func (f *serviceWatcher) run(ctx context.Context) {
 			for range len(f.reports) {
 				f.closed.add(<-f.reports, time.Now())
 			}
-		case round := <-rounds:
-			rounds = nil
+		case round := <-rounds.done:
+			rounds.end()
 			f.prober.observe(round, view.anyListed, f.client.Status().Timeout, time.Now())
 		case <-view.expired():
 		}

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -71,6 +72,43 @@ func (p *staleProber) keepOnly(unconfirmed map[netip.AddrPort]bool) {
 // that has gone. Any other failure is this host's own, such as a lack of routes, ports or memory.
 func isSilence(err error) bool {
 	return os.IsTimeout(err) || errors.Is(err, syscall.EHOSTUNREACH) || errors.Is(err, syscall.EHOSTDOWN)
+}
+
+// probeRounds runs one call of probe at a time.
+type probeRounds struct {
+	closed  chan<- netip.AddrPort
+	running sync.WaitGroup
+	// The rest is zero unless a round is under way.
+	size   int
+	done   chan probeRound
+	cancel context.CancelFunc
+}
+
+// follow starts a round if one is needed. It gives up one that has mostly become needless, or else
+// every caller would still probe every instance after a change of ZooKeeper's leader.
+func (r *probeRounds) follow(ctx context.Context, addrs []netip.AddrPort, sessionTimeout time.Duration) {
+	if 2*len(addrs) < r.size {
+		r.end()
+	}
+	if len(addrs) == 0 || r.size > 0 {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan probeRound, 1)
+	r.size, r.done, r.cancel = len(addrs), done, cancel
+	r.running.Go(func() {
+		done <- probe(ctx, addrs, sessionTimeout, func(addr netip.AddrPort) {
+			select {
+			case r.closed <- addr:
+			case <-ctx.Done():
+			}
+		})
+	})
+}
+
+func (r *probeRounds) end() {
+	r.cancel()
+	r.size, r.done, r.cancel = 0, nil, nil
 }
 
 // probe pauses, and then tries each address once. It calls closed, from any goroutine, for each port

@@ -13,8 +13,8 @@ const (
 	// By then the old process has noticed any outage. If it is in one, outageTimeout applies.
 	connectTimeout = 20 * time.Second
 	outageTimeout  = 500 * time.Millisecond
-	// readTimeout bounds the first read of the followed services.
-	readTimeout = 10 * time.Second
+	// readTimeout bounds the first read of the followed services, with readTimePerService more for each.
+	readTimeout, readTimePerService = 10 * time.Second, 5 * time.Millisecond
 )
 
 // receiveOffer takes the old process's sockets.
@@ -69,7 +69,7 @@ func (s *Sidecar) getReady() error {
 	}
 	s.tracker.Inherit(offer.Peers)
 	s.startDiscovery()
-	reading, cancel := context.WithTimeout(s.life.ctx, readTimeout)
+	reading, cancel := context.WithTimeout(s.life.ctx, readTimeout+time.Duration(len(offer.Peers.Services))*readTimePerService)
 	defer cancel()
 	if err := s.tracker.AwaitKnown(reading, offer.Peers); err != nil {
 		return err

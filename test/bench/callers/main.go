@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -29,11 +30,15 @@ import (
 // startAtOnce keeps the callers' first listings from delaying the others' pings.
 const startAtOnce = 8
 
+// memoryLimit keeps the garbage of thousands of callers from filling the machine.
+const memoryLimit = 14 << 30
+
 func main() {
 	opts := session.Options{
 		Ensemble: session.Ensemble{Servers: strings.Split(os.Args[1], ",")},
 		Timeout:  time.Duration(number(os.Args[2])) * time.Millisecond,
 	}
+	debug.SetMemoryLimit(memoryLimit)
 	fmt.Println("ready")
 	stop := func() {}
 	for input := bufio.NewScanner(os.Stdin); input.Scan(); {
