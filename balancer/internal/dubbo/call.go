@@ -86,6 +86,7 @@ type answer struct {
 }
 
 func (a *answer) piece(c *Call) (message.Piece, error) {
+	c.hidden = nil // it holds the arguments, which are no longer charged
 	piece := a.body.next()
 	c.memory.Set(int64(a.body.size()))
 	return piece, nil

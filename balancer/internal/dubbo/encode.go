@@ -33,9 +33,10 @@ func (r *Request) to(service string, provider *registry.Instance, s *schema) (*C
 		if !isProbed {
 			return call.asProbe(r.nextProbe(question{method: method}, found), provider), nil
 		}
-		sig.types, sig.isProbed = types, true
+		sig.types, sig.isProbed = withoutVariables(types, r.arguments), true
 	}
 	f := fitter{schema: s, provider: &provider.DubboExport, findings: found, insistsOnDirect: r.form == dubbowire.ByFields, constantFailed: r.lacksConstant == found}
+	f.typesAreProbed = sig.isProbed
 	direct, converted := f.fitArguments(r.arguments, sig.types)
 	if unprobed := cmp.Or(f.unprobed, question{class: contents.classWith(notProbed, found)}); unprobed.class != nil {
 		return call.asProbe(r.nextProbe(unprobed, found), provider), nil

@@ -82,6 +82,8 @@ type fitter struct {
 	insistsOnDirect bool
 	// constantFailed says that a probe has not found a constant. No other is then asked about.
 	constantFailed bool
+	// typesAreProbed says that neither a definition nor the caller has given the types.
+	typesAreProbed bool
 
 	// usesSetters says that the converted form has a map in the place of an object.
 	usesSetters bool

@@ -98,6 +98,8 @@ func (s scalar) narrow(box string) scalar {
 
 func (f *fitter) fitScalar(v hessian.Value, t *javaType, s scalar) fitted {
 	switch value := s.convert(v); {
+	case f.typesAreProbed && !t.erased && s.wanted == dateWanted && isProviderDate(v):
+		return f.fit(v, nil) // the caller cannot tell whether the provider gives its types
 	case value == nil:
 		return mustBe(s.wanted, t)
 	case t.name == "java.util.UUID" && f.provider.IsBefore(2, 7, 8):
@@ -237,6 +239,12 @@ func toDate(v hessian.Value) hessian.Value {
 	}
 	t, err := time.Parse(time.RFC3339, hessian.Text(v))
 	return orNil(hessian.Date(t.UnixMilli()), err == nil && t.Nanosecond()%int(time.Millisecond) == 0)
+}
+
+// isProviderDate finds the text from which a provider makes a Date by itself, in its own time zone.
+func isProviderDate(v hessian.Value) bool {
+	_, err := time.Parse(time.DateTime, hessian.Text(v))
+	return err == nil && len(hessian.Text(v)) == len(time.DateTime)
 }
 
 func sqlDateType(class string) scalar {

@@ -1,9 +1,11 @@
 package dubbo
 
 import (
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
@@ -88,4 +90,56 @@ func TestOnlyAProviderThatReadsGsonIsAskedForASignature(t *testing.T) {
 			t.Errorf("%+v: got %+v, %v", c, call, err)
 		}
 	}
+}
+
+// callAfterSignature answers the probe of a method with one parameter, as Dubbo 2.7.23 does.
+func callAfterSignature(t *testing.T, parameter, body string) (*Call, error) {
+	t.Helper()
+	request, _ := ParseRequest("m", "", "", []byte(body))
+	s, provider := new(schema), &registry.Instance{Protocol: registry.Dubbo, DubboExport: registry.DubboExport{Release: "2.7.23", Methods: "m"}}
+	call, err := request.to("a.B", provider, s)
+	if err != nil || !call.IsProbe() {
+		t.Fatalf("got %+v, %v", call, err)
+	}
+	call.probe.endSignature(&dubbowire.Exception{Message: "Json syntax exception thrown when parsing (message:] type:" + parameter + ") error:"})
+	return request.to("a.B", provider, s)
+}
+
+func TestATypeVariableFromAProviderLetsNoFieldBeCut(t *testing.T) {
+	for _, c := range []struct {
+		parameter, body string
+		isRefused       bool
+	}{{"T", `[{"count":4294967297}]`, true}, {"T[]", `[[{"count":1.9}]]`, true}, {"T", `[{"count":7}]`, false}, {"K", "[4294967297]", false}} {
+		if _, err := callAfterSignature(t, c.parameter, c.body); (err != nil) != c.isRefused {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestADateInTheProvidersZoneWorksWhetherOrNotItTellsTheType(t *testing.T) {
+	const date = "2026-01-31 09:30:00"
+	call, err := callAfterSignature(t, "class java.util.Date", `["`+date+`"]`)
+	if err != nil || call.wire.Arguments[2].(*hessian.List).Items[0] != hessian.String(date) {
+		t.Errorf("got %+v, %v", call, err)
+	}
+	if _, err := callAfterSignature(t, "class java.util.Date", `["2026-02-31 09:30:00"]`); err == nil {
+		t.Error("a day that does not exist is passed on")
+	}
+}
+
+// The memory budget counts only the result by then.
+func TestAResultThatWaitsForASlowClientKeepsNoArguments(t *testing.T) {
+	request, _ := ParseRequest("any", "", "", []byte(`["large"]`))
+	call, err := request.to("a.B", new(registry.Instance), newTestSchema())
+	if err != nil {
+		t.Fatal(err)
+	}
+	call.encode(registry.Dubbo)
+	kept := weak.Make(request)
+	_, _ = (&answer{}).piece(call)
+	runtime.GC()
+	if kept.Value() != nil {
+		t.Error("the request is still in memory")
+	}
+	runtime.KeepAlive(call)
 }
