@@ -29,7 +29,7 @@ test: zookeeper
 	@scripts/need curl
 	go test -race ./...
 	go test ./balancer/internal/pick # -race makes its simulations ten times slower
-	go test ./balancer -run NoAllocation # and makes pools allocate
+	go test ./balancer -run 'NoAllocation|CostsAtMost' # and makes pools allocate
 	go test ./session ./discovery -run Reconnect # and finds a race in the ZooKeeper library
 
 lint: $(GOLANGCI_LINT)
