@@ -123,7 +123,9 @@ func (c *conn) init(transport socket.Stream, side side, headerBytes uint32, sett
 	c.framer.SetMaxReadFrameSize(defaultFrameSize)
 	c.framer.ReadMetaHeaders = hpack.NewDecoder(defaultTableSize, nil)
 	c.framer.MaxHeaderListSize = headerBytes
-	_ = c.framer.WriteSettings(append(settings, h2.Setting{ID: h2.SettingMaxHeaderListSize, Val: headerBytes})...)
+	// Dubbo's Triple sends more than the default window unless it is told the size.
+	window := h2.Setting{ID: h2.SettingInitialWindowSize, Val: defaultWindow}
+	_ = c.framer.WriteSettings(append(settings, window, h2.Setting{ID: h2.SettingMaxHeaderListSize, Val: headerBytes})...)
 	_ = c.framer.WriteWindowUpdate(0, connWindow-defaultWindow)
 }
 
