@@ -104,7 +104,9 @@ func (d *DirCache[T]) listWithPersistentWatch(ctx context.Context) (node Node, e
 	if d.reconnected && d.Exists() {
 		node, unchanged, err = d.confirm(ctx, d.queue.restart)
 	}
-	if !unchanged && err == nil {
+	if unchanged {
+		err = d.conn.watchSince(ctx, d.Stat.Pzxid, []string{d.Path}, true, nil)
+	} else if err == nil {
 		node, err = d.conn.read(ctx, opChildren, d.Path, d.queue.restart)
 	}
 	switch watchErr := d.queue.awaitWatch(ctx); {

@@ -101,8 +101,9 @@ func (c *serverConn) ask(ctx context.Context, op int32, body []byte, inOrder fun
 }
 
 // read is Session.Stat or Session.Children on this connection, for opExists or opChildren.
+// The second also sets a one-time watch on the list.
 func (c *serverConn) read(ctx context.Context, op int32, path string, inOrder func([]byte)) (node Node, err error) {
-	body, err := c.ask(ctx, op, readRequest(c.session.opts.Ensemble.onServer(path)), inOrder)
+	body, err := c.ask(ctx, op, readRequest(c.session.opts.Ensemble.onServer(path), op == opChildren), inOrder)
 	if err == nil && op == opChildren {
 		node.Children, body, err = cutStrings(body)
 	}
@@ -141,8 +142,13 @@ func requestFrame(xid uint32, op int32, body []byte) []byte {
 	return append(frame, body...)
 }
 
-// readRequest is the body of a read that sets no watch.
-func readRequest(serverPath string) []byte { return append(appendString(nil, serverPath), 0) }
+// readRequest is the body of a read.
+func readRequest(serverPath string, watch bool) []byte {
+	if watch {
+		return append(appendString(nil, serverPath), 1)
+	}
+	return append(appendString(nil, serverPath), 0)
+}
 
 // watchRequest is the body of addWatch and of removeWatches.
 func watchRequest(serverPath string, mode uint32) []byte {

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"encoding/binary"
+	"math"
 	"math/rand/v2"
 	pathpkg "path"
 	"slices"
@@ -25,14 +26,17 @@ const (
 // But since 3.8.4 a server sends no event for a child that we may not read, and a Dubbo node's name
 // is all that we need. So the other reports each change to the list, directly after the event with
 // the name. If it comes alone, the directory is listed.
+//
+// Before 3.9 the recursive watch replaces that other one, and only a one-time watch on the list can
+// stand beside it. So each listing sets one, and so does each pause in the changes.
 type persistentWatch struct {
 	queues map[*eventQueue]struct{}
 	// added holds the two requests. It is guarded by serverConn.sending.
 	added []*ownRequest
-	// named says that the latest event named a child that came or went.
-	named bool
-	// quiet asks for the directory's Stat when the changes pause. An event has no zxid, and without
-	// Pzxid a cache must list the directory after a reconnect.
+	// named says that the latest event named a child that came or went. It came after namedAt replies.
+	named   bool
+	namedAt uint64
+	// quiet calls afterChanges when the changes pause.
 	quiet *time.Timer
 }
 
@@ -52,10 +56,11 @@ func (c *serverConn) follow(path string, w *Watcher, withData bool) *eventQueue 
 	watch.queues[q] = struct{}{}
 	c.mu.Unlock()
 	if watch.added == nil {
-		// Before 3.9 the second replaces the first as the watch on data, and leaves the one on the list.
 		for _, mode := range []uint32{modePersistent, modeRecursive} {
 			watch.added = append(watch.added, c.start(opAddWatch, watchRequest(q.serverPath, mode), nil))
 		}
+		// Before 3.9 that ends a one-time watch on the list, so its owners must set it again.
+		c.session.fire(watchKey{path, true}, nil, w)
 	}
 	q.added = watch.added
 	return q
@@ -73,7 +78,9 @@ func (c *serverConn) removeQueue(q *eventQueue) {
 		last = len(watch.queues) == 0
 	}
 	if last {
-		watch.stopQuiet()
+		if watch.quiet != nil {
+			watch.quiet.Stop()
+		}
 		delete(c.watches, q.serverPath)
 	}
 	c.mu.Unlock()
@@ -91,7 +98,8 @@ func (c *serverConn) onEvent(event zk.Event) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if watch := c.watches[event.Path]; watch != nil {
-		if event.Type == zk.EventNodeDeleted || event.Type == zk.EventNodeChildrenChanged && !watch.named {
+		named := watch.named && watch.namedAt == c.replies.Load()
+		if event.Type == zk.EventNodeDeleted || event.Type == zk.EventNodeChildrenChanged && !named {
 			for q := range watch.queues {
 				q.lose()
 			}
@@ -103,7 +111,7 @@ func (c *serverConn) onEvent(event zk.Event) {
 	if watch == nil || event.Type == zk.EventNodeChildrenChanged {
 		return
 	}
-	watch.named = event.Type != zk.EventNodeDataChanged
+	watch.named, watch.namedAt = event.Type != zk.EventNodeDataChanged, c.replies.Load()
 	for q := range watch.queues {
 		if q.withData && event.Type != zk.EventNodeDeleted {
 			q.watcher.Notify(q.path + "/" + name)
@@ -125,25 +133,30 @@ func (c *serverConn) restartQuiet(watch *persistentWatch, serverPath string) {
 		watch.quiet.Reset(pause)
 		return
 	}
-	watch.quiet = time.AfterFunc(pause, func() {
-		_ = c.queueStat(c.session.ctx, serverPath) // without it, a reconnect costs a listing
-	})
+	watch.quiet = time.AfterFunc(pause, func() { c.afterChanges(watch, serverPath) })
 }
 
-func (w *persistentWatch) stopQuiet() {
-	if w.quiet != nil {
-		w.quiet.Stop()
+// afterChanges watches the list again, and has the caches compare the directory's Stat with their
+// events. That also gives them its Pzxid, without which they must list it after a reconnect.
+func (c *serverConn) afterChanges(watch *persistentWatch, serverPath string) {
+	ctx, path := c.session.ctx, c.session.opts.Ensemble.offServer(serverPath)
+	if c.watchSince(ctx, math.MaxInt64, []string{path}, true, nil) != nil || c.queueStat(ctx, serverPath) != nil {
+		return // the next connection, or the periodic comparison, does the same
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for q := range watch.queues {
+		q.watcher.wake()
 	}
 }
 
 // queueStat puts a directory's Stat into its queues, at its place among the events.
 func (c *serverConn) queueStat(ctx context.Context, serverPath string) error {
-	_, err := c.ask(ctx, opExists, readRequest(serverPath), func(body []byte) {
+	_, err := c.ask(ctx, opExists, readRequest(serverPath, false), func(body []byte) {
 		stat, _ := decodeStat(body) // a zero Stat matches no directory
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if watch := c.watches[serverPath]; watch != nil {
-			watch.stopQuiet()
 			for q := range watch.queues {
 				q.push(dirEvent{stat: &stat})
 			}
@@ -152,8 +165,9 @@ func (c *serverConn) queueStat(ctx context.Context, serverPath string) error {
 	return err
 }
 
-// sparePersistentWatches takes out of a request the one-time watches on paths that have a persistent
-// one. Before 3.9 they would replace it, and it gives their events anyway. The caller holds c.sending.
+// sparePersistentWatches takes out of a request the one-time watches on the data of paths that have a
+// persistent one. Before 3.9 they would replace it, and it gives their events anyway. The server keeps
+// watches on children apart, so those stay. The caller holds c.sending.
 func (c *serverConn) sparePersistentWatches(frame []byte) []byte {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -163,19 +177,19 @@ func (c *serverConn) sparePersistentWatches(frame []byte) []byte {
 	isPersistent := func(path string) bool { return c.watches[path] != nil }
 	xid, body := binary.BigEndian.Uint32(frame[requestXidOffset:]), frame[requestHeaderLen:]
 	switch op := int32(binary.BigEndian.Uint32(frame[requestOpOffset:])); op {
-	case opExists, opGetData, opChildren:
+	case opExists, opGetData:
 		if path, _, err := cutString(body); err == nil && isPersistent(path) {
-			return requestFrame(xid, op, readRequest(path))
+			return requestFrame(xid, op, readRequest(path, false))
 		}
 	case opSetWatches:
-		// A zxid, and the paths of three kinds of watch.
+		// A zxid, and the paths of the watches on data, on creation and on children.
 		kept, rest := slices.Clone(body[:8]), body[8:]
-		for range 3 {
+		for range 2 {
 			var paths []string
 			paths, rest, _ = cutStrings(rest) // the library has written them
 			kept = appendStrings(kept, slices.DeleteFunc(paths, isPersistent))
 		}
-		return requestFrame(xid, op, kept)
+		return requestFrame(xid, op, append(kept, rest...))
 	}
 	return frame
 }

@@ -106,3 +106,48 @@ func TestThrottledWatchIsAddedAgain(t *testing.T) {
 		o.awaitData(dir, "a", text)
 	}
 }
+
+// Before 3.9, a recursive watch replaces the session's watch on the children, and does not give its event.
+func TestOneTimeWatchOnChildrenFiresBesideAPersistentOne(t *testing.T) {
+	o := newCacheOwner(t)
+	other := o.client.NewWatcher()
+	defer other.Close()
+	// watchOnce does as the registrar does, which watches again when it is signalled.
+	var listed []string
+	watchOnce := func() {
+		other.Take()
+		listed = must(connected(t, o.client).WatchChildren(t.Context(), "/root", other)).Children
+	}
+	watchOnce()
+	dir := o.followData()
+	o.await("a listing", dir.Current)
+	for n := range 3 {
+		if len(other.C) > 0 {
+			watchOnce()
+		}
+		name := fmt.Sprint(n)
+		o.Put("/root/"+name, "new")
+		o.awaitData(dir, name, "new")
+		zktest.Eventually(t, "the one-time watch has told of "+name, func() bool {
+			if len(other.C) > 0 {
+				watchOnce()
+			}
+			return len(listed) == n+1
+		})
+	}
+}
+
+func TestChildWithoutEventsIsFollowed(t *testing.T) {
+	o := newCacheOwner(t)
+	o.relay.HideEvents(o.Chroot + "/root/hidden")
+	dir := o.followData()
+	o.await("a listing", dir.Current)
+	o.Put("/root/hidden", "first")
+	o.awaitData(dir, "hidden", "first")
+
+	// Before 3.9, a change uses up the watch that would tell of the next.
+	o.Put("/root/a", "")
+	o.awaitData(dir, "a", "")
+	o.Remove("/root/hidden")
+	o.await("it is gone", func() bool { return dir.Children["hidden"] == nil })
+}

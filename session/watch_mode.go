@@ -62,7 +62,7 @@ func (s *Session) connection(ctx context.Context) (*serverConn, error) {
 // findMode tries a persistent watch. A server before 3.6 answers that it does not know the request
 // and closes the connection, so the next connection goes to the same server and does not ask.
 func (c *serverConn) findMode(ctx context.Context) (WatchMode, error) {
-	switch _, err := c.ask(ctx, opExists, readRequest(configNode), nil); {
+	switch _, err := c.ask(ctx, opExists, readRequest(configNode, false), nil); {
 	case errors.Is(err, ErrNoNode):
 		return ChildWatches, nil
 	case Inconclusive(err):

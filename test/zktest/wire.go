@@ -31,6 +31,9 @@ const (
 	opClose      Op = -11
 )
 
+// An event's path is its last field, after the header, the type, the state and its own length.
+const eventPathOffset = 32
+
 // Traffic counts what has passed a Relay, handshakes aside.
 type Traffic struct {
 	Requests                 map[Op]int
@@ -45,6 +48,7 @@ type wire struct {
 	loseOp     Op
 	lost       chan struct{} // not nil while a reply is to be lost
 	dropEvents bool
+	hiddenPath string
 	eventGap   time.Duration
 	failures   map[Op]failure
 }
@@ -92,6 +96,13 @@ func (r *Relay) DropEvents(drop bool) {
 	r.wire.mu.Lock()
 	defer r.wire.mu.Unlock()
 	r.wire.dropEvents = drop
+}
+
+// HideEvents drops the events for one node, as a newer server does if the client may not read it.
+func (r *Relay) HideEvents(serverPath string) {
+	r.wire.mu.Lock()
+	defer r.wire.mu.Unlock()
+	r.wire.hiddenPath = serverPath
 }
 
 // SpaceEvents delays each watch event, so that a client has time to act on a part of a transaction.
@@ -230,7 +241,7 @@ func (t *frameReader) readReply(conn net.Conn) ([]byte, error) {
 	w.traffic.ReplyBytes += len(frame)
 	xid, succeeded := binary.BigEndian.Uint32(frame[4:]), binary.BigEndian.Uint32(frame[16:]) == 0
 	switch {
-	case int32(xid) == -1 && w.dropEvents:
+	case int32(xid) == -1 && (w.dropEvents || string(frame[eventPathOffset:]) == w.hiddenPath):
 		return nil, nil
 	case t.toFail[xid] != 0:
 		defer delete(t.toFail, xid)
