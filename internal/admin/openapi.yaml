@@ -569,6 +569,7 @@ components:
         mixed: {type: string, description: Which servers in --zk belong to different ensembles}
         id: {type: string}
         server: {type: string}
+        watches: {type: string, enum: [persistent, child]}
         timeout_ms: {type: integer}
         sessions: {type: integer}
         connections: {type: integer}

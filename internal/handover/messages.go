@@ -9,9 +9,9 @@
 //	new: Ready      it has bound its ports and knows the followed services
 //	old: Commit     it has stopped checking and registering, and holds back commands
 //	new: Serving    the old process now stops accepting
-//	new: Settled    its trial is over, and the old session's nodes are no longer needed
-//
-// If the new process dies between Serving and Settled, the old one serves again.
+//	new: Proven     only after a trial, during which the old process serves again if the new one dies
+//	old: Proven     it has closed its sockets
+//	new: Settled    the old session's nodes are no longer needed
 //
 // Two versions of the program exchange these, so a field may be added but never changed.
 // Any other change needs a new protocolVersion.
@@ -67,6 +67,8 @@ type Commit struct {
 	host.State
 	// Draining lists the old process, and the earlier ones that have yet to exit.
 	Draining []Predecessor `json:"draining"`
+	// Trial says that the old process could serve again.
+	Trial bool `json:"trial,omitempty"`
 	// NeverRead says that none of them has read the registry.
 	NeverRead bool `json:"never_read,omitempty"`
 	// Containers is what the old process knows from Docker. ContainersReady says that they no
@@ -86,9 +88,13 @@ type Predecessor struct {
 type Serving struct {
 	// Admin is where its local API listens, or zero.
 	Admin netip.AddrPort `json:"admin"`
-	// Ports are those that it has. The old process keeps them open during the trial.
-	Ports []listen.Port `json:"ports"`
+	// Trial says that it will send Proven. Until then the old process keeps those Ports open.
+	Trial bool          `json:"trial,omitempty"`
+	Ports []listen.Port `json:"ports,omitempty"`
 }
+
+// Proven ends the trial.
+type Proven struct{}
 
 // Settled lists the host services that the new process looks after.
 type Settled struct {

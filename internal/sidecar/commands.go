@@ -9,7 +9,7 @@ import (
 
 // obey runs a command that changes the operators' orders.
 func (s *Sidecar) obey(command func() error) error {
-	s.predecessors.trialEnded.Store(true)
+	s.endTrial()
 	return s.life.whileInCharge(command)
 }
 

@@ -130,7 +130,7 @@ func (p *ports) serve(run func(context.Context) error) {
 	})
 }
 
-// retire leaves every port to the new process. The sockets stay open, for resume.
+// retire leaves every port to the new process. It does not close the sockets, which resume needs.
 func (p *ports) retire() {
 	now := p.current.Load()
 	p.balancer.Retire()

@@ -15,8 +15,8 @@ import (
 type predecessors struct {
 	// hadRead says that one of them has read the registry.
 	hadRead atomic.Bool
-	// trialEnded says that this process has taken a command, so the last one may not serve again.
-	trialEnded atomic.Bool
+	// trial is nil unless the last one has offered to serve again.
+	trial atomic.Pointer[trial]
 	// offer is what the last one has sent, until it is used.
 	offer handover.Offer
 

@@ -27,7 +27,7 @@ func (s *Sidecar) Reload(context.Context) (api.Reloaded, error) {
 	if s.life.next() != nil {
 		return api.Reloaded{}, admin.ErrHandedOver
 	}
-	s.predecessors.trialEnded.Store(true)
+	s.endTrial()
 	var awaitServices func()
 	next, err := s.readSettings()
 	if err == nil {

@@ -91,6 +91,7 @@ func (s *Sidecar) Run() (status int, err error) {
 		}
 	}
 	s.life.enter(stopping)
+	s.endTrial()
 	if next := s.life.next(); next != nil {
 		// The upgrade was just ahead. The new process stops, and then stops this one.
 		s.isAskedToStop.Store(true)

@@ -36,8 +36,12 @@ func (s *Sidecar) receiveOffer() error {
 func (s *Sidecar) takeOver() error {
 	old := s.opts.Predecessor
 	err := s.getReady()
+	var commit handover.Commit
 	if err == nil {
-		err = s.takeServices()
+		commit, err = handover.Receive[handover.Commit](old)
+	}
+	if err == nil {
+		err = s.takeServices(commit)
 	}
 	if err != nil {
 		s.host.Pause()
@@ -46,8 +50,16 @@ func (s *Sidecar) takeOver() error {
 		return err
 	}
 	s.host.InheritFlags()
+	// A command that comes at once ends the trial, which must not be ahead of Serving.
+	told := make(chan struct{})
+	defer close(told)
+	serving := handover.Serving{Trial: commit.Trial}
+	if commit.Trial {
+		serving.Ports = portsOf(s.opts.Config)
+		s.predecessors.trial.Store(s.startTrial(told))
+	}
 	s.startServers()
-	serving := handover.Serving{Admin: s.ports.listeners().Admin, Ports: portsOf(s.opts.Config)}
+	serving.Admin = s.ports.listeners().Admin
 	_ = handover.Send(old, serving) // if it has just died, we serve all the same
 	s.life.running.Go(s.reportSettled)
 	return nil
@@ -82,11 +94,7 @@ func (s *Sidecar) getReady() error {
 
 // takeServices starts the host services from where the old process has paused them. It fails if
 // ZooKeeper refuses to list one that was listed.
-func (s *Sidecar) takeServices() (refusal error) {
-	commit, err := handover.Receive[handover.Commit](s.opts.Predecessor)
-	if err != nil {
-		return err
-	}
+func (s *Sidecar) takeServices(commit handover.Commit) (refusal error) {
 	s.predecessors.inherit(commit.Draining)
 	s.predecessors.hadRead.Store(!commit.NeverRead)
 	if s.containers != nil {
@@ -113,18 +121,18 @@ func (s *Sidecar) reportSettled() {
 	old := s.opts.Predecessor
 	defer s.predecessors.setTold()
 	defer old.Close()
+	if t := s.predecessors.trial.Load(); t != nil {
+		<-t.over
+	}
 	ctx, cancel := context.WithCancel(s.life.ctx)
 	defer cancel()
 	s.life.running.Go(func() {
 		old.AwaitClose()
 		cancel()
 	})
-	began := time.Now()
 	isSettled := func() bool {
-		// systemd ends the old process when the new one dies, and restarts the unit.
-		isProven := time.Since(began) >= trialTime || s.predecessors.trialEnded.Load() || !s.life.isServing() || isUnderSystemd()
 		next := s.life.next()
-		return isProven && s.host.Settled() || next != nil && next.isSettled.Load()
+		return s.host.Settled() || next != nil && next.isSettled.Load()
 	}
 	if !awaitTrue(ctx, isSettled) {
 		return

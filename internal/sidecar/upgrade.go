@@ -26,7 +26,8 @@ type successor struct {
 	*handover.Successor
 	admin netip.AddrPort
 	// session is the ZooKeeper session that may still own the nodes of our services.
-	session int64
+	session   int64
+	isOnTrial bool
 	// isSettled says that those nodes are no longer needed.
 	isSettled atomic.Bool
 }
@@ -36,7 +37,7 @@ type successor struct {
 func (s *Sidecar) Upgrade(_ context.Context, force bool) (api.Upgraded, error) {
 	s.life.changing.Lock()
 	defer s.life.changing.Unlock()
-	s.predecessors.trialEnded.Store(true)
+	s.endTrial()
 	err := s.checkUpgradable()
 	if err == nil {
 		s.log.Info("upgrading", "binary", s.path)
@@ -126,6 +127,7 @@ func (s *Sidecar) commit(next *handover.Successor) (*successor, error) {
 		return nil, err
 	}
 	commit := handover.Commit{Draining: append(s.predecessors.running(), self), State: s.host.Pause(), NeverRead: !s.hasReadRegistry()}
+	commit.Trial = !isUnderSystemd() // which ends this process when the new one dies, and restarts the unit
 	if s.containers != nil {
 		commit.Containers = s.containers.Containers()
 		commit.ContainersReady = s.containers.ready.Load()
@@ -149,5 +151,5 @@ func (s *Sidecar) commit(next *handover.Successor) (*successor, error) {
 	s.ports.sockets.Keep(answer.Ports)
 	s.ports.retire()
 	s.log.Info("a new process has taken over; finishing what is open", "pid", next.PID, "version", next.Version, "old_pid", os.Getpid())
-	return &successor{Successor: next, admin: answer.Admin, session: s.client.Status().ID}, nil
+	return &successor{Successor: next, admin: answer.Admin, session: s.client.Status().ID, isOnTrial: answer.Trial}, nil
 }

@@ -213,7 +213,8 @@ func TestFailedUpgradeLeavesTheOldProcessServing(t *testing.T) {
 func TestOldProcessServesAgainIfTheNewOneDiesOnTrial(t *testing.T) {
 	connect := rig.Parallel(t)
 	o := zktest.Observe(t, connect)
-	s, _, _ := startInstalled(t, connect, alwaysUp+"port: 80\nsession-timeout: 4s\n")
+	const settings = alwaysUp + "port: 80\nsession-timeout: 4s\n"
+	s, write, _ := startInstalled(t, connect, settings)
 	s.AwaitInstances("orders", "127.0.0.1:80")
 	upgradeAndKill := func(between func()) (old int) {
 		old = s.Status().PID
@@ -241,6 +242,14 @@ func TestOldProcessServesAgainIfTheNewOneDiesOnTrial(t *testing.T) {
 			_, stat, err := o.Conn.Exists(o.Chroot + providers + "/" + nodes[0])
 			return len(nodes) == 1 && err == nil && fmt.Sprintf("%#x", uint64(stat.EphemeralOwner)) == s.Status().Session.ID
 		})
+	}
+	// A port that the new process gives up is free at once.
+	mustSucceed(t, s.Command("upgrade"))
+	port := zktest.Addr(t)
+	for _, upstream := range []string{"upstream: a=" + port, "", "upstream: b=" + port} {
+		write(settings + upstream)
+		mustSucceed(t, s.Command("reload"))
+		mustSucceed(t, s.Command("upgrade"))
 	}
 	// The old process does not know of the drain, so it must not undo it.
 	rig.AwaitExit(t, upgradeAndKill(func() { mustSucceed(t, s.Command("drain")) }))

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -22,7 +23,7 @@ func TestCheapChange(t *testing.T) {
 		t.Skip("the promise is for servers with persistent watches")
 	}
 	t.Parallel()
-	const size, changes = 1000, 10
+	const size, changes, timeout = 1000, 10, 30 * time.Second
 	ensemble := zktest.Start(t, zktest.Options{Servers: 3, Config: []string{"syncLimit=25"}})
 	o := zktest.Observe(t, ensemble.ConnectString())
 	marks := registry.DefaultLayout.Marks("orders")
@@ -57,7 +58,7 @@ func TestCheapChange(t *testing.T) {
 
 	// The long timeout keeps the periodic comparison out of this test.
 	w := &cluster{t: t, zk: ensemble, timers: defaultTimers}
-	caller, instances := w.newHost("--session-timeout=60s"), 2*size
+	caller, instances := w.newHost("--session-timeout", timeout.String()), 2*size
 	awaitCurrent := func() {
 		zktest.Eventually(t, "the caller is current", func() bool { s := caller.orders(); return !s.Stale && len(s.Instances) == instances })
 	}
@@ -100,7 +101,8 @@ func TestCheapChange(t *testing.T) {
 		}
 	}
 
-	// The last change in each directory was a removal, after which the caller has asked for its Stat.
+	// A directory that has changed in the last fifth of the timeout may be listed again.
+	time.Sleep(timeout/5 + 2*time.Second)
 	before := received()
 	leaderOf(t, ensemble).Kill()
 	zktest.Eventually(t, "the caller has reconnected", func() bool {
