@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -133,7 +134,8 @@ func TestRunningOutOfDescriptors(t *testing.T) {
 		fmt.Fprint(conn, "\r\n") // silent connections are accepted late, and in any order
 		conns = append(conns, conn)
 	}
-	s.AwaitOutput("cannot accept connections")
+	const warning = "too few file descriptors"
+	s.AwaitOutput(warning)
 
 	ask := func(conn net.Conn) string {
 		_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
@@ -141,9 +143,10 @@ func TestRunningOutOfDescriptors(t *testing.T) {
 		answer, _ := io.ReadAll(conn)
 		return string(answer)
 	}
-	// A client that got in is told the cause, or is served if a descriptor came free.
-	if got := ask(conns[0]); !strings.Contains(got, "too many open files") && !strings.HasPrefix(got, "HTTP/1.1 200") {
-		t.Errorf("with no descriptor left: %q", got)
+	// The clients that have been idle longest make room.
+	_ = conns[0].SetDeadline(time.Now().Add(30 * time.Second))
+	if _, err := conns[0].Read(make([]byte, 1)); err == nil || os.IsTimeout(err) {
+		t.Errorf("the first client is still connected: %v", err)
 	}
 	for _, conn := range conns[:len(conns)-1] {
 		conn.Close()
@@ -153,7 +156,7 @@ func TestRunningOutOfDescriptors(t *testing.T) {
 		t.Errorf("the client that waited got %q", got)
 	}
 	awaitAnswerers(t, "http://"+s.upstream, s.instances...)
-	if log := s.Output(); strings.Contains(log, "ejected") || strings.Count(log, "cannot accept") != 1 {
+	if log := s.Output(); strings.Contains(log, "ejected") || strings.Count(log, warning) != 1 {
 		t.Errorf("want one warning, and no instance blamed:\n%s", log)
 	}
 }

@@ -95,7 +95,7 @@ func TestSystemdUnits(t *testing.T) {
 		if err := os.WriteFile(file, []byte(settings[:example]+strings.ReplaceAll(settings[example:], "#", "")), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		commands.mustRun(host["ExecReload"]...)
+		commands.mustRun(host["ExecReload"][1:]...) // the first is the package's script, which may be missing
 		awaitNodes(t, zk, "billing", 1)
 		commands.mustRun("zksidecar", "upgrade")
 		status, err := api.Fetch[api.Status](t.Context(), api.Client{Addr: netip.MustParseAddrPort("127.0.0.1:8055")}, http.MethodGet, "/v1/status")

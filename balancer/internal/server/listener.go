@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/socket"
@@ -124,6 +125,9 @@ func (s *Server) serve(l *listener) {
 			}
 			before := socket.InUse()
 			s.config.CloseIdle()
+			if socket.InUse() >= before && errors.Is(err, syscall.EMFILE) && mayAccept() {
+				s.CloseIdleClients() // the limiter does not know of a limit that was lowered after the start
+			}
 			if socket.InUse() >= before {
 				time.Sleep(acceptPause)
 			}
