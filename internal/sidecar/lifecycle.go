@@ -114,12 +114,6 @@ func (l *lifecycle) takeBack(resume func() error) error {
 	return nil
 }
 
-func (l *lifecycle) isServing() bool {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	return l.phase == serving
-}
-
 // whileServing makes a change of the settings, during which the phase stays serving.
 func (l *lifecycle) whileServing(change func() error) error {
 	l.mu.RLock()

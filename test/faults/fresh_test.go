@@ -85,7 +85,10 @@ func (w *cluster) flappingWritesNothing() {
 	// The check passes until the file exists, and then fails two times in three.
 	counter := filepath.Join(w.t.TempDir(), "probes")
 	check := fmt.Sprintf(`exec:[ ! -e %[1]s ] || { echo >> %[1]s; [ $(($(wc -l < %[1]s) %% 3)) = 0 ]; }`, counter)
-	flapper := w.newHost("--service", "flapper", "--port", "80", "--check", check, "--check-interval", "50ms", "--check-timeout", "20s")
+	// It gets one server. With several, it would compare them at a random time, with transactions.
+	relay := zktest.NewRelay(w.t, w.zk.Servers[0].Addr)
+	flags := append(w.flags(), "--service", "flapper", "--port", "80", "--check", check, "--check-interval", "50ms", "--check-timeout", "20s")
+	flapper := &host{rig.StartSidecar(w.t, relay.Addr, flags...), []*zktest.Relay{relay}}
 	flapper.AwaitPhase(api.Registered)
 	zktest.Eventually(w.t, "the sidecar's own node is complete", func() bool {
 		return strings.Contains(rig.Run(w.t, "sidecars", "--zk", w.zk.ConnectString()).Stdout, "flapper@")
