@@ -60,7 +60,9 @@ type Watcher struct {
 	// inspections has the latest inspection of each container, until it is over.
 	inspections map[string]*inspection
 	problem     error
-	cgroups     cgroups
+	// problemSince is when the engine stopped answering.
+	problemSince time.Time
+	cgroups      cgroups
 }
 
 // NewWatcher returns a Watcher for the engine that DOCKER_HOST and its related variables name.
@@ -115,9 +117,18 @@ func (w *Watcher) noteRead() {
 	}
 }
 
+// longestShutdown is how long an engine may take to stop its containers.
+const longestShutdown = 30 * time.Second
+
 // EngineHasGone asks the engine once more. One that shuts down closes its API, and then signals all
 // containers at once, so a sidecar in one of them may exit before any event.
 func (w *Watcher) EngineHasGone() bool {
+	w.mu.Lock()
+	longAgo := w.problem != nil && !w.problemSince.IsZero() && time.Since(w.problemSince) > longestShutdown
+	w.mu.Unlock()
+	if longAgo {
+		return false // containers that still pass their checks have outlived it
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), lastPingTimeout)
 	defer cancel()
 	w.engine.Close() // an idle connection would still be answered
@@ -143,6 +154,9 @@ func (w *Watcher) Run(ctx context.Context) {
 			warned = true
 		}
 		w.mu.Lock()
+		if w.problem == nil {
+			w.problemSince = time.Now()
+		}
 		w.problem = err
 		w.mu.Unlock()
 		if !wait.Sleep(ctx, retryPause) {

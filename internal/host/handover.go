@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/hostservice"
@@ -134,15 +135,19 @@ func (h *Host) deleteOwnNodes(ctx context.Context, s *service, addr registry.Add
 	}
 }
 
-// DoubtContainers makes the paused containers pass their checks anew, as after a restart. Another
-// process has been in charge since the Pause, and may have seen them stop.
-func (h *Host) DoubtContainers() {
+// AfterTrial is for a Host that goes on although another process has been in charge since the Pause.
+// That one may have seen containers stop, so they pass their checks anew. It has also got the heartbeats.
+func (h *Host) AfterTrial() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for i := range h.paused.Services {
-		if old := &h.paused.Services[i]; old.Container != "" && old.Health == healthcheck.Passing {
+		switch old := &h.paused.Services[i]; {
+		case old.Health != healthcheck.Passing:
+		case old.Container != "":
 			old.Health = healthcheck.Unknown
 			old.Checks = healthcheck.State{}
+		case !old.Checks.LastBeat.IsZero():
+			old.Checks.LastBeat = time.Now()
 		}
 	}
 }

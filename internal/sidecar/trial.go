@@ -76,7 +76,7 @@ func (s *Sidecar) resume(dead *successor) bool {
 		if err := s.ports.resume(); err != nil {
 			return err
 		}
-		s.host.DoubtContainers()
+		s.host.AfterTrial()
 		s.applyServices()
 		return nil
 	})

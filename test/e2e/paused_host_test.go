@@ -61,7 +61,7 @@ func TestAfterATrialOnlyAContainerThatIsStillListedGoesOn(t *testing.T) {
 				o.Remove(providers + "/" + o.Children(providers)[0])
 			}
 			container.Health.Rise = 100000
-			h.DoubtContainers()
+			h.AfterTrial()
 			began := time.Now()
 			h.Apply(host.Settings{Services: []config.Service{container}})
 			zktest.Eventually(t, "it has been checked", func() bool {

@@ -38,7 +38,7 @@ func (e *ejection) addUnanswered(client uint64, began, now time.Time) time.Durat
 
 // moves reports whether a sticky client should leave the instance.
 func (e *ejection) moves(client uint64, now time.Time) bool {
-	return e.period > FirstEjection && !e.admits(now) && (!e.doubtful || slices.Contains(e.unanswered, client))
+	return e.period > FirstEjection && !e.admits(now) && (!e.doubtful || client != 0 && slices.Contains(e.unanswered, client))
 }
 
 // until is the end of the ejection, or zero if there is none now.

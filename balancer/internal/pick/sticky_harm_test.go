@@ -46,6 +46,16 @@ func TestUnansweredRequestsMoveOnlyTheirOwnClient(t *testing.T) {
 	}
 }
 
+func TestUnansweredRequestsOfAnUnknownClientMoveNoOther(t *testing.T) {
+	f := newStickyFleet()
+	for range 40 {
+		f.send(Request{Cookie: 1}, NoAnswer)
+	}
+	if !f.send(Request{Cookie: 1, Path: 1}, Answered) {
+		t.Error("another client has moved")
+	}
+}
+
 func TestAVisitorsWrongPathsMoveNoStickyClient(t *testing.T) {
 	f := newStickyFleet()
 	for i := range uint64(100) {
