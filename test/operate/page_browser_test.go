@@ -110,6 +110,8 @@ func devTools[Result any](b *browser, method, params string) (result Result) {
 		switch {
 		case message.Method == "Runtime.exceptionThrown", message.Method == "Log.entryAdded", message.Method == "Page.javascriptDialogOpening":
 			b.problems = append(b.problems, string(message.Params))
+		case method == "Runtime.evaluate" && strings.Contains(string(message.Error), "navigated or closed"):
+			return result // the old page has gone meanwhile, and whoever waits for the next asks again
 		case message.Error != nil:
 			b.t.Fatalf("%s: %s", method, message.Error)
 		case message.ID == b.calls:
