@@ -22,7 +22,7 @@ const (
 	needs // the number of them
 )
 
-func (cs *clusters) meets(n need, e catalog.Endpoint) bool {
+func (cs *clusters) meets(n need, e *catalog.Endpoint) bool {
 	switch n {
 	case needHTTP:
 		return e.SpeaksHTTP()
@@ -44,7 +44,7 @@ type candidates struct {
 	protocols []string  // sorted, each once
 	// named is the selection that they were taken from, and endpoints are theirs, in their order.
 	named     *catalog.Selection
-	endpoints []catalog.Endpoint
+	endpoints []*catalog.Endpoint
 	// hasTranslator, which is set for needHTTP, says that the translator applies to named.
 	hasTranslator bool
 	// isLastResort says that the instances are not listed.
@@ -52,7 +52,7 @@ type candidates struct {
 }
 
 func (cs *clusters) newCandidates(named *catalog.Selection, n need) *candidates {
-	chosen := named.Filter(func(e catalog.Endpoint) bool { return cs.meets(n, e) })
+	chosen := named.Filter(func(e *catalog.Endpoint) bool { return cs.meets(n, e) })
 	c := &candidates{
 		cluster:       cs.get(chosen.Snapshot.Name),
 		snapshot:      chosen.Snapshot,
@@ -102,7 +102,7 @@ func (c *candidates) drawSuitable(now time.Time, req pick.Request, suits func(*c
 			return stopping
 		}
 		in := c.instances[i]
-		if suits(&c.endpoints[i]) {
+		if suits(c.endpoints[i]) {
 			if !in.pool.IsStopping() {
 				return in
 			}
@@ -113,5 +113,5 @@ func (c *candidates) drawSuitable(now time.Time, req pick.Request, suits func(*c
 }
 
 func (c *candidates) endpointOf(in *instance) *catalog.Endpoint {
-	return &c.endpoints[slices.Index(c.instances, in)]
+	return c.endpoints[slices.Index(c.instances, in)]
 }

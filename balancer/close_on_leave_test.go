@@ -18,7 +18,7 @@ func exclusive(e catalog.Endpoint) catalog.Endpoint {
 }
 
 func (r *rig) publishClosing(delay time.Duration, endpoints ...catalog.Endpoint) {
-	r.catalog.Publish("db", catalog.Listing{Endpoints: endpoints, Policy: registry.Policy{CloseOnLeave: &delay}})
+	r.catalog.Publish("db", catalog.Listing{Endpoints: listOf(endpoints...), Policy: registry.Policy{CloseOnLeave: &delay}})
 }
 
 func echoing(t *testing.T, name string) catalog.Endpoint {

@@ -158,7 +158,7 @@ func (cs *clusters) close() {
 	cs.dialer.Wait()
 }
 
-func (c *cluster) newPool(snap *catalog.Snapshot, e catalog.Endpoint) *upstream.Pool {
+func (c *cluster) newPool(snap *catalog.Snapshot, e *catalog.Endpoint) *upstream.Pool {
 	return upstream.NewPool(&c.owner.dialer, upstream.Target{
 		Addr:     e.Addr,
 		Host:     e.Host,
@@ -176,7 +176,7 @@ func (c *cluster) instancesOf(chosen *catalog.Selection) []*instance {
 	defer c.mu.Unlock()
 	instances := make([]*instance, len(chosen.Endpoints))
 	for i := range chosen.Endpoints {
-		id := identityOf(&chosen.Endpoints[i])
+		id := identityOf(chosen.Endpoints[i])
 		in := c.instances[id]
 		if in == nil {
 			in = &instance{identity: id, state: pick.Instance{Addr: id.addr}, pool: c.newPool(chosen.Snapshot, chosen.Endpoints[i])}
@@ -200,9 +200,9 @@ func (c *cluster) prune(snap *catalog.Snapshot) {
 	for h := range c.hedges {
 		c.startIfDue(h, snap)
 	}
-	for _, endpoints := range [][]catalog.Endpoint{snap.Endpoints, snap.LastResorts} {
+	for _, endpoints := range [][]*catalog.Endpoint{snap.Endpoints, snap.LastResorts} {
 		for i := range endpoints {
-			if in := c.instances[identityOf(&endpoints[i])]; in != nil {
+			if in := c.instances[identityOf(endpoints[i])]; in != nil {
 				in.listed = max(in.listed, snap.Index)
 			}
 		}

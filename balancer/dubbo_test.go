@@ -129,7 +129,7 @@ func TestAListedProviderComesBeforeALastResort(t *testing.T) {
 	triple.Protocol = registry.Triple
 	for _, methods := range [][2]string{{"add", "add"}, {"", "add"}, {"add", ""}} {
 		listed.Methods, triple.Methods = methods[0], methods[1]
-		r.catalog.Publish("orders", catalog.Listing{Endpoints: []catalog.Endpoint{listed.Endpoint}, LastResorts: []catalog.Endpoint{triple.Endpoint}})
+		r.catalog.Publish("orders", catalog.Listing{Endpoints: listOf(listed.Endpoint), LastResorts: listOf(triple.Endpoint)})
 		r.call("/orders/add", "[]").is(t, 200, "\"listed\"\n")
 	}
 	// No listed instance can take this one.

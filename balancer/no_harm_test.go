@@ -37,7 +37,7 @@ func TestASlowPathSendsNothingToASideOfZero(t *testing.T) {
 	t.Parallel()
 	r, canary := start(t), serve(t, saying("canary"))
 	a, b := fragile(t, "stable", nil), fragile(t, "stable", nil)
-	listing := catalog.Listing{Endpoints: []catalog.Endpoint{tagged("canary", canary.Endpoint), a.Endpoint, b.Endpoint}}
+	listing := catalog.Listing{Endpoints: listOf(tagged("canary", canary.Endpoint), a.Endpoint, b.Endpoint)}
 	must(t, listing.Policy.Set("split", "canary:0"))
 	must(t, listing.Policy.Set("response-timeout", "100ms"))
 	r.catalog.Publish("orders", listing)

@@ -65,7 +65,7 @@ func TestFirstAnswerToAHedgedRequestWins(t *testing.T) {
 		get, post := r.dial().send("GET /orders/a HTTP/1.1\nHost: localhost\n\n"), r.dial().send("POST /orders/b HTTP/1.1\nHost: localhost\n\n")
 		zktest.Eventually(t, "both wait", func() bool { return arrived.Load() == 2 })
 
-		r.catalog.Publish("orders", catalog.Listing{Endpoints: []catalog.Endpoint{second}, Failing: []netip.AddrPort{first.Addr}})
+		r.catalog.Publish("orders", catalog.Listing{Endpoints: listOf(second), Failing: []netip.AddrPort{first.Addr}})
 		zktest.Eventually(t, "the GET is sent again", func() bool { return arrived.Load() == 3 })
 		close(answer[winner])
 		get.reply().is(t, 200, winner+"/a")
@@ -95,6 +95,6 @@ func TestHedgeWaitsForAnInstanceThatIsListed(t *testing.T) {
 	failing := []netip.AddrPort{frozen.Addr}
 	r.catalog.Publish("orders", catalog.Listing{Failing: failing})
 	time.Sleep(500 * time.Millisecond) // if the hedge has not been tried by now, the test only proves less
-	r.catalog.Publish("orders", catalog.Listing{Endpoints: []catalog.Endpoint{serve(t, saying("new")).Endpoint}, Failing: failing})
+	r.catalog.Publish("orders", catalog.Listing{Endpoints: listOf(serve(t, saying("new")).Endpoint), Failing: failing})
 	w.reply().is(t, 200, "new")
 }

@@ -20,7 +20,7 @@ import (
 // publishWith publishes a service under a policy of one key.
 func (r *rig) publishWith(service, key, value string, endpoints ...catalog.Endpoint) {
 	r.t.Helper()
-	listing := catalog.Listing{Endpoints: endpoints}
+	listing := catalog.Listing{Endpoints: listOf(endpoints...)}
 	must(r.t, listing.Policy.Set(key, value))
 	r.catalog.Publish(service, listing)
 }

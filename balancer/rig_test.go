@@ -99,7 +99,14 @@ func start(t testing.TB, configure ...func(*balancer.Options)) *rig {
 }
 
 func (r *rig) publish(service string, endpoints ...catalog.Endpoint) {
-	r.catalog.Publish(service, catalog.Listing{Endpoints: endpoints})
+	r.catalog.Publish(service, catalog.Listing{Endpoints: listOf(endpoints...)})
+}
+
+func listOf(endpoints ...catalog.Endpoint) (list []*catalog.Endpoint) {
+	for _, e := range endpoints {
+		list = append(list, &e)
+	}
+	return list
 }
 
 func (r *rig) url(target string) string { return "http://" + r.Addr().String() + target }

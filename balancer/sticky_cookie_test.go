@@ -57,7 +57,7 @@ func TestTheApplicationsCookieNamesItsInstance(t *testing.T) {
 func TestOurCookiesNameDomainAndAge(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	listing := catalog.Listing{Endpoints: numbered(t, 4)}
+	listing := catalog.Listing{Endpoints: listOf(numbered(t, 4)...)}
 	for key, value := range map[string]string{"sticky": "cookie", "cookie-name": "route", "cookie-domain": ".ZK.local", "cookie-age": "12h"} {
 		must(t, listing.Policy.Set(key, value))
 	}

@@ -16,9 +16,7 @@ import (
 type endpointTable struct {
 	rows     []*catalog.Endpoint // in the order of byAddress
 	byMember map[members.Address][]*catalog.Endpoint
-	// changed says that a snapshot made now would differ from the one made at publishedAt.
-	changed     bool
-	publishedAt time.Time
+	changed  bool // since the last publication
 	// nextStep is when a warm-up next raises a weight. It is zero if none will.
 	nextStep time.Time
 }
@@ -28,7 +26,10 @@ type endpointTable struct {
 func (t *endpointTable) replace(judged map[members.Address]bool, endpoints map[members.Address][]*catalog.Endpoint, now time.Time) (joined, left []netip.AddrPort) {
 	var removed, added []*catalog.Endpoint
 	for member := range judged {
-		if before, after := t.byMember[member], endpoints[member]; !sameElements(before, after) {
+		if before, after := t.byMember[member], endpoints[member]; !sameEndpoints(before, after) {
+			for i, e := range after {
+				after[i] = e.At(now)
+			}
 			removed, added = append(removed, before...), append(added, after...)
 			t.byMember[member] = after
 			if len(after) == 0 {
@@ -53,6 +54,17 @@ func sameElements[T any](a, b []*T) bool {
 		})
 	}
 	return len(a) == len(b) && covers(a, b) && (len(a) == 1 || covers(b, a))
+}
+
+// sameEndpoints does not count the progress of a warm-up as a difference.
+func sameEndpoints(a, b []*catalog.Endpoint) bool {
+	atFullWeight := func(endpoints []*catalog.Endpoint) (full []*catalog.Endpoint) {
+		for _, e := range endpoints {
+			full = append(full, new(e.AtFullWeight()))
+		}
+		return full
+	}
+	return len(a) == len(b) && sameElements(atFullWeight(a), atFullWeight(b))
 }
 
 // lacking gives the endpoints' addresses that have no row, in order.
@@ -86,30 +98,34 @@ func (t *endpointTable) othersThan(judged map[members.Address]bool) int {
 	return others
 }
 
-// stepWarmups notes a change of weight, if it is time to look for one.
+// stepWarmups raises the weights that are warming up, if it is time to.
 func (t *endpointTable) stepWarmups(now time.Time) {
 	if t.nextStep.IsZero() || now.Before(t.nextStep) {
 		return
 	}
 	t.nextStep = time.Time{}
-	for _, e := range t.rows {
-		if e.Instance.Warming(t.publishedAt) {
-			t.changed = t.changed || !e.Instance.Warming(now) || e.WeightAt(now) != e.WeightAt(t.publishedAt)
-			t.planStep(e, now)
+	stepped := map[*catalog.Endpoint]*catalog.Endpoint{}
+	for _, endpoints := range t.byMember {
+		for i, e := range endpoints {
+			if e.Warming {
+				endpoints[i] = e.At(now)
+				stepped[e] = endpoints[i]
+				t.changed = t.changed || endpoints[i] != e
+				t.planStep(endpoints[i], now)
+			}
 		}
+	}
+	t.rows = slices.Clone(t.rows)
+	for i, e := range t.rows {
+		t.rows[i] = cmp.Or(stepped[e], e)
 	}
 }
 
 func (t *endpointTable) planStep(e *catalog.Endpoint, now time.Time) {
-	if e.Instance.Warming(now) {
+	if e.Warming {
 		// Twenty steps make a smooth enough line.
 		t.nextStep = members.Earlier(t.nextStep, now.Add(min(max(e.Warmup/20, 100*time.Millisecond), 5*time.Second)))
 	}
-}
-
-func (t *endpointTable) publish(now time.Time) catalog.Table {
-	t.changed, t.publishedAt = false, now
-	return catalog.Table{Rows: t.rows, At: now}
 }
 
 // byAddress must be a consistent order, since rows are found by binary search.
@@ -117,5 +133,5 @@ func byAddress(a, b *catalog.Endpoint) int {
 	if order := a.Addr.Compare(b.Addr); order != 0 {
 		return order
 	}
-	return cmp.Or(catalog.ByRegistrationOrder(*a, *b), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
+	return cmp.Or(catalog.ByRegistrationOrder(a, b), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
 }

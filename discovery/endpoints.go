@@ -90,7 +90,7 @@ func (f *serviceWatcher) addLastResort(v *view, m *members.Member) {
 	if f.closed.has(addr, m.Instance) {
 		v.unconfirmed[addr] = true
 	} else if m.Marked && !v.Stale() || f.keepProbing(v, addr) {
-		v.LastResorts = append(v.LastResorts, catalog.Endpoint{Instance: *m.Instance, Addr: addr})
+		v.LastResorts = append(v.LastResorts, &catalog.Endpoint{Instance: *m.Instance, Addr: addr})
 	}
 }
 

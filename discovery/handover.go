@@ -57,11 +57,8 @@ func (t *Tracker) Knowledge() (k Knowledge) {
 	return k
 }
 
-func peerOf(e catalog.Endpoint) Peer {
-	if e.Warming {
-		e.Weight = e.FullWeight
-	}
-	return Peer{e.Instance, e.Addr.Addr()}
+func peerOf(e *catalog.Endpoint) Peer {
+	return Peer{e.AtFullWeight().Instance, e.Addr.Addr()}
 }
 
 // Inherit makes Run start from what another process knew, and follow what it followed.

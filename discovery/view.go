@@ -61,11 +61,11 @@ func (f *serviceWatcher) publish(ctx context.Context) view {
 	}
 	f.published = &v.Listing
 	listing := v.Listing
-	listing.Table = f.table.publish(now)
+	listing.Endpoints, f.table.changed = f.table.rows, false
 	f.catalog.Publish(f.name, listing)
 	if f.opts.Store != nil && !v.Stale() && !v.Unavailable {
 		f.opts.Store.SavePeers(f.name, func() SavedService {
-			return SavedService{Name: f.name, Peers: peersToSave(slices.Concat(listing.Table.Rows, v.unreachable)), Policy: v.Policy, TLS: v.TLSHistory}
+			return SavedService{Name: f.name, Peers: peersToSave(slices.Concat(listing.Endpoints, v.unreachable)), Policy: v.Policy, TLS: v.TLSHistory}
 		})
 	}
 	return v
@@ -76,7 +76,7 @@ func peersToSave(endpoints []*catalog.Endpoint) []Peer {
 	for _, e := range endpoints {
 		// Another instance may be the primary by the time that saved peers are used.
 		if !e.Exclusive {
-			peers = append(peers, peerOf(*e))
+			peers = append(peers, peerOf(e))
 		}
 	}
 	return peers
@@ -119,7 +119,7 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 			v.Failing = append(v.Failing, netip.AddrPortFrom(ip, m.Port))
 		}
 	}
-	slices.SortFunc(v.LastResorts, func(a, b catalog.Endpoint) int { return byAddress(&a, &b) })
+	slices.SortFunc(v.LastResorts, byAddress)
 	f.prober.keepOnly(v.unconfirmed)
 	f.closed.forget(now.Add(-2*f.client.Status().Timeout), v.unconfirmed)
 	if all {

@@ -28,7 +28,7 @@ type place struct{ index, firstEqual int32 }
 func packAddresses(s *catalog.Selection, host hostNetworks, ttl uint32) *addressSets {
 	listed := listedAddresses(s)
 	family := func(v4 bool) addressSet {
-		return packFamily(s, host, ttl, func(e catalog.Endpoint) bool {
+		return packFamily(s, host, ttl, func(e *catalog.Endpoint) bool {
 			return addrOf(e).Is4() == v4 && listed[e.Addr]
 		})
 	}
@@ -53,8 +53,8 @@ func listedAddresses(s *catalog.Selection) map[netip.AddrPort]bool {
 	return listed
 }
 
-func packFamily(s *catalog.Selection, host hostNetworks, ttl uint32, belongs func(catalog.Endpoint) bool) addressSet {
-	if slices.ContainsFunc(s.Endpoints, func(e catalog.Endpoint) bool { return !belongs(e) }) {
+func packFamily(s *catalog.Selection, host hostNetworks, ttl uint32, belongs func(*catalog.Endpoint) bool) addressSet {
+	if slices.ContainsFunc(s.Endpoints, func(e *catalog.Endpoint) bool { return !belongs(e) }) {
 		s = s.Filter(belongs)
 	}
 	type ranked struct {
@@ -86,7 +86,7 @@ func packFamily(s *catalog.Selection, host hostNetworks, ttl uint32, belongs fun
 	return set
 }
 
-func addrOf(e catalog.Endpoint) netip.Addr { return e.Addr.Addr().Unmap().WithZone("") }
+func addrOf(e *catalog.Endpoint) netip.Addr { return e.Addr.Addr().Unmap().WithZone("") }
 
 func (a *addressSet) write(r *reply) {
 	if a.count == 0 {

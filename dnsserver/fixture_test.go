@@ -198,8 +198,8 @@ func data(records []dns.RR) []string {
 func sorted(list []string) []string { return slices.Sorted(slices.Values(list)) }
 
 // at makes an HTTP instance of weight 100.
-func at(addr string, changes ...func(*registry.Instance)) catalog.Endpoint {
-	e := catalog.Endpoint{Addr: netip.MustParseAddrPort(addr)}
+func at(addr string, changes ...func(*registry.Instance)) *catalog.Endpoint {
+	e := &catalog.Endpoint{Addr: netip.MustParseAddrPort(addr)}
 	e.Instance = registry.Instance{Host: e.Addr.Addr().String(), Port: e.Addr.Port(), Protocol: "http", Weight: 100}
 	for _, change := range changes {
 		change(&e.Instance)
@@ -211,15 +211,15 @@ func weight(w int) func(*registry.Instance) { return func(in *registry.Instance)
 
 // manyInstances makes n instances in a block that is set aside for tests, so that no
 // network of the host changes their ranks.
-func manyInstances(n int) []catalog.Endpoint {
-	endpoints := make([]catalog.Endpoint, n)
+func manyInstances(n int) []*catalog.Endpoint {
+	endpoints := make([]*catalog.Endpoint, n)
 	for i := range endpoints {
 		endpoints[i] = at(fmt.Sprintf("198.19.%d.%d:8080", i/250, 1+i%250))
 	}
 	return endpoints
 }
 
-type services map[string][]catalog.Endpoint
+type services map[string][]*catalog.Endpoint
 
 func catalogOf(services services) *catalog.Catalog {
 	known := catalog.New()

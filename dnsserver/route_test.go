@@ -13,12 +13,12 @@ import (
 )
 
 func TestAnswersFollowTheSplitAndTheZone(t *testing.T) {
-	in := func(n int, zone string, tags ...string) catalog.Endpoint {
+	in := func(n int, zone string, tags ...string) *catalog.Endpoint {
 		return at(fmt.Sprintf("10.0.0.%d:80", n), func(in *registry.Instance) { in.Zone, in.Tags = zone, tags })
 	}
 	services := catalog.New()
 	services.SetZone("a")
-	publish := func(name, split string, endpoints ...catalog.Endpoint) {
+	publish := func(name, split string, endpoints ...*catalog.Endpoint) {
 		listing := catalog.Listing{Endpoints: endpoints}
 		must(t, listing.Policy.Set("split", split))
 		services.Publish(name, listing)

@@ -117,10 +117,10 @@ func TestEveryAnswerIsValid(t *testing.T) {
 	})
 }
 
-func drawInstances(rt *rapid.T) []catalog.Endpoint {
+func drawInstances(rt *rapid.T) []*catalog.Endpoint {
 	count := rapid.OneOf(rapid.IntRange(0, 40), rapid.IntRange(400, 700)).Draw(rt, "count")
 	ports, ipv6Every := rapid.IntRange(1, 3).Draw(rt, "ports"), rapid.IntRange(1, 9).Draw(rt, "ipv6")
-	var endpoints []catalog.Endpoint
+	var endpoints []*catalog.Endpoint
 	for i, e := range manyInstances(count) {
 		host := e.Addr.Addr().String()
 		if i%ipv6Every == 1 {
@@ -135,7 +135,7 @@ func drawInstances(rt *rapid.T) []catalog.Endpoint {
 
 func targetOf(addr netip.Addr) string { return fmt.Sprintf("%x.addr.zk.local.", addr.AsSlice()) }
 
-func recordsOf(endpoints []catalog.Endpoint, qtype uint16) map[string]bool {
+func recordsOf(endpoints []*catalog.Endpoint, qtype uint16) map[string]bool {
 	records := map[string]bool{}
 	for _, e := range endpoints {
 		addr := e.Addr.Addr()

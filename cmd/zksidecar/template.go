@@ -102,7 +102,7 @@ func newTemplateData(chosen *catalog.Selection) templateData {
 
 // steppedWeight is a quarter of the weight for the first half of a warm-up, and three
 // quarters for the second. The sidecar's own twenty steps would each cost a reload.
-func steppedWeight(e catalog.Endpoint) int {
+func steppedWeight(e *catalog.Endpoint) int {
 	switch {
 	case !e.Warming:
 		return e.Weight

@@ -15,10 +15,10 @@ import (
 )
 
 // endpoint makes instance n, at 127.0.0.n:80.
-func endpoint(n int, in registry.Instance) Endpoint {
+func endpoint(n int, in registry.Instance) *Endpoint {
 	addr := netip.AddrFrom4([4]byte{127, 0, byte(n >> 8), byte(n)})
 	in.Host, in.Port = addr.String(), 80
-	return Endpoint{Instance: in, Addr: netip.AddrPortFrom(addr, 80)}
+	return &Endpoint{Instance: in, Addr: netip.AddrPortFrom(addr, 80)}
 }
 
 // numbers lists the last byte of each address, as in "1 2".
@@ -33,22 +33,22 @@ func numbers(s *Selection) string {
 func TestNames(t *testing.T) {
 	c := New()
 	type in = registry.Instance
-	c.Publish("orders", Listing{Endpoints: []Endpoint{
+	c.Publish("orders", Listing{Endpoints: []*Endpoint{
 		endpoint(1, in{Protocol: "http", Sequenced: true, Sequence: 3, Tags: []string{"old"}}),
 		endpoint(1, in{Protocol: "http", Sequenced: true, Sequence: 9, Tags: []string{"Canary"}}),
 		endpoint(2, in{Protocol: "http", Sequenced: true, Sequence: 5, Group: "eu"}),
 		endpoint(3, in{Protocol: "dubbo", Group: "eu", Version: "1.0.0"}),
 		endpoint(4, in{Protocol: "dubbo", Group: "us", DubboTag: "gray"}),
 	}})
-	c.Publish("eu.orders", Listing{Endpoints: []Endpoint{endpoint(5, in{})}})
-	c.Publish("com.acme.Orders$Iface", Listing{Endpoints: []Endpoint{
+	c.Publish("eu.orders", Listing{Endpoints: []*Endpoint{endpoint(5, in{})}})
+	c.Publish("com.acme.Orders$Iface", Listing{Endpoints: []*Endpoint{
 		endpoint(6, in{Started: time.Unix(2, 0)}), endpoint(7, in{Started: time.Unix(1, 0)}),
 	}})
-	c.Publish("stock_api", Listing{Endpoints: []Endpoint{endpoint(9, in{Protocol: "http"})}})
-	c.Publish("pay_api", Listing{Endpoints: []Endpoint{endpoint(10, in{})}})
-	c.Publish("Pay-API", Listing{Endpoints: []Endpoint{endpoint(11, in{})}})
+	c.Publish("stock_api", Listing{Endpoints: []*Endpoint{endpoint(9, in{Protocol: "http"})}})
+	c.Publish("pay_api", Listing{Endpoints: []*Endpoint{endpoint(10, in{})}})
+	c.Publish("Pay-API", Listing{Endpoints: []*Endpoint{endpoint(11, in{})}})
 	c.Publish("idle", Listing{})
-	c.Publish("Idle", Listing{Endpoints: []Endpoint{endpoint(8, in{})}})
+	c.Publish("Idle", Listing{Endpoints: []*Endpoint{endpoint(8, in{})}})
 
 	for name, want := range map[string]string{
 		"orders": "1 2 3", "ORDERS": "1 2 3", "all.orders": "1 2 3", "http.orders": "1 2", "canary.orders": "1", "old.orders": "1",
@@ -81,7 +81,7 @@ func TestNames(t *testing.T) {
 
 func TestDrawFollowsTheWeights(t *testing.T) {
 	for _, weights := range [][]int{{100, 100, 200}, {0, 1, 0}, {0, 0}, {registry.MaxWeight, registry.MaxWeight, 0}} {
-		var endpoints []Endpoint
+		var endpoints []*Endpoint
 		total := 0
 		for i, weight := range weights {
 			endpoints, total = append(endpoints, endpoint(i+1, registry.Instance{Weight: weight})), total+weight
@@ -128,7 +128,7 @@ func TestOnlyTheFirstLookupWaits(t *testing.T) {
 
 func FuzzPeek(f *testing.F) {
 	c := New()
-	c.Publish("a.B", Listing{Endpoints: []Endpoint{endpoint(1, registry.Instance{Tags: []string{"x"}}), endpoint(2, registry.Instance{DubboTag: "y"})}})
+	c.Publish("a.B", Listing{Endpoints: []*Endpoint{endpoint(1, registry.Instance{Tags: []string{"x"}}), endpoint(2, registry.Instance{DubboTag: "y"})}})
 	for _, seed := range []string{"all.x.a.b", "y.a.B", "..b", "é.a.b"} {
 		f.Add(seed)
 	}
@@ -158,7 +158,7 @@ func TestOnlyAnEmptyLiveListingIsReleased(t *testing.T) {
 	c.Publish("empty", Listing{})
 	c.Publish("listed", Listing{})
 	c.Publish("stale", Listing{StaleSince: time.Now()})
-	c.Publish("held", Listing{Endpoints: []Endpoint{{Held: true}}})
+	c.Publish("held", Listing{Endpoints: []*Endpoint{{Held: true}}})
 	c.SetNames([]string{"listed"})
 	if names, more := c.Releasable(nil, time.Now().Add(-time.Minute)); names != nil || !more {
 		t.Errorf("%q would go before their time", names)

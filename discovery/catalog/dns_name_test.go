@@ -23,11 +23,11 @@ func TestFoldUsesIDNA(t *testing.T) {
 func TestNamesInAnyScript(t *testing.T) {
 	c := New()
 	type in = registry.Instance
-	c.Publish("订单", Listing{Endpoints: []Endpoint{endpoint(1, in{Tags: []string{"金丝雀"}}), endpoint(2, in{}), endpoint(3, in{DubboTag: "灰"})}})
-	c.Publish("账单", Listing{Endpoints: []Endpoint{endpoint(4, in{})}})
-	c.Publish("café_api", Listing{Endpoints: []Endpoint{endpoint(5, in{})}})
-	c.Publish("thé", Listing{Endpoints: []Endpoint{endpoint(6, in{})}})
-	c.Publish("th-", Listing{Endpoints: []Endpoint{endpoint(7, in{})}})
+	c.Publish("订单", Listing{Endpoints: []*Endpoint{endpoint(1, in{Tags: []string{"金丝雀"}}), endpoint(2, in{}), endpoint(3, in{DubboTag: "灰"})}})
+	c.Publish("账单", Listing{Endpoints: []*Endpoint{endpoint(4, in{})}})
+	c.Publish("café_api", Listing{Endpoints: []*Endpoint{endpoint(5, in{})}})
+	c.Publish("thé", Listing{Endpoints: []*Endpoint{endpoint(6, in{})}})
+	c.Publish("th-", Listing{Endpoints: []*Endpoint{endpoint(7, in{})}})
 	for name, want := range map[string]string{
 		"订单": "1 2", Fold("订单"): "1 2", Fold("账单"): "4", "金丝雀.订单": "1", Fold("金丝雀.订单"): "1", Fold("灰.订单"): "3",
 		"CAFÉ_API": "5", Fold("café-api"): "5", Fold("thé"): "6",

@@ -35,7 +35,7 @@ const ownZone = 1
 
 // newRoute returns nil if weights alone decide, because all endpoints are on one side, and
 // all or none of them are in the caller's zone.
-func newRoute(endpoints []Endpoint, split []registry.Share, zone string) *Route {
+func newRoute(endpoints []*Endpoint, split []registry.Share, zone string) *Route {
 	if len(split) == 0 && zone == "" {
 		return nil
 	}
@@ -47,7 +47,7 @@ func newRoute(endpoints []Endpoint, split []registry.Share, zone string) *Route 
 	}
 	r.percents = append(r.percents, float64(rest)/100)
 
-	weighted := slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.Weight > 0 })
+	weighted := slices.ContainsFunc(endpoints, func(e *Endpoint) bool { return e.Weight > 0 })
 	zoneBits := map[string]uint64{}
 	if zone != "" {
 		zoneBits[strings.ToLower(zone)] = ownZone
@@ -76,7 +76,7 @@ func newRoute(endpoints []Endpoint, split []registry.Share, zone string) *Route 
 }
 
 // sideOf is the place of the first selector that the endpoint matches, or else len(split).
-func sideOf(e Endpoint, split []registry.Share) int {
+func sideOf(e *Endpoint, split []registry.Share) int {
 	for side, share := range split {
 		if Selects(share.Selector, e.Instance) {
 			return side

@@ -6,12 +6,13 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/zksidecar/zksidecar/registry"
 )
 
 // Endpoint is an instance that is ready to be used: its host is resolved, and
-// its Weight is the one that counts now, after rules and warm-up.
+// its Weight is the one that counts now, after rules and warm-up. Snapshots share it, so it must never change.
 type Endpoint struct {
 	registry.Instance
 	Addr netip.AddrPort
@@ -21,6 +22,27 @@ type Endpoint struct {
 	// Warming says that the weight is still rising, to FullWeight. That is otherwise zero.
 	Warming    bool
 	FullWeight int
+}
+
+// At gives the endpoint with the weight that its warm-up has reached at a time. That is e itself if nothing differs.
+func (e *Endpoint) At(now time.Time) *Endpoint {
+	next := e.AtFullWeight()
+	if next.Instance.Warming(now) {
+		next.Warming, next.Weight, next.FullWeight = true, next.WeightAt(now), next.Weight
+	}
+	if next.Warming == e.Warming && next.Weight == e.Weight {
+		return e
+	}
+	return new(next)
+}
+
+// AtFullWeight gives the endpoint as it would be without its warm-up.
+func (e *Endpoint) AtFullWeight() Endpoint {
+	full := *e
+	if e.Warming {
+		full.Warming, full.Weight, full.FullWeight = false, e.FullWeight, 0
+	}
+	return full
 }
 
 // routeWeight is the weight that a Route divides among its endpoints.
@@ -37,7 +59,7 @@ type Selection struct {
 	All bool
 	// Endpoints holds each address and port once, in order of address. It
 	// includes those of weight 0, and may be empty.
-	Endpoints []Endpoint
+	Endpoints []*Endpoint
 
 	// Route is nil if the endpoints' weights alone divide the traffic.
 	Route *Route
@@ -47,7 +69,7 @@ type Selection struct {
 	memos      sync.Map
 }
 
-func newSelection(snap *Snapshot, all bool, endpoints []Endpoint) *Selection {
+func newSelection(snap *Snapshot, all bool, endpoints []*Endpoint) *Selection {
 	s := &Selection{Snapshot: snap, DNSName: snap.DNSName, All: all, Endpoints: endpoints, cumulative: make([]int64, len(endpoints))}
 	if !all {
 		s.Route = newRoute(endpoints, snap.Policy.Split, snap.callerZone)
@@ -95,8 +117,8 @@ func (s *Selection) weighted() bool { return s.cumulative[len(s.cumulative)-1] >
 
 // Filter makes a selection of the endpoints that keep accepts. It walks the
 // list, so callers on a query's path keep the result in a Memo.
-func (s *Selection) Filter(keep func(Endpoint) bool) *Selection {
-	var kept []Endpoint
+func (s *Selection) Filter(keep func(*Endpoint) bool) *Selection {
+	var kept []*Endpoint
 	for _, e := range s.Endpoints {
 		if keep(e) {
 			kept = append(kept, e)
@@ -106,15 +128,16 @@ func (s *Selection) Filter(keep func(Endpoint) bool) *Selection {
 }
 
 // Reweigh makes a selection of the same endpoints with other weights.
-func (s *Selection) Reweigh(weight func(Endpoint) int) *Selection {
-	endpoints := slices.Clone(s.Endpoints)
-	for i, e := range endpoints {
+func (s *Selection) Reweigh(weight func(*Endpoint) int) *Selection {
+	endpoints := make([]*Endpoint, len(s.Endpoints))
+	for i, e := range s.Endpoints {
+		endpoints[i] = new(*e)
 		endpoints[i].Weight = weight(e)
 	}
 	return s.with(endpoints)
 }
 
-func (s *Selection) with(endpoints []Endpoint) *Selection {
+func (s *Selection) with(endpoints []*Endpoint) *Selection {
 	other := newSelection(s.Snapshot, s.All, endpoints)
 	other.DNSName = s.DNSName
 	return other

@@ -20,13 +20,11 @@ const maxSelections = 256
 
 // Listing is what is known of a service at one moment.
 type Listing struct {
-	// Endpoints has an entry for each node, so an address may repeat.
-	Endpoints []Endpoint
-	// Table, if it has rows, is what a snapshot's Endpoints are made from.
-	Table Table
+	// Endpoints has an entry for each node, so an address may repeat. One listing shares them with the next.
+	Endpoints []*Endpoint
 	// LastResorts holds, in order of address, the instances that are not listed and may serve as
 	// a last resort.
-	LastResorts []Endpoint
+	LastResorts []*Endpoint
 	// States holds, in order of address, each instance that is not simply healthy.
 	States []InstanceState
 	// Failing holds, in order, the addresses whose marks say that they fail their checks.
@@ -120,9 +118,6 @@ type Snapshot struct {
 }
 
 func newSnapshot(svc *service, index uint64, changed time.Time, listing Listing, callerZone string) *Snapshot {
-	if len(listing.Table.Rows) > 0 {
-		listing.Endpoints, listing.Table = listing.Table.endpoints(), Table{}
-	}
 	s := &Snapshot{Listing: listing, Name: svc.name, DNSName: svc.dnsName, Index: index, Changed: changed, callerZone: callerZone}
 	s.labels = sync.OnceValue(s.indexLabels)
 	s.plain = s.choose(nil)
@@ -164,19 +159,19 @@ func (s *Snapshot) choose(selectors []string) *Selection {
 	all, leader := slices.Contains(selectors, "all"), slices.Contains(selectors, "leader")
 	filters := slices.DeleteFunc(selectors, func(l string) bool { return l == "all" || l == "leader" })
 
-	matches := s.matching(filters)
-	if len(filters) > 0 && len(matches) == 0 {
+	endpoints := s.matching(filters)
+	if len(filters) > 0 && len(endpoints) == 0 {
 		return nil
 	}
 	// A name that matches only hidden instances exists and is empty: it is the
 	// parent of the name that does reach them.
-	matches = slices.DeleteFunc(matches, func(i int) bool {
-		tag := s.Endpoints[i].DubboTag
-		return tag != "" && !slices.Contains(filters, selectorName(tag))
-	})
-	endpoints := s.distinct(matches)
+	isHidden := func(e *Endpoint) bool { return e.DubboTag != "" && !slices.Contains(filters, selectorName(e.DubboTag)) }
+	if slices.ContainsFunc(endpoints, isHidden) {
+		endpoints = slices.DeleteFunc(slices.Clone(endpoints), isHidden)
+	}
+	endpoints = distinct(endpoints)
 	if leader && len(endpoints) > 0 {
-		endpoints = []Endpoint{slices.MinFunc(endpoints, ByRegistrationOrder)}
+		endpoints = []*Endpoint{slices.MinFunc(endpoints, ByRegistrationOrder)}
 	}
 	chosen := newSelection(s, all, endpoints)
 	if leader {
@@ -187,52 +182,48 @@ func (s *Snapshot) choose(selectors []string) *Selection {
 	return chosen
 }
 
-// matching returns the positions of the endpoints that have every label.
-func (s *Snapshot) matching(labels []string) []int {
+// matching returns the endpoints that have every label. The result must not be changed.
+func (s *Snapshot) matching(labels []string) []*Endpoint {
 	if len(labels) == 0 {
-		every := make([]int, len(s.Endpoints))
-		for i := range every {
-			every[i] = i
-		}
-		return every
+		return slices.Clip(s.Endpoints)
 	}
-	matches := slices.Clone(s.labels()[labels[0]])
-	for _, label := range labels[1:] {
-		with := s.labels()[label]
-		matches = slices.DeleteFunc(matches, func(i int) bool {
-			_, found := slices.BinarySearch(with, i)
+	var matches []*Endpoint
+	for _, i := range s.labels()[labels[0]] {
+		lacks := func(label string) bool {
+			_, found := slices.BinarySearch(s.labels()[label], i)
 			return !found
-		})
+		}
+		if !slices.ContainsFunc(labels[1:], lacks) {
+			matches = append(matches, s.Endpoints[i])
+		}
 	}
 	return matches
 }
 
-// distinct returns the endpoints at the given positions in order of address,
-// with only the newest node for each address and port.
-func (s *Snapshot) distinct(positions []int) []Endpoint {
-	if len(positions) == len(s.Endpoints) && s.isDistinct() {
-		return slices.Clip(s.Endpoints)
+// distinct returns the endpoints in order of address, with only the newest node for each address
+// and port. It does not change its argument.
+func distinct(endpoints []*Endpoint) []*Endpoint {
+	if isDistinct(endpoints) {
+		return endpoints
 	}
-	slices.SortFunc(positions, func(i, j int) int {
-		return cmp.Or(s.Endpoints[i].Addr.Compare(s.Endpoints[j].Addr), i-j)
-	})
-	endpoints := make([]Endpoint, 0, len(positions))
-	for _, i := range positions {
-		e, last := &s.Endpoints[i], len(endpoints)-1
-		switch {
-		case last < 0 || endpoints[last].Addr != e.Addr:
-			endpoints = append(endpoints, *e)
-		case e.NewerThan(endpoints[last].Instance):
-			endpoints[last] = *e
+	sorted := slices.Clone(endpoints)
+	slices.SortStableFunc(sorted, func(a, b *Endpoint) int { return a.Addr.Compare(b.Addr) })
+	newest := sorted[:0]
+	for _, e := range sorted {
+		switch last := len(newest) - 1; {
+		case last < 0 || newest[last].Addr != e.Addr:
+			newest = append(newest, e)
+		case e.NewerThan(newest[last].Instance):
+			newest[last] = e
 		}
 	}
-	return endpoints
+	return newest
 }
 
 // isDistinct reports whether the endpoints are in order, and no address repeats.
-func (s *Snapshot) isDistinct() bool {
-	for i := 1; i < len(s.Endpoints); i++ {
-		if s.Endpoints[i-1].Addr.Compare(s.Endpoints[i].Addr) >= 0 {
+func isDistinct(endpoints []*Endpoint) bool {
+	for i := 1; i < len(endpoints); i++ {
+		if endpoints[i-1].Addr.Compare(endpoints[i].Addr) >= 0 {
 			return false
 		}
 	}
@@ -270,7 +261,7 @@ func selectableValues(in registry.Instance) []string {
 
 // ByRegistrationOrder orders the candidates for "leader": sequential nodes by number,
 // then the rest by age.
-func ByRegistrationOrder(a, b Endpoint) int {
+func ByRegistrationOrder(a, b *Endpoint) int {
 	switch {
 	case a.Sequenced && b.Sequenced:
 		return cmp.Compare(a.Sequence, b.Sequence)

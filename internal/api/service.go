@@ -78,7 +78,7 @@ func NewService(chosen *catalog.Selection) Service {
 }
 
 // NewInstance describes an endpoint.
-func NewInstance(e catalog.Endpoint) Instance {
+func NewInstance(e *catalog.Endpoint) Instance {
 	in := Instance{
 		Address: e.Addr.Addr(), Port: e.Port, Protocol: e.Protocol, Weight: e.Weight, Tags: append([]string{}, e.Tags...),
 		Zone: e.Zone, Meta: e.Meta, Group: e.Group, Version: e.Version, DubboTag: e.DubboTag, Held: e.Held,

@@ -37,7 +37,7 @@ func (v variants) allow(e *catalog.Endpoint) bool {
 func chooseVariants(name string, selection *catalog.Selection) (variants, error) {
 	all := selection.Endpoints
 	first := slices.IndexFunc(all, isProvider)
-	if !slices.ContainsFunc(all, func(e catalog.Endpoint) bool { return isProvider(e) && variantOf(&e) != variantOf(&all[first]) }) {
+	if !slices.ContainsFunc(all, func(e *catalog.Endpoint) bool { return isProvider(e) && variantOf(e) != variantOf(all[first]) }) {
 		return variants{}, nil
 	}
 	split := selection.Snapshot.Policy.Split
@@ -45,8 +45,8 @@ func chooseVariants(name string, selection *catalog.Selection) (variants, error)
 	found := make([][]variant, len(split)+1)
 	for i := range all {
 		isClosed := selection.Route != nil && selection.Route.Closed(i)
-		if side := v.side(&all[i]); isProvider(all[i]) && !slices.Contains(found[side], variantOf(&all[i])) && (!isClosed || found[side] == nil) {
-			found[side] = append(found[side], variantOf(&all[i]))
+		if side := v.side(all[i]); isProvider(all[i]) && !slices.Contains(found[side], variantOf(all[i])) && (!isClosed || found[side] == nil) {
+			found[side] = append(found[side], variantOf(all[i]))
 		}
 	}
 	_, selectors := catalog.FindName([]string{selection.Snapshot.Name}, name)

@@ -28,12 +28,12 @@ func TestWhichGroupAndVersionGetsACall(t *testing.T) {
 		}
 		for provider := range strings.FieldsSeq(c.providers) {
 			group, version, _ := strings.Cut(provider, ":")
-			selection.Endpoints = append(selection.Endpoints, catalog.Endpoint{Instance: registry.Instance{Protocol: registry.Dubbo, Group: group, Version: version}})
+			selection.Endpoints = append(selection.Endpoints, &catalog.Endpoint{Instance: registry.Instance{Protocol: registry.Dubbo, Group: group, Version: version}})
 		}
 		chosen, err := chooseVariants(c.name, selection)
 		var allowed []string
 		for _, e := range selection.Endpoints {
-			if chosen.allow(&e) {
+			if chosen.allow(e) {
 				allowed = append(allowed, e.Group+":"+e.Version)
 			}
 		}

@@ -26,7 +26,7 @@ func (t *Translator) payloadLimit(payload int) int {
 }
 
 // bodyLimit returns the size of the largest JSON that is read for these providers. Its Hessian may be smaller.
-func (t *Translator) bodyLimit(providers []catalog.Endpoint) int {
+func (t *Translator) bodyLimit(providers []*catalog.Endpoint) int {
 	largest := dubbowire.MaxBody
 	for i := range providers {
 		largest = max(largest, providers[i].Payload)

@@ -33,12 +33,12 @@ func (c *serviceCall) mayHaveMethod(e *catalog.Endpoint) bool {
 
 func lacksToken(e *catalog.Endpoint) bool { return e.NeedsToken && e.Token == (registry.Token{}) }
 
-func (c *serviceCall) NoInstanceError(all []catalog.Endpoint) error {
-	all = slices.DeleteFunc(slices.Clone(all), func(e catalog.Endpoint) bool { return !c.variants.allow(&e) })
-	switch i := slices.IndexFunc(all, func(e catalog.Endpoint) bool { return c.mayHaveMethod(&e) }); {
+func (c *serviceCall) NoInstanceError(all []*catalog.Endpoint) error {
+	all = slices.DeleteFunc(slices.Clone(all), func(e *catalog.Endpoint) bool { return !c.variants.allow(e) })
+	switch i := slices.IndexFunc(all, func(e *catalog.Endpoint) bool { return c.mayHaveMethod(e) }); {
 	case i < 0 && len(all) > 0:
 		return unknownMethodError(c.name, c.request.method, all[0].Methods)
-	case i >= 0 && lacksToken(&all[i]):
+	case i >= 0 && lacksToken(all[i]):
 		return proxyerr.New(proxyerr.RegistryUnavailable, "%q needs a token, which is never saved, and ZooKeeper has not given it since this sidecar started", c.name)
 	default:
 		return proxyerr.New(proxyerr.NoInstances, "%q has no instances left that have the method", c.name)

@@ -53,14 +53,14 @@ type Translator struct {
 func (*Translator) Name() string { return "Dubbo" }
 
 // Reaches implements translate.Translator.
-func (*Translator) Reaches(e catalog.Endpoint) bool { return isProvider(e) }
+func (*Translator) Reaches(e *catalog.Endpoint) bool { return isProvider(e) }
 
-func isProvider(e catalog.Endpoint) bool {
+func isProvider(e *catalog.Endpoint) bool {
 	return e.Protocol == registry.Dubbo || e.Protocol == registry.Triple
 }
 
 // Protocol implements translate.Translator.
-func (*Translator) Protocol(e catalog.Endpoint) *upstream.Protocol {
+func (*Translator) Protocol(e *catalog.Endpoint) *upstream.Protocol {
 	if e.Protocol == registry.Dubbo {
 		return protocol
 	}
@@ -68,9 +68,9 @@ func (*Translator) Protocol(e catalog.Endpoint) *upstream.Protocol {
 }
 
 // Applies implements translate.Translator. One instance that speaks plain HTTP gets all requests.
-func (*Translator) Applies(instances []catalog.Endpoint) bool {
+func (*Translator) Applies(instances []*catalog.Endpoint) bool {
 	return slices.ContainsFunc(instances, isProvider) &&
-		!slices.ContainsFunc(instances, func(e catalog.Endpoint) bool { return e.SpeaksHTTP() && !isProvider(e) })
+		!slices.ContainsFunc(instances, func(e *catalog.Endpoint) bool { return e.SpeaksHTTP() && !isProvider(e) })
 }
 
 // Translate implements translate.Translator.
@@ -115,7 +115,7 @@ func (t *Translator) isClearlyACall(ctx context.Context, req *translate.Request)
 // defineMethod looks for a method in the definitions of the providers whose nodes list no methods.
 // Dubbo writes such nodes for a registry with "simplified=true".
 func (t *Translator) defineMethod(ctx context.Context, named *catalog.Selection, method string) bool {
-	return isMethodName(method) && slices.ContainsFunc(named.Endpoints, func(e catalog.Endpoint) bool {
+	return isMethodName(method) && slices.ContainsFunc(named.Endpoints, func(e *catalog.Endpoint) bool {
 		if !isProvider(e) || e.Methods != "" || e.Release == "" {
 			return false
 		}
@@ -159,7 +159,7 @@ func (*Translator) Explain(req *translate.Request, status int, peek func() []byt
 // wrongCallError returns nil for a request that has little in common with a call.
 func wrongCallError(req *translate.Request) error {
 	method, hasQuery := methodOf(req)
-	listing := slices.IndexFunc(req.Named.Endpoints, func(e catalog.Endpoint) bool { return isProvider(e) && e.Methods != "" })
+	listing := slices.IndexFunc(req.Named.Endpoints, func(e *catalog.Endpoint) bool { return isProvider(e) && e.Methods != "" })
 	listed, post := listMethod(req.Named.Endpoints, method), req.Method == http.MethodPost
 	switch {
 	case !req.MayCall, grpc.IsCall(req.Request), listing < 0, !listed && (!post || !isMethodName(method)):
@@ -182,8 +182,8 @@ func methodOf(req *translate.Request) (method string, hasQuery bool) {
 	return method, hasQuery
 }
 
-func listMethod(instances []catalog.Endpoint, method string) bool {
-	return slices.ContainsFunc(instances, func(e catalog.Endpoint) bool { return isProvider(e) && e.HasMethod(method) })
+func listMethod(instances []*catalog.Endpoint, method string) bool {
+	return slices.ContainsFunc(instances, func(e *catalog.Endpoint) bool { return isProvider(e) && e.HasMethod(method) })
 }
 
 func notPostError(req *translate.Request) error {

@@ -24,7 +24,7 @@ func routedSet(t *testing.T, split, instances string) *Set {
 		fields := strings.Split(text+"/100", "/")
 		addr := netip.MustParseAddrPort("10.0.0.1:" + fields[0])
 		weight, _ := strconv.Atoi(fields[3])
-		listing.Endpoints = append(listing.Endpoints, catalog.Endpoint{Addr: addr, Instance: registry.Instance{Zone: fields[1], Tags: fields[2:3], Weight: weight}})
+		listing.Endpoints = append(listing.Endpoints, &catalog.Endpoint{Addr: addr, Instance: registry.Instance{Zone: fields[1], Tags: fields[2:3], Weight: weight}})
 		members = append(members, Member{Instance: &Instance{Addr: addr}, Weight: int64(weight), Cookie: uint64(addr.Port())})
 	}
 	services := catalog.New()

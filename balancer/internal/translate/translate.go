@@ -23,11 +23,11 @@ type Translator interface {
 	// Name is that of the other protocol, for messages.
 	Name() string
 	// Reaches reports whether it can call an instance.
-	Reaches(catalog.Endpoint) bool
+	Reaches(*catalog.Endpoint) bool
 	// Protocol returns the kind of connection that an instance needs, or nil if HTTP will do.
-	Protocol(catalog.Endpoint) *upstream.Protocol
+	Protocol(*catalog.Endpoint) *upstream.Protocol
 	// Applies reports whether a request for these instances may be a call. It gets to see no other.
-	Applies([]catalog.Endpoint) bool
+	Applies([]*catalog.Endpoint) bool
 	// Translate returns nil for a request that is to be passed on as it is. It may wait for ZooKeeper.
 	Translate(context.Context, *Request) (Call, error)
 	// Explain follows the response to such a request. It returns an error to answer with instead, if the
@@ -43,7 +43,7 @@ type Request struct {
 	// Named has the instances that Name stands for. A call goes to those that the Translator reaches.
 	Named *catalog.Selection
 	// Direct are the instances that can take the request as it is.
-	Direct []catalog.Endpoint
+	Direct []*catalog.Endpoint
 	// MayCall is false on a port that outsiders reach, which must not expose the methods of a service.
 	MayCall bool
 	// ReadBody reads on until the body ends or enough says so, and returns all that has been read.
@@ -56,7 +56,7 @@ type Call interface {
 	// Suits reports whether an instance that the Translator reaches can take this call.
 	Suits(*catalog.Endpoint) bool
 	// NoInstanceError says why none of these instances was chosen.
-	NoInstanceError([]catalog.Endpoint) error
+	NoInstanceError([]*catalog.Endpoint) error
 	// Encode makes the call for one instance of a service. It may wait for ZooKeeper.
 	Encode(ctx context.Context, service string, to *catalog.Endpoint) (Encoded, error)
 }
