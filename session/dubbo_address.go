@@ -50,6 +50,7 @@ func parseDubboAddress(text string) (e Ensemble, err error) {
 		return e, errors.New("the URL has a path, which Dubbo ignores; remove it, or write a chroot as host:port,host:port/chroot")
 	}
 	e.DubboRoot, e.CuratorRoot = asRoot(params["group"]), asRoot(params["rootPath"])
+	e.NoRegister, e.NoSubscribe = strings.EqualFold(params["register"], "false"), strings.EqualFold(params["subscribe"], "false")
 	e.Servers, err = parseServers(servers + "," + params["backup"])
 	return e, err
 }

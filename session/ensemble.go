@@ -19,7 +19,7 @@ var hostName = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*)$`)
 const registrySeparators = "|;"
 
 var (
-	errSeveralRegistries = errors.New("this names several registries, and a sidecar uses one; give one ensemble, with commas between its servers")
+	errSeveralRegistries = errors.New("this names several registries; put | between registries, and commas between the servers of one")
 	errCredentials       = errors.New("credentials do not belong in a connect string; put user:password in a file and give --zk-auth-file")
 )
 
@@ -30,6 +30,24 @@ type Ensemble struct {
 	// DubboRoot and CuratorRoot are what group= and rootPath= in a Dubbo URL ask
 	// for, or empty. They are not validated, and a session does not use them.
 	DubboRoot, CuratorRoot string
+	// NoRegister and NoSubscribe say that a Dubbo URL has register=false or subscribe=false.
+	NoRegister, NoSubscribe bool
+}
+
+// SplitRegistries returns the one or more connect strings in text. As in Dubbo, | and ; both
+// stand between registries. In a chroot they are ordinary characters.
+func SplitRegistries(text string) []string {
+	var registries []string
+	if _, err := ParseEnsemble(text); errors.Is(err, errSeveralRegistries) {
+		for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(registrySeparators, r) }) {
+			registries = append(registries, strings.TrimSpace(part))
+		}
+	}
+	registries = slices.DeleteFunc(registries, func(part string) bool { return part == "" })
+	if len(registries) == 0 {
+		return []string{text}
+	}
+	return registries
 }
 
 // ParseEnsemble reads a connect string as Java takes it ("a:2181,b:2181/chroot")

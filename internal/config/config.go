@@ -27,6 +27,8 @@ type Config struct {
 
 	Session session.Options
 	Layout  registry.Layout
+	// Ensembles starts with the home, which has the above. The others are there only if the group Ensembles was loaded.
+	Ensembles []Ensemble
 
 	Services []Service
 	// Docker says that containers add more services. See ContainerService.
@@ -63,6 +65,8 @@ type Config struct {
 	// credentials, mechanism and kerberos are what finishAuth puts into Session.
 	credentials, mechanism string
 	kerberos               kerberos.Options
+	// ensembleFlags come from --ensemble, and ensembleEntries from the file's list.
+	ensembleFlags, ensembleEntries []ensembleEntry
 	// given is the text that the above was made from.
 	given layer
 }
@@ -78,6 +82,8 @@ type Service struct {
 	// ports and Advertise are then taken from it.
 	External registry.Address
 	Health   healthcheck.Options
+	// RegisterIn names the ensembles beside the home in which the service registers.
+	RegisterIn []string
 	// Container names the container whose labels describe the service, if any. CheckAdvertised
 	// says that its checks go to Advertise, even if that is not an address of this host.
 	Container        string

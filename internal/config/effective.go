@@ -18,7 +18,21 @@ func (c *Config) WriteYAML(w io.Writer) error {
 	if c.Docker {
 		top = top.without(notForContainers...)
 	}
+	for name, g := range top {
+		if g.inURL && len(c.Ensembles) > 1 {
+			top = top.without(name) // or the others would inherit it
+		}
+	}
 	root := top.mapping(func(g Group) bool { return g != Host || c.Docker })
+	ensembles := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, e := range c.ensembleEntries {
+		mapping := e.mapping(isOfEnsemble)
+		mapping.Content = slices.Insert(mapping.Content, 0, scalar("name"), scalar(e.name))
+		ensembles.Content = append(ensembles.Content, mapping)
+	}
+	if len(ensembles.Content) > 0 {
+		root.Content = append(root.Content, scalar(ensemblesKey), ensembles)
+	}
 	services := &yaml.Node{Kind: yaml.SequenceNode}
 	for _, s := range c.Services {
 		services.Content = append(services.Content, s.given.mapping(func(g Group) bool { return g == Host }))
@@ -35,7 +49,11 @@ func (c *Config) NeedRestart(next *Config) []string {
 	for _, s := range Settings {
 		fixed := s.Group == ZooKeeper || s.Group == Registry || s.Group == Docker || s.Name == "state-dir" || s.Name == "stop-signal"
 		newPassword := s.Name == "zk-auth-file" && c.credentials != next.credentials
-		if newPassword || fixed && !slices.Equal(c.given[s.Name].values, next.given[s.Name].values) {
+		changed := !slices.Equal(c.given[s.Name].values, next.given[s.Name].values)
+		if s.Name == "zk" { // a reload applies its further registries
+			changed = session.SplitRegistries(c.given["zk"].last())[0] != session.SplitRegistries(next.given["zk"].last())[0]
+		}
+		if newPassword || fixed && changed {
 			names = append(names, s.Name)
 		}
 	}

@@ -15,9 +15,25 @@ import (
 	"github.com/zksidecar/zksidecar/base/spelling"
 )
 
-const servicesKey = "services"
+// The keys of the file's lists.
+const (
+	servicesKey  = "services"
+	ensemblesKey = "ensembles"
+)
 
-// entry is one item of the file's services list.
+// contents is what a file says. top is nil if it is blank.
+type contents struct {
+	top       layer
+	services  []entry
+	ensembles []ensembleEntry
+}
+
+// belongsIn reports whether a setting may stand in an entry of that list, or at the top if list is empty.
+func (s Setting) belongsIn(list string) bool {
+	return list == "" || list == servicesKey && s.Group == Host || list == ensemblesKey && isOfEnsemble(s.Group)
+}
+
+// entry is one item of a list in the file.
 type entry struct {
 	layer
 	origin string // its file and line
@@ -30,13 +46,13 @@ type yamlFile struct {
 	lookupEnv func(string) (string, bool)
 }
 
-func (f yamlFile) read() (top layer, entries []entry, err error) {
+func (f yamlFile) read() (contents, error) {
 	if f.path == "" {
-		return nil, nil, nil
+		return contents{}, nil
 	}
 	text, err := ReadText(f.path)
 	if err != nil {
-		return nil, nil, fmt.Errorf("--config: %w", err)
+		return contents{}, fmt.Errorf("--config: %w", err)
 	}
 	var roots []*yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(hideBraces(text))); ; {
@@ -44,7 +60,7 @@ func (f yamlFile) read() (top layer, entries []entry, err error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, nil, f.wrap(err)
+			return contents{}, f.wrap(err)
 		}
 		restoreBraces(&document)
 		if root := document.Content[0]; !isNull(root) {
@@ -53,38 +69,54 @@ func (f yamlFile) read() (top layer, entries []entry, err error) {
 	}
 	switch len(roots) {
 	case 0:
-		return nil, nil, nil
+		return contents{}, nil
 	case 1:
 		return f.readTop(roots[0])
 	default:
-		return nil, nil, fmt.Errorf("%s: a second document would be ignored; remove the --- before it", f.at(roots[1]))
+		return contents{}, fmt.Errorf("%s: a second document would be ignored; remove the --- before it", f.at(roots[1]))
 	}
 }
 
-func (f yamlFile) readTop(root *yaml.Node) (layer, []entry, error) {
+func (f yamlFile) readTop(root *yaml.Node) (file contents, err error) {
 	fields, err := f.fields(root)
 	if err != nil {
-		return nil, nil, err
+		return file, err
 	}
-	list := fields[servicesKey]
+	services, ensembles := fields[servicesKey], fields[ensemblesKey]
 	delete(fields, servicesKey)
-	top, err := f.readSettings(root, fields, false)
+	delete(fields, ensemblesKey)
+	file.top, err = f.readSettings(root, fields, "")
 	if err != nil {
-		return nil, nil, err
+		return file, err
 	}
-	var entries []entry
-	for _, item := range items(&list) {
+	for _, item := range items(&services) {
 		fields, err := f.fields(item)
 		if err != nil {
-			return nil, nil, err
+			return file, err
 		}
-		settings, err := f.readSettings(item, fields, true)
+		settings, err := f.readSettings(item, fields, servicesKey)
 		if err != nil {
-			return nil, nil, err
+			return file, err
 		}
-		entries = append(entries, entry{settings, f.at(item)})
+		file.services = append(file.services, entry{settings, f.at(item)})
 	}
-	return top, entries, nil
+	for _, item := range items(&ensembles) {
+		fields, err := f.fields(item)
+		if err != nil {
+			return file, err
+		}
+		name := fields["name"]
+		delete(fields, "name")
+		settings, err := f.readSettings(item, fields, ensemblesKey)
+		if err != nil {
+			return file, err
+		}
+		if resolve(&name).Value == "" {
+			return file, fmt.Errorf("%s: this entry has no name; add name: NAME", f.at(item))
+		}
+		file.ensembles = append(file.ensembles, ensembleEntry{entry: entry{settings, f.at(item)}, name: resolve(&name).Value})
+	}
+	return file, nil
 }
 
 // fields leaves merge keys and repeated keys to the library.
@@ -99,7 +131,7 @@ func (f yamlFile) fields(mapping *yaml.Node) (map[string]yaml.Node, error) {
 	return fields, nil
 }
 
-func (f yamlFile) readSettings(mapping *yaml.Node, fields map[string]yaml.Node, inService bool) (layer, error) {
+func (f yamlFile) readSettings(mapping *yaml.Node, fields map[string]yaml.Node, list string) (layer, error) {
 	l := layer{}
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		value := fields[key]
@@ -107,9 +139,9 @@ func (f yamlFile) readSettings(mapping *yaml.Node, fields map[string]yaml.Node, 
 		i := slices.IndexFunc(Settings, func(s Setting) bool { return s.Name == key })
 		switch {
 		case i < 0:
-			return nil, fmt.Errorf("%s: unknown key %q; the nearest is %q", place, key, nearestKey(key, inService))
-		case inService && Settings[i].Group != Host:
-			return nil, fmt.Errorf("%s: %s is a setting of the whole sidecar; move it out of services", place, key)
+			return nil, fmt.Errorf("%s: unknown key %q; the nearest is %q", place, key, nearestKey(key, list))
+		case !Settings[i].belongsIn(list):
+			return nil, fmt.Errorf("%s: %s is a setting of the whole sidecar; move it out of %s", place, key, list)
 		}
 		if err := f.readValue(l, &Settings[i], place+": "+key, resolve(&value)); err != nil {
 			return nil, fmt.Errorf("%s: %s: %w", place, key, err)
@@ -220,18 +252,21 @@ func keyNode(mapping *yaml.Node, key string, value *yaml.Node) *yaml.Node {
 	return value
 }
 
-func nearestKey(key string, inService bool) string {
+func nearestKey(key, list string) string {
 	if key == "name" {
 		return "service"
 	}
 	var keys []string
 	for _, s := range Settings {
-		if !inService || s.Group == Host {
+		if s.belongsIn(list) {
 			keys = append(keys, s.Name)
 		}
 	}
-	if !inService {
-		keys = append(keys, servicesKey)
+	switch list {
+	case "":
+		keys = append(keys, servicesKey, ensemblesKey)
+	case ensemblesKey:
+		keys = append(keys, "name")
 	}
 	nearest, _ := spelling.Nearest(strings.ReplaceAll(key, "_", "-"), keys)
 	return nearest

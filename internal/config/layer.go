@@ -14,9 +14,19 @@ type layer map[string]given
 type given struct {
 	values []string
 	origin string // such as "--port", "ZKSIDECAR_PORT" or "sidecar.yaml:3: port"
+	// inURL marks a root that the URL in --zk gave.
+	inURL bool
 	// unfilled is why a variable could not be filled in. It is an error only for a command
 	// that uses the setting, since an operator's shell lacks the sidecar's variables.
 	unfilled error
+}
+
+// last is the value that counts for a setting that takes one.
+func (g given) last() string {
+	if len(g.values) == 0 {
+		return ""
+	}
+	return g.values[len(g.values)-1]
 }
 
 // add appends text to a setting, split as its form asks. Blank text is ignored.

@@ -67,38 +67,50 @@ func LoadGroups(src Sources, groups ...Group) (*Config, error) {
 }
 
 func load(src Sources, wanted func(Group) bool) (*Config, []entry, error) {
-	file, entries, err := yamlFile{src.File, src.LookupEnv}.read()
+	file, err := yamlFile{src.File, src.LookupEnv}.read()
 	if err != nil {
 		return nil, nil, err
 	}
-	below, above := merge(defaultLayer(src.getenv), file), src.overrides()
-	for i, e := range entries {
-		entries[i].layer = merge(below.without(identity...), e.layer, above.without(identity...))
+	below, above := merge(defaultLayer(src.getenv), file.top), src.overrides()
+	for i, e := range file.services {
+		file.services[i].layer = merge(below.without(identity...), e.layer, above.without(identity...))
 	}
-	c := &Config{File: src.File, FileBlank: file == nil, given: merge(below, above)}
+	c := &Config{File: src.File, FileBlank: file.top == nil, ensembleEntries: file.ensembles, given: merge(below, above)}
 	if err := c.apply(c.given, nil, wanted); err != nil {
 		return nil, nil, err
 	}
-	if err := c.applyRootsInURL(merge(file, above)); err != nil {
+	if err := c.finishEnsemble(merge(file.top, above), wanted, src.getenv); err != nil {
 		return nil, nil, err
 	}
-	if wanted(Registry) && c.Layout.Dubbo == c.Layout.Curator {
-		return nil, nil, errors.New("--dubbo-root and --curator-root are the same; give two paths, or turn just one off")
-	}
-	if wanted(ZooKeeper) {
-		if err := c.finishAuth(src.getenv); err != nil {
+	if wanted(Ensembles) {
+		if err := c.loadEnsembles(merge(below, above), src.getenv); err != nil {
 			return nil, nil, err
 		}
 	}
 	c.Balancer.Certificate, err = c.upstreamPair.load("--upstream-cert and --upstream-key")
-	if err != nil {
-		return nil, nil, err
+	return c, file.services, err
+}
+
+// finishEnsemble completes Session and Layout, and makes them the first of Ensembles.
+// explicit holds the settings that are not defaults.
+func (c *Config) finishEnsemble(explicit layer, wanted func(Group) bool, getenv func(string) string) (err error) {
+	if err := c.applyRootsInURL(explicit); err != nil {
+		return err
+	}
+	if wanted(Registry) && c.Layout.Dubbo == c.Layout.Curator {
+		return errors.New("--dubbo-root and --curator-root are the same; give two paths, or turn just one off")
+	}
+	if wanted(ZooKeeper) {
+		if err := c.finishAuth(getenv); err != nil {
+			return err
+		}
 	}
 	c.Session.TLS, err = c.tls.config()
 	if err == nil && c.Session.TLS != nil && c.Session.TLS.RootCAs != nil {
 		c.Session.RootCAs = rereadCertPool(c.tls.ca, c.Session.TLS.RootCAs)
 	}
-	return c, entries, err
+	c.Ensembles = []Ensemble{{Name: HomeName, Session: c.Session, Layout: c.Layout, credentials: c.credentials, given: c.given}}
+	return err
 }
 
 func (c *Config) apply(l layer, service *Service, wanted func(Group) bool) error {
@@ -132,6 +144,9 @@ func (c *Config) loadService(e entry) (Service, error) {
 		s.Health.Checks = []healthcheck.Check{healthcheck.Default(s.Protocol)}
 	}
 	err := c.checkService(s)
+	if err == nil {
+		s.RegisterIn, err = c.furtherEnsembles(s)
+	}
 	if err != nil && e.origin != "" {
 		err = fmt.Errorf("%s: %w", e.origin, err)
 	}
@@ -144,14 +159,20 @@ func (c *Config) checkService(s Service) error {
 		return errors.New("this entry has no name; add service: NAME")
 	case s.Port == 0:
 		return fmt.Errorf("--service %q has no port; give --port, or --external for one that runs elsewhere", s.Name)
-	case slices.Contains(s.Formats, registry.FormatDubbo) && c.Layout.Dubbo == "":
-		return errors.New("--format dubbo has nowhere to write with --dubbo-root off; give --format curator")
-	case slices.Contains(s.Formats, registry.FormatCurator) && c.Layout.Curator == "":
-		return errors.New("--format curator has nowhere to write with --curator-root off; give --format dubbo")
 	case slices.ContainsFunc(c.Services, s.Repeats):
 		return fmt.Errorf("--service %q is given twice with port %d; remove one", s.Name, s.AdvertisePort)
 	}
-	return format.Validate(s.Service)
+	return cmp.Or(s.checkRoots(c.Layout), format.Validate(s.Service))
+}
+
+func (s Service) checkRoots(roots registry.Layout) error {
+	switch {
+	case slices.Contains(s.Formats, registry.FormatDubbo) && roots.Dubbo == "":
+		return errors.New("--format dubbo has nowhere to write with --dubbo-root off; give --format curator")
+	case slices.Contains(s.Formats, registry.FormatCurator) && roots.Curator == "":
+		return errors.New("--format curator has nowhere to write with --curator-root off; give --format dubbo")
+	}
+	return nil
 }
 
 // Repeats reports whether two services may have the same name and address. An address that is
@@ -182,7 +203,12 @@ func (c *Config) checkUnusedSettings() error {
 	}
 	if len(c.Services) == 0 {
 		// Nothing uses the rest, but a mistake in it is still a mistake.
-		return c.apply(c.given, &Service{}, func(g Group) bool { return g == Host })
+		var unused Service
+		if err := c.apply(c.given, &unused, func(g Group) bool { return g == Host }); err != nil {
+			return err
+		}
+		_, err := c.furtherEnsembles(Service{RegisterIn: unused.RegisterIn, given: c.given})
+		return err
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ func (c *Config) applyRootsInURL(explicit layer) error {
 		case err != nil:
 			return fmt.Errorf("%s: %w", origin, err)
 		case !isExplicit:
-			*r.root, c.given[r.setting] = root, given{values: []string{root}, origin: origin}
+			*r.root, c.given[r.setting] = root, given{values: []string{root}, origin: origin, inURL: true}
 		case *r.root != root && *r.root != "":
 			return fmt.Errorf("%s says %q and %s says %q; remove one", origin, root, other.origin, *r.root)
 		}

@@ -23,6 +23,7 @@ type Group string
 const (
 	ZooKeeper Group = "ZooKeeper"
 	Registry  Group = "Registry"
+	Ensembles Group = "Several ensembles"
 	Host      Group = "Host service"
 	Docker    Group = "Docker"
 	Stopping  Group = "Stopping"
@@ -74,7 +75,7 @@ const defaultCheckStatus = "2xx"
 // Settings lists every setting, in the order of the help.
 var Settings = []Setting{
 	{ZooKeeper, Single, "zk", "SERVERS", "127.0.0.1:2181", "connect string: a:2181,b:2181[/chroot] or zookeeper://a:2181?backup=b:2181",
-		set(session.ParseEnsemble, func(c *Config, v session.Ensemble) { c.Session.Ensemble = v })},
+		set(parseHome, func(c *Config, v session.Ensemble) { c.Session.Ensemble = v })},
 	{ZooKeeper, Single, "session-timeout", "DURATION", "10s", "session timeout to ask for; timers use the one that the server grants",
 		set(duration(100*time.Millisecond), func(c *Config, v time.Duration) { c.Session.Timeout = v })},
 	{ZooKeeper, Single, "zk-auth-file", "FILE", "", "file that holds user:password for digest authentication, plain or by SASL",
@@ -101,6 +102,9 @@ var Settings = []Setting{
 	{Registry, Single, "curator-root", "PATH", "/services", "root of the Curator and Spring Cloud nodes, or off",
 		set(parseRoot, func(c *Config, v string) { c.Layout.Curator = v })},
 
+	{Ensembles, Lines, "ensemble", "NAME=SERVERS", "", "further ensemble to read; a service has the instances of all",
+		set(parseEnsembleFlag, func(c *Config, v ensembleEntry) { c.ensembleFlags = append(c.ensembleFlags, v) })},
+
 	{Host, Single, "service", "NAME", "", "name to register; without one the sidecar only discovers",
 		setHost(verbatim, func(s *Service, v string) { s.Name = v })},
 	{Host, Single, "port", "PORT", "", "port that the service listens on",
@@ -125,6 +129,8 @@ var Settings = []Setting{
 		setHost(parseParam, func(s *Service, v registry.Param) { s.Meta = append(s.Meta, v) })},
 	{Host, List, "format", "NAME", "dubbo", "kind of node to write: dubbo, curator or both",
 		setHost(parseFormats, func(s *Service, v []registry.Format) { s.Formats = append(s.Formats, v...) })},
+	{Host, List, "register-in", "NAME", "", "further ensemble to register in, beside that of --zk",
+		setHost(verbatim, func(s *Service, v string) { s.RegisterIn = append(s.RegisterIn, v) })},
 	{Host, Lines, "check", "CHECK", "", "/path, http(s)://..., tcp[://host:port], grpc[://host:port/service], exec:COMMAND or ttl:10s; without one, any reply in the service's protocol",
 		setHost(healthcheck.Parse, func(s *Service, v healthcheck.Check) { s.Health.Checks = append(s.Health.Checks, v) })},
 	{Host, Lines, "check-header", "'NAME: VALUE'", "", "header that HTTP and gRPC checks send; Host also gives the TLS server name",
