@@ -1,15 +1,21 @@
 package balancer_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
 	"golang.org/x/sys/unix"
+
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 // startWithMemory makes a balancer that takes GOMEMLIMIT to be so many bytes. The test must not be parallel.
@@ -96,4 +102,42 @@ func TestSmallBodyIsSentAgainWhenNoMemoryIsSpare(t *testing.T) {
 	w := r.dial().send("POST /orders HTTP/1.1\nHost: localhost\nContent-Length: 1\n\n")
 	await(t, "the head arrives", posted)
 	w.send("x").reply().is(t, 200, "")
+}
+
+func TestHTTP2BodiesThatWaitToBeAdmittedAreHeldBack(t *testing.T) {
+	const streams, frames, mostWaiting = 1000, 3, 500 // 48 MB in all. The kernel's queues hold up to 200 streams.
+	r := startWithMemory(t, 32<<20)
+	r.catalog.SetNames([]string{"orders"}) // its lookups wait for the first listing
+	conn := r.dial()
+	_, err := io.WriteString(conn, http2.ClientPreface)
+	must(t, err)
+	client := http2.NewFramer(conn, conn.in)
+	must(t, client.WriteSettings())
+	must(t, client.WriteWindowUpdate(0, 1<<20)) // for the texts of refusals
+	var block bytes.Buffer
+	for _, field := range [][2]string{{":method", "POST"}, {":scheme", "http"}, {":authority", "localhost"}, {":path", "/orders"}} {
+		must(t, hpack.NewEncoder(&block).WriteField(hpack.HeaderField{Name: field[0], Value: field[1], Sensitive: true}))
+	}
+	var sent, answered atomic.Int64
+	go func() {
+		data := make([]byte, 16<<10)
+		for id := uint32(1); id < 2*streams; id += 2 { // a failed write shows as a missing answer
+			_ = client.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndHeaders: true})
+			for i := range frames {
+				_ = client.WriteData(id, i == frames-1, data)
+			}
+			sent.Add(1)
+		}
+	}()
+	go func() {
+		for range (framer{client}).requests {
+			answered.Add(1)
+		}
+	}()
+	awaitStandstill(t, &sent, 1)
+	if waiting := sent.Load() - answered.Load(); waiting > mostWaiting {
+		t.Errorf("the bodies of %d waiting requests were read", waiting)
+	}
+	r.publish("orders", serve(t, func(_ http.ResponseWriter, req *http.Request) { _, _ = io.Copy(io.Discard, req.Body) }).Endpoint)
+	zktest.Eventually(t, "each request is answered", func() bool { return answered.Load() == streams })
 }

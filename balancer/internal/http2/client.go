@@ -206,6 +206,7 @@ func (c *ClientConn) onHeaders(_ *stream, f *h2.MetaHeadersFrame) error {
 		return streamError(s.id, h2.ErrCodeRefusedStream)
 	}
 	c.running++
+	s.beginWaiting(s.req.Header.Size() + int64(len(s.req.Target)))
 	c.handlers.Add(1)
 	go c.serveStream(s)
 	return nil
@@ -282,6 +283,7 @@ func (s *ClientStream) Respond(res *message.Response, first message.Piece) error
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	defer c.wakeNext()
+	s.endWaiting() // a refusal may need the reader, for more window
 	s.fromHTTP1 = res.Version != message.HTTP2
 	s.awaitOutput()
 	if s.err != nil {

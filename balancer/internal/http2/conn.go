@@ -1,7 +1,7 @@
 // Package http2 speaks HTTP/2 toward clients (ClientConn) and toward instances
 // (InstanceConn), on the frames and the header compression of golang.org/x/net/http2.
 //
-// A connection has one goroutine that reads and never waits for a stream. Streams add
+// A connection has one goroutine that reads, and never waits for an admitted stream. Streams add
 // their frames to one output buffer, which goes out in as few writes as possible. One
 // mutex guards a connection and all its streams.
 package http2
@@ -82,6 +82,9 @@ type conn struct {
 	// These have each *stream that waits for the connection's window, or for room in the output.
 	needWindow, needOutput list.List
 
+	waitingBytes int64     // are charged for streams that wait to be admitted
+	fewerWaiting sync.Cond // is signalled when they become fewer
+
 	sendWindow int64
 	receive    receiveWindow
 	// The peer's settings.
@@ -111,6 +114,7 @@ func (c *conn) init(transport socket.Stream, side side, headerBytes uint32, sett
 	c.started = make(chan struct{})
 	c.streams = map[uint32]*stream{}
 	c.flushed.L = &c.mu
+	c.fewerWaiting.L = &c.mu
 	c.encoder = hpack.NewEncoder(&c.block)
 	c.sendWindow, c.peerStreamWindow, c.peerMaxStreams = defaultWindow, defaultWindow, math.MaxInt32
 	c.peerMaxFields = math.MaxInt64

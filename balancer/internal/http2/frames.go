@@ -37,6 +37,7 @@ func (c *conn) takeFrame(frame h2.Frame, err error) error {
 	defer c.mu.Unlock()
 	if err == nil {
 		err = c.handle(frame)
+		c.awaitAdmissions()
 	}
 	if err == nil {
 		return nil

@@ -48,6 +48,8 @@ type stream struct {
 
 	usage   *limit.Usage // nil while nobody pays for it
 	charged int64
+	// waitingHead is 0, except for a client's stream that no service has admitted or refused yet.
+	waitingHead int64
 }
 
 // init must come before any other goroutine has the stream.

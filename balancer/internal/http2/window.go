@@ -82,9 +82,12 @@ func (r *recentBytes) add(n int64) (count int64) {
 // charge counts the stream's two buffers. A window that has grown counts as if they were full,
 // because it cannot be taken back.
 func (s *stream) charge() {
-	size := int64(cap(s.arrived) + cap(s.lent))
+	size := s.waitingHead + int64(cap(s.arrived)+cap(s.lent))
 	if s.receive.size > defaultWindow && !s.gotEnd {
 		size = max(size, 2*s.receive.size)
+	}
+	if s.waitingHead > 0 {
+		s.conn.waitingBytes += size - s.charged
 	}
 	s.usage.Charge(size - s.charged)
 	s.charged = size
@@ -92,7 +95,8 @@ func (s *stream) charge() {
 
 // chargeTo moves the stream's charge to a usage, or ends it if that is nil.
 func (s *stream) chargeTo(usage *limit.Usage) {
+	s.endWaiting()
 	s.usage.Charge(-s.charged)
-	s.usage = usage
-	s.usage.Charge(s.charged)
+	s.usage, s.charged = usage, 0
+	s.charge()
 }
