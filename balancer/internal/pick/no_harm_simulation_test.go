@@ -136,6 +136,8 @@ func (w world) answer(r *rand.Rand, m machine, p page, client int, now time.Dura
 // harm is what the clients of one run have met.
 type harm struct {
 	requests, bad int
+	// seenBad leaves out the wrong answers with 200, which a caller cannot see.
+	seenBad int
 	// moved counts the times that a client with no fault left an instance with no fault.
 	moved int
 	// shares are the machines' parts of the requests of all clients but the first.
@@ -189,6 +191,7 @@ func (w world) run(seed uint64, rules Rules) harm {
 
 			got.requests++
 			got.bad += int(oneIf(bad))
+			got.seenBad += int(oneIf(bad && (result != Answered || took > time.Second)))
 			if client > 0 {
 				got.moved += int(oneIf(rules.Sticky && i != home && w.machines[home].fault == noFault))
 				got.shares[i]++
@@ -230,30 +233,31 @@ func (on harm) worseThan(off harm, w world) string {
 	return ""
 }
 
-// hidesAFault reports whether an instance answers 200 at once, while a path or a client fails on the
-// others, or one of them is far slower than the rest. To a caller, that is the same as a sound
-// instance among some that are sick.
-func (w world) hidesAFault() bool {
-	return w.machines[0].fault == wrongAnswer && (w.clientFault != noFault || w.pages[0].fault != noFault ||
-		slices.ContainsFunc(w.machines, func(m machine) bool { return m.factor == 3 && m.fault == noFault }))
+// isMisled reports whether passing over was right by all that a caller can see. An instance answers
+// 200 at once, and the others then fail more requests than it seems to, or one of them is far slower
+// than all the rest. A sound instance among sick ones gives the very same statuses and times, and
+// there the promise Outlier demands the same decision.
+func (w world) isMisled(on, off harm) bool {
+	hasSlowMachine := slices.ContainsFunc(w.machines, func(m machine) bool { return m.factor == 3 && m.fault == noFault })
+	return w.machines[0].fault == wrongAnswer && (on.seenBad < off.seenBad || hasSlowMachine)
 }
 
 func TestNoHarm(t *testing.T) {
-	var helped, hiding, misled int
+	var helped, misled int
 	for seed := *firstSeed; seed < *firstSeed+uint64(*worlds); seed++ {
 		w := drawWorld(seed)
 		on, off := w.run(seed, Rules{}), w.run(seed, Rules{NoOutliers: true})
 		helped += int(oneIf(off.worseThan(on, w) != ""))
 		switch how := on.worseThan(off, w); {
-		case w.hidesAFault():
-			hiding++
-			misled += int(oneIf(how != ""))
-		case how != "":
+		case how == "":
+		case w.isMisled(on, off):
+			misled++
+		default:
 			t.Errorf("seed %d: %s in %v", seed, how, w)
 		}
 	}
-	t.Logf("drew %d worlds: passing over was better in %d, and worse in %d of the %d where a wrong 200 hides another fault", *worlds, helped, misled, hiding)
-	if helped < *worlds/10 || misled > hiding/6 {
-		t.Error("it should be better in a tenth of all, and worse in a sixth of those at most")
+	t.Logf("drew %d worlds: passing over was better in %d, and misled by a wrong 200 in %d", *worlds, helped, misled)
+	if helped < *worlds/10 || misled > *worlds/50 {
+		t.Error("it should be better in a tenth of them, and misled in a fiftieth at most")
 	}
 }

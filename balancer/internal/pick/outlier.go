@@ -162,11 +162,7 @@ func (set *Set) weigh(t Try, now time.Time, result Result, limit time.Duration) 
 	case result.failed():
 		set.weighFailure(t, now)
 	case result == NotFound && took <= limit && set.peersMayServe(in, t.path):
-		if o.notFound.addBad(t, now, func(first uint64) sample {
-			return set.peersSince(first, in, 0).notFound.atLeast(set.usuallyBad(in, o.past.notFound))
-		}) {
-			set.markOutlier(in, now, Failing)
-		}
+		set.weighError(t, now, &o.notFound, o.past.notFound, func(peers peerRates) sample { return peers.notFound })
 	case took > limit && !in.warming:
 		if o.slowness.addBad(t, now, func(first uint64) sample { return set.lateRate(first, in, limit) }) {
 			o.slowTime = took
@@ -205,9 +201,15 @@ func (set *Set) report(in *Instance) {
 }
 
 func (set *Set) weighFailure(t Try, now time.Time) {
-	in, o := t.instance, &t.instance.outlier
-	if o.failures.addBad(t, now, func(first uint64) sample {
-		return set.peersSince(first, in, 0).failing.atLeast(set.usuallyBad(in, o.past.failed))
+	o := &t.instance.outlier
+	set.weighError(t, now, &o.failures, o.past.failed, func(peers peerRates) sample { return peers.failing })
+}
+
+// weighError adds a try to the evidence for one kind of error, of which the instance's past has inPast.
+func (set *Set) weighError(t Try, now time.Time, e *evidence, inPast float64, ofKind func(peerRates) sample) {
+	in := t.instance
+	if e.addBad(t, now, func(first uint64) sample {
+		return ofKind(set.peersSince(first, in, 0)).atLeast(set.usuallyBad(in, inPast))
 	}) {
 		set.markOutlier(in, now, Failing)
 	}
