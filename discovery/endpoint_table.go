@@ -46,25 +46,14 @@ func (t *endpointTable) replace(judged map[members.Address]bool, endpoints map[m
 	return joined, t.lacking(removed)
 }
 
-// sameElements compares what the pointers point to, in any order.
-func sameElements[T any](a, b []*T) bool {
-	covers := func(a, b []*T) bool {
-		return !slices.ContainsFunc(b, func(y *T) bool {
-			return !slices.ContainsFunc(a, func(x *T) bool { return reflect.DeepEqual(x, y) })
+// sameEndpoints ignores the order, and the progress of a warm-up.
+func sameEndpoints(a, b []*catalog.Endpoint) bool {
+	covers := func(a, b []*catalog.Endpoint) bool {
+		return !slices.ContainsFunc(b, func(y *catalog.Endpoint) bool {
+			return !slices.ContainsFunc(a, func(x *catalog.Endpoint) bool { return reflect.DeepEqual(x.AtFullWeight(), y.AtFullWeight()) })
 		})
 	}
 	return len(a) == len(b) && covers(a, b) && (len(a) == 1 || covers(b, a))
-}
-
-// sameEndpoints does not count the progress of a warm-up as a difference.
-func sameEndpoints(a, b []*catalog.Endpoint) bool {
-	atFullWeight := func(endpoints []*catalog.Endpoint) (full []*catalog.Endpoint) {
-		for _, e := range endpoints {
-			full = append(full, new(e.AtFullWeight()))
-		}
-		return full
-	}
-	return len(a) == len(b) && sameElements(atFullWeight(a), atFullWeight(b))
 }
 
 // lacking gives the endpoints' addresses that have no row, in order.

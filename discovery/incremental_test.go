@@ -46,7 +46,7 @@ func TestViewEqualsOneThatJudgesEveryMember(t *testing.T) {
 			want := whole.buildView(t.Context(), r.now)
 			f.published = &got.Listing
 			want.ClosedPorts, want.PrimaryLease = got.ClosedPorts, got.PrimaryLease
-			if !reflect.DeepEqual(got.Listing, want.Listing) || !sameElements(f.table.rows, whole.table.rows) ||
+			if !reflect.DeepEqual(got.Listing, want.Listing) || !sameEndpoints(f.table.rows, whole.table.rows) ||
 				!maps.Equal(got.unconfirmed, want.unconfirmed) || got.anyListed != want.anyListed {
 				t.Fatalf("seed %d, step %d: %d rows and %+v\nwant %d rows and %+v", seed, step, len(f.table.rows), got, len(whole.table.rows), want)
 			}

@@ -27,8 +27,6 @@ type nodes struct {
 	// listed holds the instances as content last gave them, and unreadable counts the nodes beside those.
 	listed     members.Nodes
 	unreadable int
-	// byApplication is the part of listed that has no node of this service.
-	byApplication map[members.Address][]*registry.Instance
 
 	mu sync.Mutex // guards the rest while data is read
 	// changed holds the nodes that content has yet to take in.
@@ -201,7 +199,7 @@ func (n *nodes) content() (listed members.Nodes, rules map[string]registry.Rule,
 			rules[name] = *rule
 		}
 	}
-	removed, added := n.takeInApplications()
+	removed, added := n.applications.TakeChanges()
 	for nd := range n.changed {
 		removed, nd.listed = append(removed, nd.listed...), nil
 		for i := range nd.instances {
@@ -219,26 +217,6 @@ func (n *nodes) content() (listed members.Nodes, rules map[string]registry.Rule,
 	n.changed = map[*node]bool{} // a cleared map would stay as large, and as slow to walk, as the first listing
 	n.listed = n.listed.Edit(removed, added)
 	return n.listed, rules, unreadable + n.unreadable
-}
-
-func (n *nodes) takeInApplications() (removed, added []*registry.Instance) {
-	found := map[members.Address][]*registry.Instance{}
-	for _, in := range n.applications.found.Only {
-		found[members.AddressOf(&in)] = append(found[members.AddressOf(&in)], &in)
-	}
-	for addr, instances := range found {
-		if before := n.byApplication[addr]; sameElements(before, instances) {
-			found[addr] = before
-			delete(n.byApplication, addr)
-		} else {
-			added = append(added, instances...)
-		}
-	}
-	for _, instances := range n.byApplication {
-		removed = append(removed, instances...)
-	}
-	n.byApplication = found
-	return removed, added
 }
 
 // outdated reports whether instances come from a directory that can no longer be read.

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 
@@ -31,11 +30,19 @@ type Reader struct {
 	revisions    map[revisionKey]*wantedRevision
 	fetches      sync.WaitGroup
 
-	// providers counts the service's provider nodes. unlisted holds the processes that have none, and
-	// only those cost any work.
+	// providers counts the service's provider nodes. unlisted holds the processes that have none.
 	providers map[place]int
 	processes map[place][]*process
 	unlisted  map[*process]bool
+	// changed holds the processes whose instances may differ from those that TakeChanges has given.
+	// After providersChanged, that is so for all unlisted ones.
+	changed          map[*process]bool
+	providersChanged bool
+
+	mu sync.Mutex // guards unresolved while data is read
+	// unresolved holds the unlisted processes whose instances do not come from their present node.
+	// Only those cost any work.
+	unresolved map[*process]bool
 }
 
 type place struct{ application, address string }
@@ -49,16 +56,17 @@ type process struct {
 	refusal error // from the latest read of node
 	// instances stay as they are until the metadata of a new revision has come.
 	instances []registry.Instance
-	// resolved says that instances come from node.
-	resolved bool
+	// revision is where they come from. It keeps that in the Cache.
+	revision *revision
+	// taken is what TakeChanges has given of them.
+	taken []*registry.Instance
 }
 
 // Found is what a Reader knows.
 type Found struct {
-	// Only holds the instances that have no node by interface.
-	Only []registry.Instance
-	// Both holds those that have one, as that node describes them. Only a Survey fills it.
-	Both []registry.Instance
+	// Only holds the instances that have no node by interface. Both holds those that have one, as
+	// that node describes them. Only a Survey fills them.
+	Only, Both []registry.Instance
 	// Pending says that some metadata is being fetched for the first time.
 	Pending bool
 	// Problem says why the metadata of a process is not known.
@@ -70,6 +78,7 @@ func NewReader(layout registry.Layout, service string, cache *Cache) *Reader {
 	return &Reader{
 		layout: layout, service: service, cache: cache,
 		providers: map[place]int{}, processes: map[place][]*process{}, unlisted: map[*process]bool{},
+		changed: map[*process]bool{}, unresolved: map[*process]bool{},
 	}
 }
 
@@ -77,9 +86,10 @@ func NewReader(layout registry.Layout, service string, cache *Cache) *Reader {
 func (r *Reader) AddProvider(in *registry.Instance) {
 	at := placeOf(in)
 	r.providers[at]++
+	r.providersChanged = true
 	for _, p := range r.processes[at] {
-		p.instances, p.resolved = nil, false
 		delete(r.unlisted, p)
+		r.setInstances(p, nil, nil)
 	}
 }
 
@@ -91,8 +101,9 @@ func (r *Reader) RemoveProvider(in *registry.Instance) {
 		return
 	}
 	delete(r.providers, at)
+	r.providersChanged = true
 	for _, p := range r.processes[at] {
-		r.unlisted[p] = true
+		r.unlisted[p], r.unresolved[p] = true, true
 		r.applications[at.application].ReadAgain(p.name)
 	}
 }
@@ -106,8 +117,44 @@ func (r *Reader) addProcess(application, name string) *process {
 	return p
 }
 
+// setInstances resolves a process.
+func (r *Reader) setInstances(p *process, instances []registry.Instance, from *revision) {
+	p.instances, p.revision = instances, from
+	r.changed[p] = true
+	if p.refusal == nil || !r.unlisted[p] { // each Read reports a refusal again
+		delete(r.unresolved, p)
+	}
+}
+
+// TakeChanges gives the difference, since the last call, in the instances that have no node by interface.
+func (r *Reader) TakeChanges() (removed, added []*registry.Instance) {
+	if r.providersChanged {
+		maps.Copy(r.changed, r.unlisted)
+	}
+	for p := range r.changed {
+		if now := r.withoutProviderNode(p); !slices.Equal(p.taken, now) {
+			removed, added = append(removed, p.taken...), append(added, now...)
+			p.taken = now
+		}
+	}
+	r.changed, r.providersChanged = map[*process]bool{}, false // a cleared map would stay slow to walk
+	return removed, added
+}
+
+// withoutProviderNode is needed because a node is named after one of its process's ports, and the
+// service may use another.
+func (r *Reader) withoutProviderNode(p *process) (instances []*registry.Instance) {
+	for i := range p.instances {
+		if in := &p.instances[i]; r.providers[placeOf(in)] == 0 {
+			instances = append(instances, in)
+		}
+	}
+	return instances
+}
+
 func (r *Reader) removeProcess(p *process) {
 	delete(r.unlisted, p)
+	r.setInstances(p, nil, nil)
 	r.processes[p.place] = slices.DeleteFunc(r.processes[p.place], func(other *process) bool { return other == p })
 	if len(r.processes[p.place]) == 0 {
 		delete(r.processes, p.place)
@@ -131,10 +178,10 @@ func (r *Reader) Read(ctx context.Context, round session.Round, mapped []string)
 		failure = session.FirstError(failure, app.Refresh(ctx, round), r.readProcesses(ctx, round, app))
 	}
 	wanted := map[revisionKey][]*process{}
-	for p := range r.unlisted {
+	for p := range r.unresolved {
 		failure = session.FirstError(failure, p.refusal)
 		if p.node == nil || p.node.Revision == "" || r.asDubbo3 && p.node.HiddenFromDubbo3 {
-			p.instances, p.resolved = nil, false // it offers nothing
+			r.setInstances(p, nil, nil) // it offers nothing
 		} else {
 			key := revisionKey{p.application, p.node.Revision}
 			wanted[key] = append(wanted[key], p)
@@ -145,44 +192,10 @@ func (r *Reader) Read(ctx context.Context, round session.Round, mapped []string)
 		r.Wait()
 	}
 	found.Pending, found.Problem = r.resolve(wanted)
-
-	for p := range r.unlisted {
-		for _, in := range p.instances {
-			// A node is named after one of its process's ports, and the service may use another.
-			if r.providers[placeOf(&in)] == 0 {
-				found.Only = append(found.Only, in)
-			}
-		}
+	if len(r.unresolved) == 0 {
+		r.unresolved = map[*process]bool{} // as with changed
 	}
 	return found, failure
-}
-
-// both picks, after a Read, the provider nodes whose process is also registered by application.
-func (r *Reader) both(providers []format.Provider) (both []registry.Instance) {
-	hosts := map[place]bool{}
-	for at := range r.processes {
-		if r.providers[at] > 0 {
-			hosts[place{at.application, hostOf(at.address)}] = true
-		}
-	}
-	for p := range r.unlisted {
-		for _, in := range p.instances {
-			if r.providers[placeOf(&in)] > 0 {
-				hosts[place{in.Application, in.Host}] = true
-			}
-		}
-	}
-	for _, p := range providers {
-		if in := p.Instance; hosts[place{in.Application, in.Host}] {
-			both = append(both, in)
-		}
-	}
-	return both
-}
-
-func hostOf(address string) string {
-	host, _, _ := net.SplitHostPort(address) // it comes from Instance.HostPort
-	return host
 }
 
 // follow makes the mapped applications the followed ones. A mapping keeps dead applications,
@@ -214,9 +227,12 @@ func (r *Reader) readProcesses(ctx context.Context, round session.Round, app *se
 	hasProviderNode := func(child string) bool { return !r.unlisted[app.Children[child]] }
 	return app.RefreshData(ctx, round, hasProviderNode, func(p *process, got session.Node, err error) {
 		p.node, _ = format.ParseApplicationNode(got.Data) // a node of another kind offers nothing
-		p.resolved, p.refusal = false, nil
+		p.refusal = nil
 		if errors.Is(err, session.ErrNoAuth) {
 			p.refusal = err
 		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.unresolved[p] = true
 	})
 }

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -71,6 +74,8 @@ func (r sampleRegistry) read(reader *Reader) Found {
 	if err != nil {
 		r.t.Fatal(err)
 	}
+	reader.TakeChanges()
+	found.Only = reader.only()
 	return found
 }
 
@@ -209,5 +214,62 @@ func TestFailedFetchNamesItsCauseAndNoToken(t *testing.T) {
 				t.Errorf("found %+v", found)
 			}
 		})
+	}
+}
+
+func TestChangesAddUpToWhatANewReaderFinds(t *testing.T) {
+	const name = "2.7.8-local"
+	r, random := newSampleRegistry(t), rand.New(rand.NewPCG(1, 1))
+	server, calls := serveDubbo(t, sample(t, name+".reply"))
+	r.putSample(name, "127.0.0.1:9", server, "21003", "9") // it stays, and so does its revision
+	cache := new(Cache)
+	reader, listed, providers := NewReader(defaultRoots, greeter, cache), map[*registry.Instance]bool{}, map[uint16]*registry.Instance{}
+	for step := range 80 {
+		port, child := uint16(1+random.IntN(4)), fmt.Sprint("127.0.0.1:", 1+random.IntN(4))
+		switch in := providers[port]; random.IntN(3) {
+		case 0:
+			r.putSample(name, child, server)
+			r.Remove("/services/shop/" + child)
+		case 1: // a node's name need not have the service's port
+			r.putSample(name, child, server, "21003", fmt.Sprint(port))
+		default:
+			if in == nil {
+				providers[port] = &registry.Instance{Application: "shop", Host: "127.0.0.1", Port: port}
+				reader.AddProvider(providers[port])
+			} else {
+				reader.RemoveProvider(in)
+				delete(providers, port)
+			}
+		}
+		if _, err := reader.Read(t.Context(), session.Round{Session: r.session}, []string{"shop"}); err != nil {
+			t.Fatal(err)
+		}
+		removed, added := reader.TakeChanges()
+		for _, in := range removed {
+			delete(listed, in)
+		}
+		for _, in := range added {
+			listed[in] = true
+		}
+		fresh := NewReader(defaultRoots, greeter, cache)
+		for _, in := range providers {
+			fresh.AddProvider(in)
+		}
+		var got, want []uint16
+		for in := range listed {
+			got = append(got, in.Port)
+		}
+		for _, in := range r.read(fresh).Only {
+			want = append(want, in.Port)
+		}
+		slices.Sort(got)
+		slices.Sort(want)
+		if !slices.Equal(got, want) {
+			t.Fatalf("step %d: the changes give the ports %v, and a new Reader %v", step, got, want)
+		}
+		runtime.GC() // the cache must not lose a revision that is in use
+	}
+	if calls.Load() != 1 {
+		t.Errorf("one revision was fetched %d times", calls.Load())
 	}
 }

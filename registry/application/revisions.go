@@ -89,9 +89,7 @@ func (r *Reader) resolve(wanted map[revisionKey][]*process) (pending bool, probl
 		switch metadata, failure := r.revisions[key].metadata.Load(), r.revisions[key].failure.Load(); {
 		case metadata != nil:
 			for _, p := range processes {
-				if !p.resolved {
-					p.instances, p.resolved = p.node.Instances(metadata, r.service), true
-				}
+				r.setInstances(p, p.node.Instances(metadata, r.service), r.revisions[key].revision)
 			}
 		case failure == nil:
 			pending = true

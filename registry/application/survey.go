@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net"
 	"slices"
 
 	"github.com/zksidecar/zksidecar/registry"
@@ -60,6 +61,45 @@ func (v *Survey) Update(ctx context.Context, s *session.Session, w *session.Watc
 		v.Providers = append(v.Providers, v.providers.Children[child]...)
 	}
 	v.Found, err = v.Read(ctx, round, format.ParseMapping([]byte(v.mapping.Value)))
-	v.Found.Both = v.both(v.Providers)
+	v.TakeChanges() // so that they do not pile up
+	v.Found.Only, v.Found.Both = v.only(), v.both(v.Providers)
 	return err
+}
+
+// only lists, after TakeChanges, the instances that have no node by interface.
+func (r *Reader) only() (only []registry.Instance) {
+	for p := range r.unlisted {
+		for _, in := range p.taken {
+			only = append(only, *in)
+		}
+	}
+	return only
+}
+
+// both picks, after a Read, the provider nodes whose process is also registered by application.
+func (r *Reader) both(providers []format.Provider) (both []registry.Instance) {
+	hosts := map[place]bool{}
+	for at := range r.processes {
+		if r.providers[at] > 0 {
+			hosts[place{at.application, hostOf(at.address)}] = true
+		}
+	}
+	for p := range r.unlisted {
+		for _, in := range p.instances {
+			if r.providers[placeOf(&in)] > 0 {
+				hosts[place{in.Application, in.Host}] = true
+			}
+		}
+	}
+	for _, p := range providers {
+		if in := p.Instance; hosts[place{in.Application, in.Host}] {
+			both = append(both, in)
+		}
+	}
+	return both
+}
+
+func hostOf(address string) string {
+	host, _, _ := net.SplitHostPort(address) // it comes from Instance.HostPort
+	return host
 }
