@@ -44,24 +44,33 @@ func (e *StatusError) Error() string {
 
 // Result reads a reply. The error is a *StatusError or an *Exception, unless the reply is malformed.
 func (f Frame) Result() (result hessian.View, err error) {
+	result, _, err = f.Reply()
+	return result, err
+}
+
+// Reply is Result, and also returns a decoder whose next value is the map of attachments. That is nil if there are none.
+func (f Frame) Reply() (result hessian.View, attachments *hessian.Decoder, err error) {
 	if f.status != StatusOK {
-		return result, &StatusError{Status: f.status, Text: f.text()}
+		return result, nil, &StatusError{Status: f.status, Text: f.text()}
 	}
 	if id := f.flags & serializationMask; id != hessian2 {
-		return result, fmt.Errorf("the reply has serialization %d, not Hessian 2", id)
+		return result, nil, fmt.Errorf("the reply has serialization %d, not Hessian 2", id)
 	}
 	decoder := hessian.NewDecoder(f.Body)
 	first, err := decoder.Next()
 	kind := first.Integer()
 	if first.Kind() != hessian.KindInt || kind < 0 || kind >= 2*withAttachments {
-		return result, cmp.Or(err, errors.New("the reply is neither a result nor an exception"))
+		return result, nil, cmp.Or(err, errors.New("the reply is neither a result nor an exception"))
+	}
+	if kind >= withAttachments {
+		attachments = decoder
 	}
 	if kind%withAttachments == kindNull {
-		return result, nil
+		return result, attachments, nil
 	}
 	value, err := decoder.Next()
 	if err != nil || kind%withAttachments == kindValue {
-		return value, err
+		return value, attachments, err
 	}
-	return result, ExceptionOf(value)
+	return result, attachments, ExceptionOf(value)
 }

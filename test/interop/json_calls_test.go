@@ -225,6 +225,7 @@ func TestCallingDubboWithJSON(t *testing.T) {
 				t.Errorf("a Date as text gives %v", got)
 			}
 			checkRoundTrips(t, c, k.defined)
+			checkAttachments(t, c, k.protocol)
 
 			const want = "3\norder 9007199254740993 of 张三 costs 19.90\ncom.example.Orders$SoldOut: no tea is left: 没有"
 			if got := rig.Output(t, "php", "../../examples/dubbo-call/orders.php", string(c)); strings.TrimSpace(got) != want {

@@ -15,7 +15,8 @@ import (
 
 // Call is a Request to one provider.
 type Call struct {
-	wire dubbowire.Call
+	wire        dubbowire.Call
+	attachments attachments
 	// frame is wire for dubbo://, and tripleBody is wire for Triple. Only one is set, until it has been sent.
 	frame             dubbowire.Frame
 	tripleBody        []byte
@@ -40,6 +41,7 @@ func (c *Call) encode(protocol string) (size int) {
 	if c.isTriple {
 		c.tripleBody = c.wire.TripleBody()
 	} else {
+		c.wire.Attachments = append(c.wire.Attachments, c.attachments.hessianEntries()...)
 		c.frame = c.wire.Frame()
 	}
 	c.wire.Arguments = nil
@@ -92,8 +94,8 @@ func (a *answer) piece(c *Call) (message.Piece, error) {
 	return piece, nil
 }
 
-// respond makes the response for what a reply held.
-func (a *answer) respond(c *Call, result hessian.View, failure error) (res *message.Response, err error) {
+// respond makes the response for what a reply held. attachments, unless it is nil, has those next.
+func (a *answer) respond(c *Call, result hessian.View, attachments *hessian.Decoder, failure error) (res *message.Response, err error) {
 	status := http.StatusOK
 	switch {
 	case c.IsProbe() && isDeclined(failure):
@@ -113,8 +115,16 @@ func (a *answer) respond(c *Call, result hessian.View, failure error) (res *mess
 		return nil, err
 	}
 	length := a.body.size()
-	return &message.Response{Version: message.HTTP11, Status: status, Reason: http.StatusText(status), Length: int64(length), Header: message.Header{
+	res = &message.Response{Version: message.HTTP11, Status: status, Reason: http.StatusText(status), Length: int64(length), Header: message.Header{
 		{Name: "Content-Type", Value: "application/json", Kind: message.ContentType},
 		{Name: "Content-Length", Value: strconv.Itoa(length), Kind: message.ContentLength},
-	}}, nil
+	}}
+	if c.attachments.wantsReply && !c.IsProbe() {
+		text, err := c.attachmentsJSON(attachments)
+		if err != nil {
+			return nil, err
+		}
+		res.Header.Add(AttachmentsHeader, text)
+	}
+	return res, nil
 }

@@ -113,10 +113,15 @@ func (c *Call) quote(text string) string {
 // service, and in the message of Dubbo's TokenFilter.
 var quotedToken = regexp.MustCompile(`(\btoken=|%(?:25)?26token%(?:25)?3D|incorrect token is )[^\s&,}%]+`)
 
+const hiddenToken = "(hidden)"
+
 func (c *Call) hideTokens(text string) string {
-	const hidden = "(hidden)"
+	return quotedToken.ReplaceAllString(c.hideOwnToken(text), "${1}"+hiddenToken)
+}
+
+func (c *Call) hideOwnToken(text string) string {
 	if token := c.wire.Token; token != "" {
-		text = strings.NewReplacer(token, hidden, url.QueryEscape(token), hidden).Replace(text)
+		return strings.NewReplacer(token, hiddenToken, url.QueryEscape(token), hiddenToken).Replace(text)
 	}
-	return quotedToken.ReplaceAllString(text, "${1}"+hidden)
+	return text
 }

@@ -32,7 +32,7 @@ func TestWhatProbesShowOfAClass(t *testing.T) {
 				if err != nil || !call.IsProbe() || call.wire.Method != "$echo" {
 					t.Fatalf("got %+v, %v", call, err)
 				}
-				_, _ = new(answer).respond(call, viewOf(orNil(&hessian.Object{Class: "a.Point"}, failure == nil)), failure)
+				_, _ = new(answer).respond(call, viewOf(orNil(&hessian.Object{Class: "a.Point"}, failure == nil)), nil, failure)
 			}
 			found, point := s.findings.of(new(registry.Instance)), s.classes["a.Point"]
 			if got := found.natureOf(point); got != c.want {

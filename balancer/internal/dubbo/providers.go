@@ -21,9 +21,9 @@ type serviceCall struct {
 }
 
 // Suits is false for a provider of another group or version, for one that lacks the method, as some
-// do during a deployment, and for one whose token is not known.
+// do during a deployment, for one whose token is not known, and for one that cannot get the attachments.
 func (c *serviceCall) Suits(e *catalog.Endpoint) bool {
-	return c.variants.allow(e) && c.mayHaveMethod(e) && !lacksToken(e)
+	return c.variants.allow(e) && c.mayHaveMethod(e) && !lacksToken(e) && (e.Protocol == registry.Dubbo || c.request.attachments.unfitForTriple() == "")
 }
 
 // mayHaveMethod takes a node that lists no methods to have all.
@@ -40,6 +40,8 @@ func (c *serviceCall) NoInstanceError(all []*catalog.Endpoint) error {
 		return unknownMethodError(c.name, c.request.method, all[0].Methods)
 	case i >= 0 && lacksToken(all[i]):
 		return proxyerr.New(proxyerr.RegistryUnavailable, "%q needs a token, which is never saved, and ZooKeeper has not given it since this sidecar started", c.name)
+	case i >= 0 && all[i].Protocol == registry.Triple && c.request.attachments.unfitForTriple() != "":
+		return badCall("over Triple, the attachment %.100q must be printable ASCII without a space at either end; encode it, for example in base64", c.request.attachments.unfitForTriple())
 	default:
 		return proxyerr.New(proxyerr.NoInstances, "%q has no instances left that have the method", c.name)
 	}
@@ -58,6 +60,7 @@ func (c *serviceCall) Encode(ctx context.Context, service string, to *catalog.En
 	if err != nil {
 		return nil, err
 	}
+	call.attachments = c.request.attachments
 	// Dubbo 2.7 stops reading a connection on which it gets more, for all of its calls.
 	limit := t.payloadLimit(to.Payload)
 	if c.request.isLarge {

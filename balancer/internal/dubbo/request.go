@@ -3,6 +3,7 @@
 //
 //	translator.go   which requests are calls; providers.go and groups.go, which providers can take one
 //	request.go      the call as the client asked for it, with parse*.go
+//	attachments.go  its attachments, and those of the reply
 //	schema.go       the service's types, with java_types.go
 //	probe.go        asks a provider what a definition leaves out, with signature_probe.go, and findings.go keeps the answers
 //	encode.go       the form of the call, from signature.go, fit*.go for the arguments, and result_form.go
@@ -38,6 +39,7 @@ type Request struct {
 	types         []*javaType          // nil unless the client has named them
 	form          dubbowire.ResultForm // empty unless the client has chosen one
 	arguments     []hessian.Value
+	attachments   attachments
 	isLarge       bool
 	probe         *probe    // the latest that it has needed
 	lacksConstant *findings // of the provider on which a probe has not found one of its enums' constants

@@ -67,9 +67,9 @@ func (s *Stream) Receive() (*message.Response, error) {
 		s.answer.begun = isSkipped(s.err)
 		return nil, s.err
 	}
-	result, err := s.reply.Result()
+	result, attachments, err := s.reply.Reply()
 	s.reply = dubbowire.Frame{} // only its JSON waits for a slow client
-	return s.answer.respond(s.call, result, err)
+	return s.answer.respond(s.call, result, attachments, err)
 }
 
 // ReadBody implements message.Instance.

@@ -89,6 +89,10 @@ func (t *Translator) Translate(ctx context.Context, req *translate.Request) (tra
 	if err != nil {
 		return nil, err
 	}
+	request.attachments, err = readAttachments(req)
+	if err != nil {
+		return nil, err
+	}
 	variants, err := chooseVariants(req.Name, req.Named)
 	if err != nil {
 		return nil, err

@@ -43,6 +43,7 @@ func (s *tripleStream) Send(*message.Request, message.Piece) (taken bool, err er
 			req.Header = append(req.Header, field)
 		}
 	}
+	s.call.attachments.addTripleFields(&req.Header)
 	whole := message.Piece{Data: s.call.tripleBody, Last: true}
 	taken, err = s.Instance.Send(req, whole)
 	if err == nil && !taken {
@@ -79,7 +80,11 @@ func (s *tripleStream) Receive() (*message.Response, error) {
 		body = slices.Grow(body, size-len(body))
 	}
 	result, err := s.result(res.Status, slices.Concat(res.Header, piece.Trailer), body)
-	return s.answer.respond(s.call, result, err)
+	var attachments *hessian.Decoder
+	if s.call.attachments.wantsReply {
+		attachments = tripleAttachments(piece.Trailer)
+	}
+	return s.answer.respond(s.call, result, attachments, err)
 }
 
 func (s *tripleStream) result(status int, fields message.Header, body []byte) (result hessian.View, err error) {

@@ -46,10 +46,18 @@ type Request struct {
 	Direct []*catalog.Endpoint
 	// MayCall is false on a port that outsiders reach, which must not expose the methods of a service.
 	MayCall bool
+	// Attachments are those that the sidecar adds to the call.
+	Attachments []Attachment
 	// ReadBody reads on until the body ends or enough says so, and returns all that has been read.
 	// A request that is passed on loses none of it. If size is positive, room for that much is made first.
 	ReadBody func(size int, enough func(start []byte) bool) ([]byte, error)
 }
+
+// Attachment is to a call what a header is to a request, but the letter case of its key matters.
+type Attachment struct{ Key, Value string }
+
+// LaneKey is the attachment that names a call's lane. In Triple it is a header.
+const LaneKey = "dubbo.tag"
 
 // Call is a translated request.
 type Call interface {

@@ -44,6 +44,12 @@ public interface Orders {
   /** Returns a map that contains itself. */
   Map<String, Object> loop();
 
+  /**
+   * Returns the call's attachments that have these keys. Each also goes back as an attachment, with
+   * "Re" before its key. It then throws if one is "fail".
+   */
+  Map<String, String> attachments(List<String> keys);
+
   enum State {
     OPEN,
     PAID

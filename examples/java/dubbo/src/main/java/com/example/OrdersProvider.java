@@ -12,6 +12,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.dubbo.config.ServiceConfig;
 import org.apache.dubbo.config.bootstrap.DubboBootstrap;
+import org.apache.dubbo.rpc.RpcContext;
 
 /**
  * Serves {@link Orders} under the name in its first argument, until standard input ends. Dubbo's
@@ -113,6 +114,23 @@ public final class OrdersProvider implements Orders {
       case "" -> throw new IllegalArgumentException("name an item");
       default -> {}
     }
+  }
+
+  @Override
+  public Map<String, String> attachments(List<String> keys) {
+    Map<String, String> found = new HashMap<>();
+    for (String key : keys) {
+      String value = RpcContext.getContext().getAttachment(key);
+      if (value != null) {
+        found.put(key, value);
+        RpcContext.getServerContext().setAttachment("Re" + key, value);
+      }
+    }
+    RpcContext.getServerContext().setObjectAttachment("Bytes", new byte[] {0, -1});
+    if (found.containsKey("fail")) {
+      throw new IllegalStateException("as asked");
+    }
+    return found;
   }
 
   @Override
