@@ -31,6 +31,8 @@ type call struct {
 	began time.Time
 	now   time.Time // when the latest wait ended
 	need  need
+	// request is what lanes and routing rules know of the call.
+	request catalog.Request
 	// suits, unless nil, says which of the candidates can take the call.
 	suits func(*catalog.Endpoint) bool
 	// replayable says that an instance may safely get the request twice.
@@ -86,7 +88,7 @@ func (c *call) lookup(name string) error {
 		listed, err = c.b.catalog.Lookup(c.b.running, name)
 		c.now = time.Now()
 	}
-	chosen := c.orLastResort(listed)
+	chosen := c.orLastResort(listed.For(c.request))
 	if chosen == nil {
 		return lookupError(name, err)
 	}
@@ -253,7 +255,7 @@ func (c *call) exclude() {
 // the registry may have changed during the wait.
 func (c *call) redraw(now time.Time) *instance {
 	listed, err := c.b.catalog.Peek(c.name)
-	switch chosen := c.orLastResort(listed); {
+	switch chosen := c.orLastResort(listed.For(c.request)); {
 	case chosen != nil:
 		fresh := c.b.clusters.candidates[c.need].For(chosen)
 		if fresh.cluster != c.cluster() || c.need == needTCP && !slices.Equal(fresh.protocols, c.candidates.protocols) {

@@ -11,7 +11,7 @@ func (c *call) orLastResort(listed *catalog.Selection) *catalog.Selection {
 	if c.need == needTCP || listed != nil && listed.SpeaksHTTP() || c.need == needTranslator && c.canTranslateTo(listed) {
 		return listed
 	}
-	if lastResorts := c.b.catalog.LastResort(c.name); lastResorts != nil {
+	if lastResorts := c.b.catalog.LastResort(c.name, c.request); lastResorts != nil {
 		return lastResorts
 	}
 	return listed

@@ -44,8 +44,8 @@ func (x *exchange) runWithTranslator() error {
 // selectionForTranslator lets a last resort for HTTP give way to listed instances that the translator reaches.
 func (c *call) selectionForTranslator() *catalog.Selection {
 	if c.candidates.isLastResort {
-		if listed, _ := c.b.catalog.Peek(c.name); c.canTranslateTo(listed) {
-			return listed
+		if listed, _ := c.b.catalog.Peek(c.name); c.canTranslateTo(listed.For(c.request)) {
+			return listed.For(c.request)
 		}
 	}
 	return c.candidates.named

@@ -45,9 +45,9 @@ type Catalog struct {
 	wantedMu    sync.Mutex
 	newlyWanted []string
 
-	mu    sync.Mutex // serialises writers
-	index uint64
-	zone  string // the caller's
+	mu     sync.Mutex // serialises writers
+	index  uint64
+	caller caller
 	// released holds the latest services that left the registry while followed.
 	released []string
 }
@@ -210,7 +210,7 @@ func (c *Catalog) Publish(name string, listing Listing) {
 		svc = &service{name: name, dnsName: Fold(name)}
 	}
 	c.index++
-	svc.publish(c.index, listing, c.zone)
+	svc.publish(c.index, listing, c.caller)
 	if !known {
 		byName, unlisted := c.names.Load().clone()
 		byName[name], unlisted[name] = svc, time.Now()
@@ -245,20 +245,3 @@ func (c *Catalog) notReadError() error {
 }
 
 func (c *Catalog) notifyChanged() { close(*c.changed.Swap(new(make(chan struct{})))) }
-
-// SetZone sets the zone that the caller prefers. The empty one is no preference.
-func (c *Catalog) SetZone(zone string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if zone == c.zone {
-		return
-	}
-	c.zone = zone
-	for _, svc := range c.services() {
-		if p := svc.latest.Load(); p != nil {
-			c.index++
-			svc.publish(c.index, p.listing, zone)
-		}
-	}
-	c.notifyChanged()
-}

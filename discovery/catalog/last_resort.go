@@ -8,7 +8,7 @@ import (
 // LastResort answers a name from the instances that have left the registry, or gives
 // nil. It is for HTTP requests to a name that had no listed instance for them. If one has
 // been listed since, it gives the listed ones.
-func (c *Catalog) LastResort(name string) *Selection {
+func (c *Catalog) LastResort(name string, req Request) *Selection {
 	names := c.names.Load()
 	if names == nil {
 		return nil
@@ -21,10 +21,10 @@ func (c *Catalog) LastResort(name string) *Selection {
 	if snap == nil {
 		return nil
 	}
-	if listed := snap.selection(selectors); listed != nil && listed.SpeaksHTTP() {
+	if listed := snap.selection(selectors).For(req); listed != nil && listed.SpeaksHTTP() {
 		return listed
 	}
-	return snap.lastResortFor(selectors)
+	return snap.lastResortFor(selectors, req)
 }
 
 // IsLastResort reports whether the endpoints are instances that have left the registry.
@@ -36,15 +36,15 @@ func (s *Snapshot) LastResort() *Selection {
 	if s.plain.SpeaksHTTP() {
 		return nil
 	}
-	return s.lastResortFor("")
+	return s.lastResortFor("", Request{})
 }
 
-func (s *Snapshot) lastResortFor(selectors string) *Selection {
+func (s *Snapshot) lastResortFor(selectors string, req Request) *Selection {
 	// Callers know of different instances that have left the registry, and would not agree on a leader.
 	if s.lastResorts == nil || slices.Contains(strings.Split(selectors, "."), "leader") {
 		return nil
 	}
-	if chosen := s.lastResorts.selection(selectors); chosen != nil && len(chosen.Endpoints) > 0 {
+	if chosen := s.lastResorts.selection(selectors).For(req); chosen != nil && len(chosen.Endpoints) > 0 {
 		return chosen
 	}
 	return nil

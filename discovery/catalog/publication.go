@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"slices"
 	"sync"
 	"time"
 )
@@ -14,15 +13,14 @@ type publication struct {
 }
 
 // publish needs Catalog.mu.
-func (svc *service) publish(index uint64, listing Listing, callerZone string) {
+func (svc *service) publish(index uint64, listing Listing, from caller) {
 	before, now := svc.latest.Load(), time.Now()
 	p := &publication{listing: listing}
 	p.hadInstances = before != nil && before.hadInstances || len(listing.Endpoints)+len(listing.LastResorts)+
 		len(listing.Failing)+listing.Unreadable+listing.Unresolved+listing.Disabled+listing.Unreachable > 0
-	hasPlain := slices.ContainsFunc(listing.Endpoints, func(e *Endpoint) bool { return e.DubboTag == "" })
-	servedHTTP := !hasPlain && before != nil && before.snapshot().ServesHTTP
+	servedHTTP := len(listing.Endpoints) == 0 && before != nil && before.snapshot().ServesHTTP
 	p.snapshot = sync.OnceValue(func() *Snapshot {
-		s := newSnapshot(svc, index, now, listing, callerZone)
+		s := newSnapshot(svc, index, now, listing, from)
 		s.ServesHTTP = s.ServesHTTP || servedHTTP
 		return s
 	})

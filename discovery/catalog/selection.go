@@ -64,6 +64,9 @@ type Selection struct {
 	// Route is nil if the endpoints' weights alone divide the traffic.
 	Route *Route
 
+	// own is what the name stands for in the zero Request, and selectors are those of the name.
+	own        *Selection
+	selectors  []string
 	speaksHTTP bool
 	cumulative []int64 // running total of DrawWeight
 	memos      sync.Map
@@ -71,8 +74,9 @@ type Selection struct {
 
 func newSelection(snap *Snapshot, all bool, endpoints []*Endpoint) *Selection {
 	s := &Selection{Snapshot: snap, DNSName: snap.DNSName, All: all, Endpoints: endpoints, cumulative: make([]int64, len(endpoints))}
+	s.own = s
 	if !all {
-		s.Route = newRoute(endpoints, snap.Policy.Split, snap.callerZone)
+		s.Route = newRoute(endpoints, snap.Policy.Split, snap.caller.zone)
 	}
 	var total int64
 	for i := range endpoints {
@@ -139,7 +143,7 @@ func (s *Selection) Reweigh(weight func(*Endpoint) int) *Selection {
 
 func (s *Selection) with(endpoints []*Endpoint) *Selection {
 	other := newSelection(s.Snapshot, s.All, endpoints)
-	other.DNSName = s.DNSName
+	other.DNSName, other.own = s.DNSName, s.own
 	return other
 }
 

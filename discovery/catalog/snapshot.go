@@ -12,6 +12,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
 // maxSelections bounds the selections that one snapshot remembers. Callers
@@ -42,6 +43,8 @@ type Listing struct {
 	TLSHistory registry.TLSHistory
 	// Overrides describes the override:// rules, which Endpoints already obey.
 	Overrides []registry.Override
+	// Rules has the routing rules that may concern the service. Selections obey them.
+	Rules []routing.Node
 	// StaleSince is when ZooKeeper could no longer confirm the listing. It is zero
 	// while the listing is live.
 	StaleSince time.Time
@@ -103,11 +106,12 @@ type Snapshot struct {
 	Index uint64
 	// Changed is when the snapshot was published.
 	Changed time.Time
-	// ServesHTTP says that the plain name has an instance that speaks HTTP. While the
-	// name has no instance, it stays as it was.
+	// ServesHTTP says that the plain name has an instance that speaks HTTP, or has none and a lane
+	// has one. While the service has no instance, it stays as it was.
 	ServesHTTP bool
 
-	callerZone   string
+	caller       caller
+	router       *router   // nil if the service has neither lanes nor rules
 	isLastResort bool      // this is the lastResorts of a published snapshot
 	lastResorts  *Snapshot // has LastResorts for its endpoints; nil if there are none
 	plain        *Selection
@@ -117,13 +121,14 @@ type Snapshot struct {
 	labels func() map[string][]int
 }
 
-func newSnapshot(svc *service, index uint64, changed time.Time, listing Listing, callerZone string) *Snapshot {
-	s := &Snapshot{Listing: listing, Name: svc.name, DNSName: svc.dnsName, Index: index, Changed: changed, callerZone: callerZone}
+func newSnapshot(svc *service, index uint64, changed time.Time, listing Listing, from caller) *Snapshot {
+	s := &Snapshot{Listing: listing, Name: svc.name, DNSName: svc.dnsName, Index: index, Changed: changed, caller: from}
+	s.router = newRouter(s)
 	s.labels = sync.OnceValue(s.indexLabels)
-	s.plain = s.choose(nil)
-	s.ServesHTTP = s.plain.SpeaksHTTP()
+	s.plain = s.choose(nil, Request{})
+	s.ServesHTTP = s.plain.SpeaksHTTP() || len(s.plain.Endpoints) == 0 && slices.ContainsFunc(s.Endpoints, (*Endpoint).SpeaksHTTP)
 	if len(listing.LastResorts) > 0 {
-		s.lastResorts = newSnapshot(svc, index, changed, Listing{Endpoints: listing.LastResorts, Failing: listing.Failing, Policy: listing.Policy, StaleSince: listing.StaleSince}, callerZone)
+		s.lastResorts = newSnapshot(svc, index, changed, Listing{Endpoints: listing.LastResorts, Failing: listing.Failing, Policy: listing.Policy, Rules: listing.Rules, StaleSince: listing.StaleSince}, from)
 		s.lastResorts.isLastResort = true
 	}
 	return s
@@ -146,7 +151,7 @@ func (s *Snapshot) selection(selectors string) *Selection {
 	if known, ok := s.selections.Load(selectors); ok {
 		return known.(*Selection)
 	}
-	chosen := s.choose(strings.Split(selectors, "."))
+	chosen := s.choose(strings.Split(strings.Clone(selectors), "."), Request{})
 	if chosen == nil || s.remembered.Load() >= maxSelections {
 		return chosen
 	}
@@ -155,9 +160,9 @@ func (s *Snapshot) selection(selectors string) *Selection {
 	return known.(*Selection)
 }
 
-func (s *Snapshot) choose(selectors []string) *Selection {
+func (s *Snapshot) choose(selectors []string, req Request) *Selection {
 	all, leader := slices.Contains(selectors, "all"), slices.Contains(selectors, "leader")
-	filters := slices.DeleteFunc(selectors, func(l string) bool { return l == "all" || l == "leader" })
+	filters := withoutKeywords(selectors)
 
 	endpoints := s.matching(filters)
 	if len(filters) > 0 && len(endpoints) == 0 {
@@ -165,21 +170,24 @@ func (s *Snapshot) choose(selectors []string) *Selection {
 	}
 	// A name that matches only hidden instances exists and is empty: it is the
 	// parent of the name that does reach them.
-	isHidden := func(e *Endpoint) bool { return e.DubboTag != "" && !slices.Contains(filters, selectorName(e.DubboTag)) }
-	if slices.ContainsFunc(endpoints, isHidden) {
-		endpoints = slices.DeleteFunc(slices.Clone(endpoints), isHidden)
-	}
+	endpoints, _ = s.route(endpoints, filters, req)
 	endpoints = distinct(endpoints)
 	if leader && len(endpoints) > 0 {
 		endpoints = []*Endpoint{slices.MinFunc(endpoints, ByRegistrationOrder)}
 	}
 	chosen := newSelection(s, all, endpoints)
+	chosen.selectors = selectors
 	if leader {
 		filters = append(filters, "leader")
 	}
 	slices.Sort(filters)
 	chosen.DNSName = strings.Join(append(slices.Compact(filters), s.DNSName), ".")
 	return chosen
+}
+
+// withoutKeywords gives the selectors that are labels of instances.
+func withoutKeywords(selectors []string) []string {
+	return slices.DeleteFunc(slices.Clone(selectors), func(l string) bool { return l == "all" || l == "leader" })
 }
 
 // matching returns the endpoints that have every label. The result must not be changed.
@@ -232,8 +240,10 @@ func isDistinct(endpoints []*Endpoint) bool {
 
 func (s *Snapshot) indexLabels() map[string][]int {
 	index := map[string][]int{}
-	for i := range s.Endpoints {
-		for _, label := range SelectorsOf(s.Endpoints[i].Instance) {
+	for i, e := range s.Endpoints {
+		in := e.Instance
+		in.Tags = slices.Concat(in.Tags, s.Lanes(e))
+		for _, label := range SelectorsOf(in) {
 			index[label] = append(index[label], i)
 		}
 	}

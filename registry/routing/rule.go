@@ -1,0 +1,86 @@
+// Package routing chooses the instances that a request may reach, by its lane and by Dubbo's tag and
+// condition rules. It has no I/O. Package format reads the rules.
+//
+// Where Dubbo 2.7 and 3 differ, it follows Dubbo 3, except as Rule.ForDubbo3 says.
+package routing
+
+import "path"
+
+// The places of the rules in Dubbo's chain. The lowest comes first. Only a rule in a URL can choose its
+// own place: Dubbo reads the priority of one in YAML, and does not use it.
+const (
+	lanePlace      = 100
+	servicePlace   = 140
+	providersPlace = 145
+	callerPlace    = 150
+)
+
+// Source is a rule as ZooKeeper holds it. The JSON names are part of the state file's format.
+type Source struct {
+	Path string `json:"path"`
+	// Text is empty for a rule that is written in its node's name.
+	Text string `json:"text,omitempty"`
+}
+
+// Node is a node that holds a rule for a service.
+type Node struct {
+	// Name is for people. It holds no secret.
+	Name string
+	// Rule is the last one that could be obeyed, or nil.
+	Rule *Rule
+	// Problem says why the node's present content is not obeyed.
+	Problem string
+}
+
+// Variant is a group and a version of an interface. Each is a service of its own to a Java consumer.
+type Variant struct{ Group, Version string }
+
+// Rule is a tag rule or a condition rule. It never changes. One that is switched off has neither
+// tags nor conditions.
+type Rule struct {
+	Source Source
+	// Application is empty for a rule that is for one Variant of a service.
+	Application string
+	Variant     Variant
+	// Priority is nil unless the rule is a URL.
+	Priority *int
+	// Force lets the rule leave no instance.
+	Force bool
+	// ForDubbo3 says that the rule has a configVersion of v3. Then "key != value" does not hold where
+	// the key is missing, and an application's conditions are also for the calls that it gets.
+	ForDubbo3  bool
+	Tags       []Tag
+	Conditions []*Condition
+}
+
+// Name is the rule's key in the configuration center, or "route://".
+func (r *Rule) Name() string {
+	if r.Priority != nil {
+		return "route://"
+	}
+	return path.Base(r.Source.Path)
+}
+
+// Caller is what rules can know of the sidecar.
+type Caller struct {
+	// Lane is that of the requests that name none.
+	Lane string
+	// Params are those of a Java consumer's URL, such as "host" and "application". They must not change.
+	Params map[string]string
+}
+
+// Request is what rules can know of one request. The zero value is a DNS query or a tunnel.
+type Request struct {
+	// Lane is empty for the caller's own.
+	Lane string
+	// Call is nil unless the request is a call with JSON. No condition on a call holds for any other.
+	Call Call
+}
+
+// Call is a call of a Dubbo method.
+type Call interface {
+	Method() string
+	// Argument gives what Java's String.valueOf does.
+	Argument(i int) (text string, found bool)
+	Attachment(key string) (text string, found bool)
+}
