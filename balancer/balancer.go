@@ -7,6 +7,7 @@
 //	exchange.go      routes it (route.go) and rewrites its header (rewrite.go)
 //	call.go          tries the instances that internal/pick draws, until one answers
 //	exchange.go      sends it over a connection from internal/upstream, and relays the response
+//	outcome.go       records its end, for the metrics, the recent figures, tail and the access log
 //
 // CONNECT and raw TCP take the same tries, and then become a tunnel (tunnel.go). A POST to
 // a Dubbo provider takes them too, after internal/dubbo has translated it (translate.go).
@@ -29,6 +30,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/server"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
+	"github.com/zksidecar/zksidecar/balancer/recent"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 )
 
@@ -73,6 +75,7 @@ type Balancer struct {
 	clusters *clusters
 	server   *server.Server
 	closer   idleCloser
+	feed     recent.Feed
 	// running ends when Run is to cut what is open.
 	running context.Context
 	cut     context.CancelFunc

@@ -44,6 +44,7 @@ type call struct {
 	try                            pick.Try    // the latest
 	tries, retries, refusedStreams int
 	draw                           pick.Request
+	tried                          tryLog
 	// unanswered holds the tries that an instance got and did not answer.
 	unanswered []failedTry
 	// cookie is the client's for this name. keepsCookie says that its instance is still listed, and got the latest try that went there.
@@ -126,7 +127,7 @@ func (c *call) run(try func() *failure) error {
 		c.instance = next
 		c.try = c.candidates.set.Begin(&next.state, now, c.draw, c.tries == 0, c.opts.ConnectTimeout)
 		c.tries++
-		next.requests.Add(1)
+		c.beginTry(now)
 		failed := try()
 		now = time.Now()
 		c.now = now
@@ -136,6 +137,7 @@ func (c *call) run(try func() *failure) error {
 			return nil
 		}
 		c.try.End(now, failed.result())
+		c.tried.ended = append(c.tried.ended, c.endTry(now, endedTry{err: failed.err, sent: failed.sent}))
 		if c.b.running.Err() != nil {
 			return errStopping
 		}
@@ -152,6 +154,7 @@ func (c *call) run(try func() *failure) error {
 }
 
 func (c *call) answered(now time.Time) {
+	c.tried.answered = now
 	if c.answer == pick.ServerError {
 		c.instance.serverErrors.Add(1)
 	}

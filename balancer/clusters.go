@@ -16,6 +16,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
 	"github.com/zksidecar/zksidecar/balancer/internal/translate"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
+	"github.com/zksidecar/zksidecar/balancer/recent"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -52,6 +53,7 @@ type cluster struct {
 	refusalWarning, cutWarning rareWarning
 	streams                    openStreams
 	replies                    serviceReplies
+	figures                    recent.Figures
 	counters
 
 	mu        sync.Mutex
@@ -74,6 +76,7 @@ type instance struct {
 	state                            pick.Instance
 	pool                             *upstream.Pool
 	requests, failures, serverErrors atomic.Uint64
+	open                             atomic.Int64 // tries, to the end of their response or tunnel
 	replies                          instanceReplies
 	listed                           uint64      // the newest snapshot known to have it; guarded by cluster.mu
 	left                             atomic.Bool // it is no longer in the registry
@@ -123,6 +126,9 @@ func (cs *clusters) run(ctx context.Context, services *catalog.Catalog) {
 		case now := <-sweep.C:
 			cs.eachPool(func(pool *upstream.Pool) { pool.CloseExpired(now) })
 			cs.limiter.Refresh()
+			for _, c := range append(cs.all(), &cs.nameless) {
+				c.figures.Expire(now)
+			}
 		case <-ctx.Done():
 		}
 	}
@@ -221,6 +227,7 @@ func (c *cluster) logOutlier(change pick.Change) {
 		c.owner.log.Info("instance is as good as its peers again", "service", c.name, "instance", change.Addr)
 		return
 	}
+	c.figures.AddEjection(change.Addr, time.Now())
 	c.owner.log.Warn("instance is passed over, because it is worse than its peers", "service", c.name, "instance", change.Addr, "cause", change.Cause.String())
 }
 

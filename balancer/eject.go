@@ -47,6 +47,7 @@ func (c *call) countUnanswered(now time.Time) {
 func (c *call) noteEjection(failed failedTry, period time.Duration) {
 	if period > 0 {
 		c.cluster().ejections.Add(1)
+		c.cluster().figures.AddEjection(failed.instance.addr, c.now)
 	}
 	if period == pick.FirstEjection {
 		c.b.log.Warn("instance ejected until it answers again", "service", c.cluster().name, "instance", failed.instance.addr, "error", failed.cause)

@@ -110,6 +110,8 @@ func (x *exchange) begin(req *message.Request) {
 	x.call = call{b: b, opts: b.opts.Load(), began: time.Now(), replayable: isReplayable(req)}
 	x.upload = upload{client: x.client, watchdog: &x.watchdog, mayPause: req.Length != 0 && grpc.IsCall(req), workers: b.server.Workers}
 	x.outcome = outcome{client: x.peer, method: req.Method, host: req.Host, target: req.Target}
+	x.outcome.traceparent = req.Header.Named("traceparent")
+	x.outcome.requestID = req.Header.Named("X-Request-Id")
 	x.watchdog.start(&x.call)
 }
 
@@ -118,6 +120,7 @@ func (x *exchange) end() {
 	x.keepLogin()
 	x.upload.charge(0)
 	x.memory.Close()
+	x.outcome.instanceStatus = x.res.Status
 	x.call.record(&x.outcome)
 	x.request = request{} // an idle connection keeps no snapshot alive
 }

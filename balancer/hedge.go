@@ -43,6 +43,7 @@ func (x *exchange) offerHedge() {
 	}
 	x.hedge = &hedge{first: x, call: *c, stop: make(chan struct{})}
 	x.hedge.call.draw.Excluded = maps.Clone(c.draw.Excluded)
+	x.hedge.call.tried.ended = nil
 	c.cluster().addHedge(x.hedge, c.b.catalog)
 }
 
@@ -60,7 +61,7 @@ func (x *exchange) endHedge() (won bool) {
 	if !h.won {
 		x.hedge = nil
 		if h.second != nil {
-			h.second.watchdog.close(errClientGone)
+			h.second.watchdog.close(errOvertaken)
 		}
 	}
 	return h.won
@@ -71,6 +72,7 @@ func (x *exchange) adoptHedge() {
 	second := x.hedge.second
 	second.untrack()
 	second.watchdog.unwatch()
+	second.call.tried.ended = append(x.call.tried.ended, second.call.tried.ended...)
 	x.call = second.call
 	x.lease = second.lease
 	x.pool = second.pool
@@ -102,6 +104,7 @@ func (h *hedge) run() {
 		h.first.watchdog.abort(errOvertaken)
 	} else {
 		second.release()
+		second.call.endTry(time.Now(), endedTry{err: errOvertaken})
 	}
 }
 

@@ -8,21 +8,29 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/zksidecar/zksidecar/balancer/internal/grpc"
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
 	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
+	"github.com/zksidecar/zksidecar/balancer/recent"
 )
 
-// outcome is how a call ended, for the metrics and the access log.
+// outcome is how a call ended.
 type outcome struct {
 	client               netip.AddrPort
 	method, host, target string
+	// These are the client's headers.
+	traceparent, requestID string
 
 	status     int             // 0 if the client left before there was one
 	bytes      int64           // of the body or tunnel, toward the client
 	err        *proxyerr.Error // if the answer was our own
 	grpcStatus grpc.Code
 	cut        bool // the instance broke off its response
+	// instanceStatus is that of the try that was answered, or 0 for a tunnel.
+	instanceStatus int
 }
 
 // record counts and logs a call that has ended.
@@ -50,9 +58,7 @@ func (c *call) record(o *outcome) {
 	case o.err == nil:
 		cluster.tunnels.Add(1)
 	}
-	if c.opts.AccessLog != nil {
-		c.logAccess(o, took)
-	}
+	c.report(o, took)
 }
 
 func (c *call) failedLate(took time.Duration) {
@@ -61,33 +67,76 @@ func (c *call) failedLate(took time.Duration) {
 	}
 }
 
-func (c *call) logAccess(o *outcome, took time.Duration) {
-	// Queries often hold secrets. The strings are copied because a handler may keep
-	// them, and those of HTTP/1 are views of a buffer.
-	path, _, _ := strings.Cut(o.target, "?")
-	attrs := []slog.Attr{
-		slog.String("client", o.client.String()),
-		slog.String("method", strings.Clone(o.method)),
-		slog.String("host", strings.Clone(o.host)),
-		slog.String("path", strings.Clone(path)),
-		slog.Int("status", o.status),
-		slog.Int64("bytes", o.bytes),
-		slog.Duration("duration", took),
-		slog.String("service", c.cluster().name),
+// report describes the call to those who want it. An ordinary one costs no allocation unless someone does.
+func (c *call) report(o *outcome, took time.Duration) {
+	now, cluster, latency, failed := c.began.Add(took), c.cluster(), took, o.failed()
+	var last endedTry
+	if c.tried.isOpen {
+		if c.need == needTCP || o.status == http.StatusSwitchingProtocols {
+			latency = c.tried.answered.Sub(c.began)
+			last.tunnelTime = took - latency
+		}
+		last.status, last.grpcStatus, last.cut = o.instanceStatus, o.grpcStatus, o.cut
+		last = c.endTry(now, last)
 	}
-	if o.grpcStatus != grpc.OK {
-		attrs = append(attrs, slog.Int("grpc_status", int(o.grpcStatus)))
+	cluster.figures.Add(netip.AddrPort{}, now, latency, failed)
+
+	isFed := c.b.feed.Wants(cluster.name, failed, latency)
+	if !isFed && c.opts.AccessLog == nil {
+		return
 	}
+	r := o.describe()
+	r.Time = now
+	r.Duration, r.Latency = took, latency
+	r.Service = cluster.name
 	if c.instance != nil {
-		attrs = append(attrs, slog.String("instance", c.instance.addr.String()), slog.Int("tries", c.tries))
+		r.Instance, r.Tries = c.instance.addr, c.tries
+	}
+	for _, try := range c.tried.ended {
+		r.Tried = append(r.Tried, try.describe())
+	}
+	if last.addr.IsValid() {
+		r.Tried = append(r.Tried, last.describe())
+	}
+	if isFed {
+		c.b.feed.Add(r)
+	}
+	if c.opts.AccessLog != nil {
+		c.opts.AccessLog.LogAttrs(context.Background(), slog.LevelInfo, "request", r.LogAttrs()...)
+	}
+}
+
+func (o *outcome) failed() bool {
+	return o.status == 0 || o.err != nil || o.cut || resultOf(o.status, o.grpcStatus) == pick.ServerError
+}
+
+// describe copies the strings, because those of HTTP/1 are views of a buffer.
+func (o *outcome) describe() *recent.Request {
+	path, _, _ := strings.Cut(o.target, "?")
+	r := &recent.Request{
+		Client: o.client, Method: recent.Text(o.method), Host: recent.Text(o.host), Path: recent.Text(path),
+		Status: o.status, Bytes: o.bytes, GRPCStatus: int(o.grpcStatus), Failed: o.failed(),
+		TraceID: traceIDOf(o.traceparent), RequestID: recent.Text(o.requestID),
 	}
 	switch {
 	case o.err != nil:
-		attrs = append(attrs, slog.String("error", o.err.Reason.String()))
+		r.Error = o.err.Reason.String()
 	case o.cut:
-		attrs = append(attrs, slog.String("error", cutResponse))
+		r.Error = cutResponse
 	}
-	c.opts.AccessLog.LogAttrs(context.Background(), slog.LevelInfo, "request", attrs...)
+	return r
+}
+
+// traceIDOf is empty unless the header is valid.
+func traceIDOf(traceparent string) string {
+	if traceparent == "" {
+		return ""
+	}
+	ctx := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{"traceparent": traceparent})
+	if parent := trace.SpanContextFromContext(ctx); parent.IsValid() {
+		return parent.TraceID().String()
+	}
+	return ""
 }
 
 // resultOf says whom a status blames. code is grpc.OK unless the response has another.

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/zksidecar/zksidecar/balancer/recent"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -62,6 +63,7 @@ func TestFirstAnswerToAHedgedRequestWins(t *testing.T) {
 		}
 		first, second := instance("first"), instance("second")
 		r.publish("orders", first)
+		follower := r.Feed().Follow(recent.Filter{})
 		get, post := r.dial().send("GET /orders/a HTTP/1.1\nHost: localhost\n\n"), r.dial().send("POST /orders/b HTTP/1.1\nHost: localhost\n\n")
 		zktest.Eventually(t, "both wait", func() bool { return arrived.Load() == 2 })
 
@@ -69,12 +71,20 @@ func TestFirstAnswerToAHedgedRequestWins(t *testing.T) {
 		zktest.Eventually(t, "the GET is sent again", func() bool { return arrived.Load() == 3 })
 		close(answer[winner])
 		get.reply().is(t, 200, winner+"/a")
+		tried := strings.Join(outcomesOf(await(t, "the GET is recorded", follower.Requests())), " ")
+		if tried != map[string]string{"first": "200", "second": "overtaken 200"}[winner] {
+			t.Errorf("the %s wins, and the tries are %q", winner, tried)
+		}
 		zktest.Eventually(t, "the other try is given up", func() bool { return dropped.Load() == 1 })
 		if winner != "first" {
 			close(answer["first"])
 		}
 		post.reply().is(t, 200, "first/b")
 		r.awaitMetric(0, "open_requests")
+		zktest.Eventually(t, "the second has no open try", func() bool { return r.Open("orders")[second.Addr] == 0 })
+		if counted := r.counted(second.Addr); counted[1] > 0 {
+			t.Errorf("the second has %d failures", counted[1])
+		}
 		if n := arrived.Load(); n != 3 {
 			t.Errorf("%d deliveries", n)
 		}

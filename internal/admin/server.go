@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/zksidecar/zksidecar/balancer/recent"
 	"github.com/zksidecar/zksidecar/base/localuser"
 	"github.com/zksidecar/zksidecar/coordination"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
@@ -39,6 +40,15 @@ type Sidecar interface {
 	Upgrade(ctx context.Context, force bool) (api.Upgraded, error)
 }
 
+// Recent is what has lately passed through the balancer.
+type Recent interface {
+	// Figures has an entry for each service that has been used, and one with an empty name for the requests that found none.
+	Figures() map[string]*recent.Figures
+	// Open counts the open requests of a service, under the zero address, and those of its instances.
+	Open(service string) map[netip.AddrPort]int64
+	Feed() *recent.Feed
+}
+
 // Options configures a Server.
 type Options struct {
 	Listen netip.AddrPort
@@ -52,6 +62,7 @@ type Options struct {
 	// Domains may follow a service's name, as they do in DNS.
 	Domains    func() []string
 	Sidecar    Sidecar
+	Recent     Recent
 	Catalog    *catalog.Catalog
 	Collectors []prometheus.Collector
 	ZooKeeper  *session.Client

@@ -20,6 +20,7 @@ package handover
 import (
 	"net/netip"
 
+	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/base/listen"
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/docker"
@@ -62,7 +63,7 @@ type Ready struct {
 	Registry string    `json:"registry"`
 }
 
-// Commit is the state that commands and checks change.
+// Commit is the state that commands, checks and traffic change.
 type Commit struct {
 	host.State
 	// Draining lists the old process, and the earlier ones that have yet to exit.
@@ -75,6 +76,8 @@ type Commit struct {
 	// longer keep it from being ready.
 	Containers      []docker.Container `json:"containers,omitempty"`
 	ContainersReady bool               `json:"containers_ready,omitempty"`
+	// Balancer is empty from release 264c79b.
+	Balancer balancer.Saved `json:"balancer"`
 }
 
 // Predecessor is a process that has handed over and is finishing what it had open.

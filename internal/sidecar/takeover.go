@@ -50,6 +50,7 @@ func (s *Sidecar) takeOver() error {
 		return err
 	}
 	s.host.InheritFlags()
+	s.balancer.Restore(commit.Balancer)
 	// A command that comes at once ends the trial, which must not be ahead of Serving.
 	told := make(chan struct{})
 	defer close(told)

@@ -128,6 +128,7 @@ func (s *Sidecar) commit(next *handover.Successor) (*successor, error) {
 	}
 	commit := handover.Commit{Draining: append(s.predecessors.running(), self), State: s.host.Pause(), NeverRead: !s.hasReadRegistry()}
 	commit.Trial = !isUnderSystemd() // which ends this process when the new one dies, and restarts the unit
+	commit.Balancer = s.balancer.Save()
 	if s.containers != nil {
 		commit.Containers = s.containers.Containers()
 		commit.ContainersReady = s.containers.ready.Load()
