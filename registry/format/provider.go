@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unique"
 
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -45,7 +46,7 @@ func providerInstance(u dubboURL) (registry.Instance, error) {
 	in := registry.Instance{
 		Host:        u.host,
 		Port:        u.port,
-		Protocol:    u.scheme,
+		Protocol:    unique.Make(u.scheme).Value(), // a walk over all instances then reads one string
 		Weight:      int(weight),
 		Tags:        splitList(p["tags"]),
 		Zone:        p.get(registry.ZoneParam),

@@ -1,15 +1,23 @@
 package dubbo
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
-// BenchmarkSmallCall converts the call of "make bench-dubbo" in both directions.
-func BenchmarkSmallCall(b *testing.B) {
-	const order = `[{"id":4294967297,"customer":"Zhang San","total":"19.90","state":"OPEN","lines":[{"item":"tea","count":2,"weight":0.25}]}]`
+// BenchmarkCall converts the calls of "make bench-dubbo" in both directions.
+func BenchmarkCall(b *testing.B) {
+	b.Run("small", func(b *testing.B) { convertOrder(b, 1, "tea") })
+	b.Run("5 MB", func(b *testing.B) { convertOrder(b, 37_000, strings.Repeat("tea.", 25)) })
+}
+
+func convertOrder(b *testing.B, lines int, item string) {
+	order := `[{"id":4294967297,"customer":"Zhang San","total":"19.90","state":"OPEN","lines":[` +
+		strings.Join(slices.Repeat([]string{`{"item":"` + item + `","count":2,"weight":0.25}`}, lines), ",") + `]}]`
 	definition := &registry.Definition{
 		Methods: map[string][]registry.Method{"save": {{Parameters: []string{"a.Order"}, Result: "a.Order"}}},
 		Classes: map[string]registry.Class{
@@ -26,9 +34,9 @@ func BenchmarkSmallCall(b *testing.B) {
 		s.findings.of(provider).addConstant(c, "OPEN")
 	}
 	type text = hessian.String
-	line := mapOf(text("item"), text("tea"), text("count"), hessian.Int(2), text("weight"), hessian.Double(0.25), text("class"), text("a.Line"))
+	line := mapOf(text("item"), text(item), text("count"), hessian.Int(2), text("weight"), hessian.Double(0.25), text("class"), text("a.Line"))
 	reply := hessian.Append(nil, mapOf(text("id"), hessian.Long(4294967297), text("customer"), text("Zhang San"), text("total"), newDecimal("19.90"),
-		text("state"), text("OPEN"), text("lines"), &hessian.List{Items: []hessian.Value{line}}, text("class"), text("a.Order")))
+		text("state"), text("OPEN"), text("lines"), &hessian.List{Items: slices.Repeat([]hessian.Value{line}, lines)}, text("class"), text("a.Order")))
 	b.ReportAllocs()
 	for b.Loop() {
 		request, _ := ParseRequest("save", "", "", []byte(order))
