@@ -28,12 +28,25 @@ type Call struct {
 	Arguments []hessian.Value
 	// Attachments are sent beside those that the fields above need.
 	Attachments []hessian.Entry
-	// Size, unless it is 0, is what hessian.Size gives for the arguments. Their buffer then need not grow by copying.
-	Size int
+	// Size, unless it is 0, is the expected size of large arguments. A message of more than Limit
+	// bytes is then not made, and its body is nil.
+	Size, Limit int
 }
 
 // newBuffer has room for a usual head and attachments too.
-func (c Call) newBuffer() []byte { return make([]byte, 0, 512+c.Size+c.Size/64) }
+func (c Call) newBuffer() []byte {
+	if c.Size == 0 {
+		return make([]byte, 0, 512)
+	}
+	return make([]byte, 0, c.Size+hessian.Reserve)
+}
+
+func (c Call) append(dst []byte, values ...hessian.Value) []byte {
+	if c.Size == 0 {
+		return hessian.Append(dst, values...)
+	}
+	return hessian.AppendLarge(dst, c.Limit, values...)
+}
 
 // ResultForm says how a provider writes the result of a generic call.
 type ResultForm string
@@ -91,7 +104,7 @@ func (c Call) Frame() Frame {
 	values := append(make([]hessian.Value, 0, 10),
 		hessian.String(protocolVersion), hessian.String(c.Interface), hessian.String(cmp.Or(c.Version, noVersion)),
 		hessian.String(c.Method), hessian.String(descriptor(c.Types)))
-	body := hessian.Append(c.newBuffer(), append(append(values, c.Arguments...), attachments)...)
+	body := c.append(c.newBuffer(), append(append(values, c.Arguments...), attachments)...)
 	return Frame{flags: flagRequest | flagTwoWay | hessian2, Body: body}
 }
 

@@ -30,7 +30,10 @@ func (c Call) TripleBody() []byte {
 	for i, argument := range c.Arguments {
 		body = protowire.AppendTag(body, dataField, protowire.BytesType)
 		start := len(body)
-		body = hessian.Append(body, argument)
+		body = c.append(body, argument)
+		if body == nil {
+			return nil
+		}
 		body = slices.Insert(body, start, protowire.AppendVarint(nil, uint64(len(body)-start))...)
 		body = appendField(body, typeField, c.Types[i])
 	}

@@ -23,26 +23,42 @@ func Append(dst []byte, values ...Value) []byte {
 	return e.out
 }
 
-// Size returns the number of bytes that Append would add.
-func Size(values ...Value) int {
-	e := encoder{onlyCounts: true}
+// AppendLarge is Append for values that dst is expected to have room for. If it has not, they are
+// only measured, and then written once more, so that no large buffer grows by copying. It returns nil
+// if that would give more than limit bytes.
+func AppendLarge(dst []byte, limit int, values ...Value) []byte {
+	e := encoder{out: dst, keepsBuffer: true}
 	e.values(values)
-	return e.dropped + len(e.out)
+	switch size := e.dropped + len(e.out); {
+	case size > limit:
+		return nil
+	case e.dropped > 0:
+		return Append(append(make([]byte, 0, size+Reserve), dst...), values...)
+	default:
+		return e.out
+	}
 }
+
+// Reserve is how much of its buffer AppendLarge leaves unused.
+const Reserve = 1 << 10
 
 type encoder struct {
 	out []byte
-	// onlyCounts says to drop the output as it grows.
-	onlyCounts bool
-	dropped    int
+	// keepsBuffer says to drop and count the output when it nears the capacity of out.
+	keepsBuffer bool
+	dropped     int
 
 	types        []string
 	knownClasses []class // the first ones
 	classes      int
 }
 
-func (e *encoder) dropIfCounting() {
-	if e.onlyCounts {
+// dropIfFull comes before about size bytes are added.
+func (e *encoder) dropIfFull(size int) {
+	if e.keepsBuffer && (e.dropped > 0 || cap(e.out)-len(e.out) < size+Reserve) {
+		if e.dropped == 0 {
+			e.dropped, e.out = len(e.out), nil // the caller's start must stay
+		}
 		e.dropped += len(e.out)
 		e.out = e.out[:0]
 	}
@@ -61,7 +77,7 @@ func (e *encoder) values(values []Value) {
 }
 
 func (e *encoder) value(v Value) {
-	e.dropIfCounting()
+	e.dropIfFull(0)
 	switch v := v.(type) {
 	case nil:
 		e.bytes('N')
@@ -152,15 +168,16 @@ func (e *encoder) defineClass(c class) (number int) {
 }
 
 func (e *encoder) chunkHead(tag byte, length int) {
-	e.dropIfCounting()
 	e.bytes(tag, byte(length>>8), byte(length))
 }
 
 func (e *encoder) binary(data []byte) {
 	for ; len(data) > maxChunk; data = data[maxChunk:] {
+		e.dropIfFull(maxChunk)
 		e.chunkHead('A', maxChunk)
 		e.bytes(data[:maxChunk]...)
 	}
+	e.dropIfFull(len(data))
 	e.chunkHead('B', len(data))
 	e.bytes(data...)
 }
@@ -173,6 +190,7 @@ func (e *encoder) text(text string) {
 	for {
 		chunk, units := firstChunk(text)
 		text = text[len(chunk):]
+		e.dropIfFull(len(chunk))
 		switch {
 		case text != "":
 			e.chunkHead('R', units)

@@ -80,6 +80,11 @@ func TestRoundTrip(t *testing.T) {
 		if got, err := NewDecoder(data).Decode(); err != nil || !reflect.DeepEqual(got, want) {
 			t.Fatalf("%.200q does not come back: %v", data, err)
 		}
+		start := append(make([]byte, 0, 2+r.IntN(2*(len(data)+Reserve))), "ab"[:r.IntN(3)]...)
+		size := len(start) + len(data)
+		if !bytes.Equal(AppendLarge(start, size, want), append(bytes.Clone(start), data...)) || AppendLarge(start, size-1, want) != nil {
+			t.Fatalf("%.200q is written differently with room for %d bytes", data, cap(start))
+		}
 		if _, err := NewDecoder(data[:r.IntN(len(data))]).Decode(); err == nil {
 			t.Fatalf("a part of %.200q is accepted", data)
 		}

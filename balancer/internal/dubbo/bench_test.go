@@ -44,6 +44,7 @@ func convertOrder(b *testing.B, lines int, item string) {
 		if err != nil {
 			b.Fatal(err)
 		}
+		call.wire.Size, call.wire.Limit = request.expectedSize, 8<<20
 		call.frame, call.maxReply = call.wire.Frame(), len(order)
 		result, _ := hessian.NewDecoder(reply).Next()
 		if _, err := call.resultJSON(result); err != nil {

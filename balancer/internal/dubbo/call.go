@@ -35,7 +35,7 @@ type Call struct {
 	hidden *hiddenRecords
 }
 
-// encode makes the message of the provider's protocol, and returns its size.
+// encode makes the message of the provider's protocol, and returns its size. That is 0 if it is too large to make.
 func (c *Call) encode(protocol string) (size int) {
 	c.isTriple = protocol != registry.Dubbo
 	if c.isTriple {

@@ -1,7 +1,6 @@
 package dubbo
 
 import (
-	"math"
 	"strconv"
 	"strings"
 
@@ -30,12 +29,19 @@ func parseNumber(text string) (hessian.Value, error) {
 			return hessian.Long(n), nil
 		}
 	}
-	// Dubbo makes a BigDecimal from Double.toString, which has these same digits in this range.
-	f, _ := strconv.ParseFloat(text, 64) // an infinity fails the comparison
-	if size := math.Abs(f); (f == 0 || size >= 1e-3 && size < 1e7) && len(text) <= 16 && formatDouble(f) == text {
+	if isShortestDouble(text) {
+		f, _ := strconv.ParseFloat(text, 64)
 		return hessian.Double(f), nil
 	}
 	return newDecimal(text), nil
+}
+
+// isShortestDouble reports whether Double.toString, from which Dubbo makes a BigDecimal, gives the same
+// text. A double keeps 15 digits, and Java writes one from 0.001 to 9999999 without an exponent.
+func isShortestDouble(text string) bool {
+	whole, fraction, ok := strings.Cut(strings.TrimPrefix(text, "-"), ".")
+	return ok && len(text) <= 16 && len(whole) <= 7 && !strings.ContainsAny(fraction, "eE") &&
+		(fraction == "0" || !strings.HasSuffix(fraction, "0")) && (whole != "0" || !strings.HasPrefix(fraction, "000"))
 }
 
 func isModest(number string) bool {

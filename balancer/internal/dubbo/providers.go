@@ -7,7 +7,6 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/proxyerr"
 	"github.com/zksidecar/zksidecar/balancer/internal/translate"
 	"github.com/zksidecar/zksidecar/base/dubbowire"
-	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -63,14 +62,8 @@ func (c *serviceCall) Encode(ctx context.Context, service string, to *catalog.En
 	call.attachments = c.request.attachments
 	// Dubbo 2.7 stops reading a connection on which it gets more, for all of its calls.
 	limit := t.payloadLimit(to.Payload)
-	if c.request.isLarge {
-		call.wire.Size = hessian.Size(call.wire.Arguments...)
-	}
-	size := call.wire.Size
-	if size <= limit {
-		size = call.encode(to.Protocol)
-	}
-	if size > limit {
+	call.wire.Size, call.wire.Limit = c.request.expectedSize, limit
+	if size := call.encode(to.Protocol); size == 0 || size > limit {
 		return nil, tooLargeError(limit)
 	}
 	call.maxReply = max(limit, dubbowire.MaxBody)

@@ -40,7 +40,7 @@ type Request struct {
 	form          dubbowire.ResultForm // empty unless the client has chosen one
 	arguments     []hessian.Value
 	attachments   attachments
-	isLarge       bool
+	expectedSize  int       // as Hessian; 0 unless the body is large
 	probe         *probe    // the latest that it has needed
 	lacksConstant *findings // of the provider on which a probe has not found one of its enums' constants
 }
@@ -55,7 +55,10 @@ func ParseRequest(method, types, form string, body []byte) (*Request, error) {
 	if !ok {
 		return nil, badCall(`%s must be "getters" or "fields", not %.100q`, ResultHeader, form)
 	}
-	r := &Request{method: method, form: chosen, arguments: arguments, isLarge: len(body) > largeSize}
+	r := &Request{method: method, form: chosen, arguments: arguments}
+	if len(body) > largeSize {
+		r.expectedSize = len(body) + len(body)/8
+	}
 	if types == "" {
 		return r, nil
 	}

@@ -289,9 +289,6 @@ func TestLongContainersArriveAsShortOnesDo(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, want := hessian.Size(call.wire.Arguments...), len(hessian.Append(nil, call.wire.Arguments...)); got != want {
-			t.Errorf("the size is %d, not %d", want, got)
-		}
 		return viewOf(call.wire.Arguments[2]).Value().(*hessian.List).Items[0]
 	}
 	repeated := func(item string, n int) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
