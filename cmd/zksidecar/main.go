@@ -26,6 +26,8 @@ func commands() []*cli.Command {
 		completeCommand(),
 
 		statusCommand(),
+		topCommand(),
+		tailCommand(),
 		doctorCommand(),
 		probeCommand(),
 		readyCommand(),

@@ -79,6 +79,33 @@ paths:
       responses:
         "200": {description: The status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
         default: {$ref: "#/components/responses/Error"}
+  /v1/top:
+    get:
+      operationId: getTop
+      tags: [status]
+      summary: The balancer's last 10 s. Each service comes before its instances, and the worst first
+      parameters: [$ref: "#/components/parameters/OneService"]
+      responses:
+        "200": {description: The rows, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/TopRow"}}}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/tail:
+    get:
+      operationId: followRequests
+      tags: [status]
+      x-local: true
+      x-users: allowed
+      summary: Requests as they end. With failed or slow, it starts with the last 100 that match. An upgrade ends the reply
+      parameters:
+        - $ref: "#/components/parameters/OneService"
+        - {name: failed, in: query, description: Only those that failed, schema: {type: boolean, default: false}}
+        - {name: slow, in: query, description: "Only those that took this long. With failed too, either is enough", schema: {type: string}, example: 500ms}
+      responses:
+        "200":
+          description: 'One object on each line. A line such as {"lost": 7} counts the requests that the reader was too slow for'
+          content: {application/x-ndjson: {schema: {$ref: "#/components/schemas/Request"}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
 
   /v1/services:
     get:
@@ -367,6 +394,8 @@ components:
       {name: q, in: query, description: "Show only what has this text in its name, address, tags or state", schema: {type: string}}
     PageNumber:
       {name: page, in: query, description: Which 50 rows to show, schema: {type: integer, minimum: 1, default: 1}}
+    OneService:
+      {name: service, in: query, description: "A service's name, without selectors; without it, all", schema: {type: string}}
     HostService:
       {name: service, in: query, description: "One host service; without it, all", schema: {type: string}}
     Index:
@@ -395,6 +424,56 @@ components:
       required: [error]
       properties:
         error: {type: string, description: A sentence that names the cause}
+
+    TopRow:
+      type: object
+      required: [service, address, requests, failures, rate, p50_ms, p99_ms, open]
+      properties:
+        service: {type: string, description: Empty for the requests that found no service}
+        address: {type: string, description: Empty for the whole service}
+        requests: {type: integer, description: "For an instance, its tries"}
+        failures: {type: integer}
+        rate: {type: number, description: Requests per second}
+        p50_ms: {type: number, description: 0 without requests}
+        p99_ms: {type: number}
+        open: {type: integer, description: Requests and tunnels that are open now}
+        state: {type: string, description: Of an instance}
+        cause: {type: string}
+    Request:
+      type: object
+      required: [time, client, method, host, path, status, bytes, duration, service, tries, failed, latency]
+      properties:
+        time: {type: string, format: date-time, description: When it ended}
+        client: {type: string}
+        method: {type: string}
+        host: {type: string}
+        path: {type: string, description: Without the query}
+        status: {type: integer, description: 0 if the client left before there was one}
+        bytes: {type: integer, format: int64}
+        duration: {type: integer, format: int64, description: In nanoseconds}
+        latency: {type: integer, format: int64, description: "As duration, but for a tunnel only until it was open"}
+        service: {type: string}
+        grpc_status: {type: integer}
+        instance: {type: string, description: Of the last try}
+        tries: {type: integer}
+        error: {type: string, description: "As in X-Zksidecar-Error, or cut-response"}
+        trace_id: {type: string}
+        request_id: {type: string, description: The client's X-Request-Id}
+        failed: {type: boolean}
+        tried:
+          type: array
+          items:
+            type: object
+            required: [instance, outcome, duration, failed]
+            properties:
+              instance: {type: string}
+              outcome:
+                type: string
+                description: The instance's status, or what happened instead
+                examples: ["200", grpc-14, connected, unreachable, no-answer, timeout, cut-response, client-left, declined, overtaken]
+              cause: {type: string}
+              duration: {type: integer, format: int64}
+              failed: {type: boolean}
 
     TargetGroup:
       type: object

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/zksidecar/zksidecar/balancer/recent"
 	"github.com/zksidecar/zksidecar/coordination"
 	"github.com/zksidecar/zksidecar/internal/api"
 )
@@ -69,7 +70,7 @@ func TestOpenAPISchemasAreTheReplies(t *testing.T) {
 		"Error": reflect.TypeFor[api.Error](), "Status": reflect.TypeFor[api.Status](), "Services": reflect.TypeFor[api.Services](),
 		"Service": reflect.TypeFor[api.Service](), "Reloaded": reflect.TypeFor[api.Reloaded](), "Lease": reflect.TypeFor[api.Lease](),
 		"LockStatus": reflect.TypeFor[coordination.LockStatus](), "Count": reflect.TypeFor[api.Count](), "IDs": reflect.TypeFor[api.IDs](),
-		"TargetGroup": reflect.TypeFor[targetGroup](),
+		"TargetGroup": reflect.TypeFor[targetGroup](), "TopRow": reflect.TypeFor[api.TopRow](), "Request": reflect.TypeFor[recent.Request](),
 	} {
 		doc.compare(t, name, doc.Components.Schemas[name], reply)
 	}

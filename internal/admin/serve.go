@@ -24,7 +24,7 @@ func (s *Server) Addr() netip.AddrPort {
 
 // Retire closes the socket. Run returns when the open requests have been answered.
 func (s *Server) Retire() {
-	s.retired.Store(true)
+	s.retire()
 	s.listener.Close()
 }
 
@@ -32,7 +32,7 @@ func (s *Server) Retire() {
 func (s *Server) Run(ctx context.Context) error {
 	handler := s.Handler()
 	server := s.newHTTPServer(ctx, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if s.retired.Load() {
+		if s.retired.Err() != nil {
 			w.Header().Set("Connection", "close")
 		}
 		handler.ServeHTTP(w, r)

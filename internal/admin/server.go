@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -82,11 +81,16 @@ type Server struct {
 	writeLocks   writeLocks
 	repeats      repeats
 	readingFleet sync.Mutex
-	retired      atomic.Bool
+	// retired ends with Retire.
+	retired context.Context
+	retire  context.CancelFunc
 }
 
 // New returns a Server that has opened nothing.
-func New(opts Options, log *slog.Logger) *Server { return &Server{opts: opts, log: log} }
+func New(opts Options, log *slog.Logger) *Server {
+	retired, retire := context.WithCancel(context.Background())
+	return &Server{opts: opts, log: log, retired: retired, retire: retire}
+}
 
 // route is one entry of the API.
 type route struct {
@@ -104,6 +108,8 @@ func (s *Server) routes() []route {
 		{"GET /readyz", anyone, s.readyz},
 		{"GET /metrics", anyone, s.metrics()},
 		{"GET /v1/status", anyone, s.status},
+		{"GET /v1/top", anyone, withParams(s.top, "service")},
+		{"GET /v1/tail", control, withParams(s.tail, "service", "failed", "slow")},
 		{"GET /v1/services", anyone, s.services},
 		{"GET /v1/services/{name}", anyone, s.service},
 		{"GET /v1/services/{name}/pick", anyone, s.pick},

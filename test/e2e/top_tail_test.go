@@ -1,0 +1,125 @@
+package e2e
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
+)
+
+func topOf(t *testing.T, s *rig.Sidecar) map[string]api.TopRow {
+	t.Helper()
+	var rows []api.TopRow
+	if result := s.Command("top", "orders.zk.local", "--json"); json.Unmarshal([]byte(result.Stdout), &rows) != nil {
+		t.Fatalf("%+v", result)
+	}
+	byAddress := map[string]api.TopRow{}
+	for _, row := range rows {
+		text, _ := row.Address.MarshalText()
+		byAddress[string(text)] = row
+	}
+	return byAddress
+}
+
+func startTail(t *testing.T, s *rig.Sidecar, flags ...string) *rig.Process {
+	tail := rig.NewProcess(t, slices.Concat([]string{rig.Binary(t), "tail", "--admin", s.Admin}, flags)...)
+	tail.Start()
+	return tail
+}
+
+func TestTopAndTailShowAFailingInstanceAlsoAfterAnUpgrade(t *testing.T) {
+	zk := rig.Parallel(t)
+	sound, sick := rig.StartFakeInstance(t), rig.StartFakeInstance(t)
+	sick.Sickness.Store(&rig.Sicknesses[0])
+	observer := zktest.Observe(t, zk)
+	sound.Register(observer, "orders", "")
+	sick.Register(observer, "orders", "")
+	s := rig.StartSidecar(t, zk)
+	s.AwaitInstances("orders", sound.Addr, sick.Addr)
+	for i := 0; i < 500 && !strings.Contains(s.Output(), "passed over"); i++ {
+		s.Get(fmt.Sprintf("/orders/%d?token=secret", i))
+	}
+	tail := startTail(t, s, "orders", "--failed")
+	failed := int(sick.Spoiled.Load())
+	zktest.Eventually(t, "tail has the earlier failures", func() bool { return strings.Count(tail.Output(), "| "+sick.Addr+" 500 ") == failed })
+
+	rig.AwaitExit(t, s.Upgrade())
+	top := topOf(t, s)
+	if row := top[sick.Addr]; row.Cause != "failing" || row.Failures != row.Requests || top[""].Failures != row.Failures || top[sound.Addr].State != "healthy" {
+		t.Errorf("%+v", top)
+	}
+	sound.Sickness.Store(&rig.Sicknesses[0])
+	s.Get("/orders/after")
+	tail.AwaitOutput("/orders/after")
+	if status := tail.Stop(); status != 0 || strings.Count(tail.Output(), "service=orders") != failed+1 || strings.Contains(tail.Output(), "secret") {
+		t.Errorf("after %d failures, tail exits with %d", failed+1, status)
+	}
+	again := startTail(t, s, "--failed", "--json")
+	zktest.Eventually(t, "the new process has the old one's failures", func() bool { return strings.Count(again.Output(), `"outcome":"500"`) == failed+1 })
+	if row := topOf(t, s)[""]; row.Failures == 0 || row.P99 <= 0 {
+		t.Errorf("%+v", row)
+	}
+	for name, want := range map[string]string{"ordres": "ordres", "leader.orders": "without selectors"} {
+		if result := s.Command("top", name); result.Status == 0 || !strings.Contains(result.Stderr, want) {
+			t.Errorf("%+v", result)
+		}
+	}
+}
+
+func TestTailPrintsAClientsTextHarmlessly(t *testing.T) {
+	s := rig.StartSidecar(t, rig.Parallel(t))
+	conn, err := net.Dial("tcp", s.Proxy)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	fmt.Fprint(conn, "GET /a\u009b2J\x9b\u202e HTTP/1.1\r\nHost: localhost\r\nX-Request-Id: b\t\u009b2J status=200\r\n\r\n")
+	for _, flags := range [][]string{{"--failed"}, {"--failed", "--json"}} {
+		tail := startTail(t, s, flags...)
+		tail.AwaitOutput("status=200\"")
+		if out := tail.Output(); strings.ContainsAny(out, "\u009b\u202e\t") || strings.Contains(out, "\x9b") {
+			t.Errorf("%q", out)
+		}
+	}
+}
+
+func TestTailThatIsNotReadStopsNothing(t *testing.T) {
+	s := rig.StartSidecar(t, rig.Parallel(t))
+	openTail := func() *http.Response {
+		res, err := http.Get("http://" + s.Admin + "/v1/tail")
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { res.Body.Close() })
+		return res
+	}
+	late := openTail()    //nolint:bodyclose // at the test's end
+	openTail()            //nolint:bodyclose // likewise, and it is never read
+	const requests = 5000 // 10 MB, which is more than the sockets and the queue hold
+	for range requests {
+		s.Get("/nobody/" + strings.Repeat("x", 2000))
+	}
+	var printed, lost uint64
+	for lines := bufio.NewScanner(late.Body); printed+lost < requests && lines.Scan(); {
+		var line api.TailLine
+		if err := json.Unmarshal(lines.Bytes(), &line); err != nil {
+			t.Fatal(err)
+		}
+		lost += line.Lost
+		if line.Request != nil {
+			printed++
+		}
+	}
+	if lost == 0 || printed+lost != requests {
+		t.Errorf("%d were printed, and %d lost", printed, lost)
+	}
+	rig.AwaitExit(t, s.Upgrade())
+}
