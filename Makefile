@@ -58,7 +58,7 @@ interop: zookeeper
 	$(SUITE) $(ARGS)
 
 operate: zookeeper
-	@scripts/need $(NAMESPACES) chromium promtool=prometheus
+	@scripts/need $(NAMESPACES) chromium prometheus promtool=prometheus
 	$(SUITE) $(ARGS)
 
 bench: TIMEOUT = 60m
