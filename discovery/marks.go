@@ -21,6 +21,9 @@ type marks struct {
 	dir session.DirCache[*mark]
 	// ahead is Reading.MarksAhead of the latest read.
 	ahead bool
+	// wereExpected keeps them followed. Otherwise a sick instance among Java providers would be
+	// forgotten when its sidecar restarts.
+	wereExpected bool
 }
 
 type mark struct {
@@ -124,7 +127,8 @@ func everCreated(dir session.Stat) int32 { return (dir.Cversion + dir.NumChildre
 // connection, the reading must not be used.
 func (f *serviceWatcher) readMarks(ctx context.Context, round session.Round, r *members.Reading) error {
 	expected := f.memory.ExpectsMarks(r.Nodes)
-	if !expected && r.Nodes.Len() > 0 {
+	f.marks.wereExpected = f.marks.wereExpected || expected
+	if !f.marks.wereExpected && r.Nodes.Len() > 0 {
 		f.marks.dir.Close()
 		f.marks.ahead = false
 		return nil

@@ -18,31 +18,35 @@ const hostHold = time.Minute
 type HostTLS struct{ tracker *Tracker }
 
 // NewHostTLS returns a HostTLS that publishes nothing, and logs only a refused write.
-func NewHostTLS(client *session.Client, layout registry.Layout, log *slog.Logger) HostTLS {
-	t := NewTracker(Options{Layout: layout, Hold: hostHold}, client, catalog.New(), slog.New(slog.DiscardHandler))
+func NewHostTLS(client *session.Client, layout registry.Layout, resolver Resolver, log *slog.Logger) HostTLS {
+	t := NewTracker(Options{Layout: layout, Hold: hostHold, Resolver: resolver}, client, catalog.New(), slog.New(slog.DiscardHandler))
 	t.warnTLS = warnOnceOfTLS(log)
 	return HostTLS{t}
 }
 
 // Follow runs until ctx ends. For an HTTPS instance it writes the history, so that this exists
-// before the first caller does. For a plain one it reports whether callers refuse it.
-func (h HostTLS) Follow(ctx context.Context, service, protocol string, report func(refused bool)) {
+// before the first caller does. For a plain one it reports whether callers refuse it. It reports
+// the policy for each.
+func (h HostTLS) Follow(ctx context.Context, service, protocol string, report func(refused bool, policy registry.Policy)) {
 	own := registry.Instance{Protocol: protocol}
-	if !own.IsPlain() && protocol != registry.HTTPS {
-		return
-	}
 	var history registry.TLSHistory
 	for ctx.Err() == nil {
 		f := newServiceWatcher(h.tracker, service)
 		f.memory.LearnTLS(history)
-		f.followTLS(session.WithoutWaiting(ctx), own.IsPlain(), report)
+		f.followTLS(session.WithoutWaiting(ctx), own, report)
 		history = f.memory.TLSHistory()
 	}
 }
 
-// followTLS reads the instances only while they can change the history, and never for a plain
+// FollowPeers publishes one service as a caller sees it, to a catalog of its own, until ctx ends.
+func (h HostTLS) FollowPeers(ctx context.Context, service string, into *catalog.Catalog) {
+	into.SetNames([]string{service})
+	newServiceWatcher(NewTracker(h.tracker.opts, h.tracker.client, into, h.tracker.log), service).run(ctx)
+}
+
+// followTLS reads the instances only while they can change the history, and only for an HTTPS
 // instance. It returns when it has read them and no longer needs to, which ends their events.
-func (f *serviceWatcher) followTLS(ctx context.Context, plain bool, report func(refused bool)) {
+func (f *serviceWatcher) followTLS(ctx context.Context, own registry.Instance, report func(refused bool, policy registry.Policy)) {
 	w := f.client.NewWatcher()
 	defer w.Close()
 	defer f.nodes.applications.Wait()
@@ -55,10 +59,10 @@ func (f *serviceWatcher) followTLS(ctx context.Context, plain bool, report func(
 			round := session.Round{Session: s, Watcher: w, Periodic: periodic}
 			err := session.FirstError(f.readPolicy(ctx, round), f.readTLSHistory(ctx, round))
 			stored := members.Facts{TLSPolicy: f.policy.inForce.TLS, TLSHistory: f.tls.Value}
-			report(plain && stored.RequiresTLS())
+			report(own.IsPlain() && stored.RequiresTLS(), f.policy.inForce)
 			settled := stored.TLSHistory.Use == registry.TLSAll && stored.TLSPolicy != registry.TLSOptional
 			switch {
-			case err == nil && !settled && !plain:
+			case err == nil && !settled && own.Protocol == registry.HTTPS:
 				recheck = f.refresh(ctx, w, periodic)
 			case err == nil && f.known:
 				return

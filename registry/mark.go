@@ -77,6 +77,8 @@ type MarkData struct {
 	Listed []string `json:"listed,omitempty"`
 	// Instance is how the service was listed, or would be.
 	Instance Instance `json:"instance,omitzero"`
+	// Detail is for people: the reason for maintenance, or what a failing check says. It has no secrets.
+	Detail string `json:"detail,omitempty"`
 }
 
 // Parse reads a mark's data.

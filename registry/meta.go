@@ -31,6 +31,25 @@ func (m Param) MayBeSecret() bool {
 	return namesSecret(m.Key) || holdsSecret(m.Value) || unescaped != m.Value && holdsSecret(unescaped)
 }
 
+// HideSecrets ends a text, such as a program's output, where a secret may begin: at a word that
+// looks like one, or after a word that names one.
+func HideSecrets(text string) string {
+	const hidden = "[the rest is hidden]"
+	words := strings.Fields(text)
+	for i, word := range words {
+		bare := strings.TrimFunc(word, func(r rune) bool { return unicode.IsPunct(r) && r != '-' })
+		isName := !strings.ContainsFunc(bare, func(r rune) bool { return !unicode.IsLetter(r) })
+		announces := namesSecret(word) || slices.Contains(secretPrefixes, bare+" ")
+		switch {
+		case isName && announces && !looksRandom(bare) && i+1 < len(words):
+			return strings.Join(append(words[:i+1], hidden), " ")
+		case !isName && announces, (Param{Value: word}).MayBeSecret(), holdsSecret(bare):
+			return strings.Join(append(words[:i], hidden), " ")
+		}
+	}
+	return text
+}
+
 func namesSecret(key string) bool {
 	key = strings.ToLower(splitCamelCase(key))
 	words := strings.FieldsFunc(key, func(r rune) bool { return !unicode.IsLetter(r) })

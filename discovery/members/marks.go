@@ -11,9 +11,10 @@ import (
 // Mark is a mark, with as much of its node as has been read.
 type Mark struct {
 	registry.Mark
-	// Instance and Since are zero if only the mark's name has been read.
+	// Instance, Since and Detail are zero if only the mark's name has been read.
 	Instance registry.Instance
 	Since    time.Time
+	Detail   string
 	// Restored says that it had already gone, and came back with a restored ensemble.
 	Restored bool
 }
@@ -28,7 +29,7 @@ func (m Mark) member() Member {
 	if cause == registry.CauseVouching {
 		cause = "" // its node is about to be created
 	}
-	return Member{Instance: &in, Status: Because(cause), Since: m.Since, Marked: true}
+	return Member{Instance: &in, Status: Because(cause), Since: m.Since, Detail: m.Detail, Marked: true}
 }
 
 // markOrder says which mark counts if several sidecars have marked one address: the last. So an

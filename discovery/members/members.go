@@ -39,6 +39,8 @@ type Member struct {
 	Status
 	// Since is when it was registered or marked, if that is known.
 	Since time.Time
+	// Detail is that of the mark which gives it its state, if that has been read.
+	Detail string
 	// Nodes holds all its nodes after rules, and Serving those that get traffic. An address has
 	// several if it is registered in both formats, or for several groups or versions.
 	Nodes, Serving []*registry.Instance

@@ -48,6 +48,11 @@ var phaseByCause = map[registry.Cause]Phase{
 	registry.CauseFenced:      Fenced,
 }
 
+// UndoCommand is the command that ends the phase, or is empty.
+func (p Phase) UndoCommand() string {
+	return map[Phase]string{Drained: "resume", InMaintenance: "maint off"}[p]
+}
+
 // PhaseOf gives the phase for the cause of a host service's state. Checks that fail count before a rule.
 func PhaseOf(cause registry.Cause, health healthcheck.Health) Phase {
 	if health == healthcheck.Failing && (members.Because(cause).State == members.Sick || cause == registry.CauseDisabled) {

@@ -41,8 +41,8 @@ func (s Status) Notices() (headline Notice, others []Notice) {
 			others = append(others, Notice{Severity: severity, Text: text})
 		}
 	}
-	for _, h := range s.Services {
-		add(h.Severity(), h.Explanation())
+	for _, notice := range s.HostNotices() {
+		add(notice.Severity, notice.Text)
 	}
 	if s.Session.State != session.Connected {
 		headline.Severity = max(headline.Severity, Warn)
@@ -70,6 +70,40 @@ func (s Status) Notices() (headline Notice, others []Notice) {
 	}
 	slices.SortStableFunc(others, func(a, b Notice) int { return cmp.Compare(b.Severity, a.Severity) })
 	return headline, others
+}
+
+// HostNotices explains each host service. Those that one order has taken out share a notice.
+func (s Status) HostNotices() (list []Notice) {
+	for _, h := range s.Services {
+		notice := Notice{Severity: h.Severity(), Text: cmp.Or(s.SharedOrder(h.Phase), h.Explanation())}
+		if !slices.Contains(list, notice) {
+			list = append(list, notice)
+		}
+	}
+	return list
+}
+
+// SharedOrder explains the services in a phase at once, with the one command that ends it. It is
+// empty unless they are several, and are all out in the same way.
+func (s Status) SharedOrder(phase Phase) string {
+	var names []string
+	var order string
+	for _, h := range s.Services {
+		if h.Phase != phase {
+			continue
+		}
+		own, isOut := strings.CutPrefix(h.Summary, h.Name+" is not getting traffic: it is ")
+		if !isOut || h.Undo == "" || h.Problem != "" || order != "" && own != order {
+			return ""
+		}
+		order = own
+		names = append(names, h.Name)
+	}
+	if len(names) < 2 {
+		return ""
+	}
+	return fmt.Sprintf("%d services are not getting traffic: %s are %s To end that, run `%s`.",
+		len(names), strings.Join(names, ", "), order, Client{Addr: s.Listeners.Admin}.CommandLine(phase.UndoCommand(), ""))
 }
 
 // Notices says what is wrong with the engine and with containers. d may be nil.

@@ -44,7 +44,7 @@ func newService(facts members.Facts) Service {
 	slices.SortFunc(list, members.InAddressOrder)
 	for _, m := range list {
 		in := Instance{
-			Service: facts.Service, Host: m.Host, Port: m.Port, Status: m.Status, Since: m.Since, Protocol: m.Protocol, Weight: m.Weight,
+			Service: facts.Service, Host: m.Host, Port: m.Port, Status: m.Status, Since: m.Since, Detail: m.Detail, Protocol: m.Protocol, Weight: m.Weight,
 			Tags: m.Tags, Zone: m.Zone, Meta: m.Meta, Group: m.Group, Version: m.Version, DubboTag: m.DubboTag,
 		}
 		for _, override := range service.Overrides {
@@ -66,6 +66,8 @@ type Instance struct {
 	Host string `json:"host"`
 	Port uint16 `json:"port"`
 	members.Status
+	// Detail is the reason for its maintenance, or what its failing check says.
+	Detail string `json:"detail,omitempty"`
 	// Since is when it was registered, or when its sidecar marked it, if that is known.
 	Since time.Time `json:"since,omitzero"`
 	// Overrides are those for exactly this address.
@@ -93,7 +95,11 @@ func (in Instance) Why() []string {
 	// Weight 0 disables an instance that has only a Curator node.
 	explains := func(o registry.Override) bool { return o.Disabled || (o.Weight != nil && *o.Weight == 0) }
 	if in.Cause != "" && (in.Cause != registry.CauseDisabled || !slices.ContainsFunc(in.Overrides, explains)) {
-		reasons = append(reasons, in.Reason())
+		reason := in.Reason()
+		if in.Detail != "" {
+			reason += ": " + in.Detail
+		}
+		reasons = append(reasons, reason)
 	}
 	for _, override := range in.Overrides {
 		reasons = append(reasons, override.String())

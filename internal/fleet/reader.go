@@ -66,6 +66,15 @@ func (r Reader) Services(ctx context.Context) ([]Service, error) {
 	return services, cmp.Or(err, listErr)
 }
 
+// Named reads those of the names that are services.
+func (r Reader) Named(ctx context.Context, names []string) ([]Service, error) {
+	r.shared = r.survey()
+	known, listErr := r.Names(ctx)
+	known = slices.DeleteFunc(known, func(name string) bool { return !slices.Contains(names, name) })
+	services, err := readEach(ctx, known, r.Service)
+	return services, cmp.Or(err, listErr)
+}
+
 // Names lists the services in order. After an error it still gives those that it could read.
 func (r Reader) Names(ctx context.Context) ([]string, error) {
 	names, err := r.survey().Names(ctx)
@@ -149,7 +158,7 @@ func (r Reader) marks(ctx context.Context, name string) ([]members.Mark, error) 
 		}
 		found := members.Mark{Mark: mark}
 		if data, err := mark.Parse(node.Data); err == nil {
-			found.Instance, found.Since = data.Instance, time.UnixMilli(node.Ctime)
+			found.Instance, found.Since, found.Detail = data.Instance, time.UnixMilli(node.Ctime), data.Detail
 		}
 		return found, unlessAbsent(err)
 	})

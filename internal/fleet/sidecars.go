@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/zksidecar/zksidecar/registry"
@@ -122,4 +123,26 @@ func (r Reader) Callers(ctx context.Context, service string, sidecars []Sidecar)
 		}
 	}
 	return callers, err
+}
+
+// CallersOfEach gives Callers by the services' names. If a list of consumers is forbidden, the
+// error comes with all the rest.
+func (r Reader) CallersOfEach(ctx context.Context, services []Service, sidecars []Sidecar) (map[string][]Caller, error) {
+	var refusal atomic.Pointer[error]
+	lists, err := readEach(ctx, services, func(ctx context.Context, service Service) ([]Caller, error) {
+		callers, err := r.Callers(ctx, service.Name, sidecars)
+		if errors.Is(err, session.ErrNoAuth) {
+			refusal.Store(&err)
+			return callers, nil
+		}
+		return callers, err
+	})
+	byName := map[string][]Caller{}
+	for i, callers := range lists {
+		byName[services[i].Name] = callers
+	}
+	if err == nil && refusal.Load() != nil {
+		err = *refusal.Load()
+	}
+	return byName, err
 }

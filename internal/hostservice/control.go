@@ -24,5 +24,8 @@ func (s *Service) SetMaintenance(maintenance *state.Maintenance) {
 		if s.state.setMaintenance(maintenance) {
 			s.resetHealth()
 		}
+		if s.registrar != nil && maintenance != nil {
+			s.registrar.DetailChanged()
+		}
 	})
 }

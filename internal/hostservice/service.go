@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/zksidecar/zksidecar/base/process"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/registry"
@@ -37,7 +38,9 @@ type Options struct {
 	// ClientCertificate gives the certificate for a service that asks its checks for one.
 	ClientCertificate func(*tls.CertificateRequestInfo) (*tls.Certificate, error)
 	// FollowTLS, unless it is nil, is discovery.HostTLS.Follow.
-	FollowTLS func(ctx context.Context, service, protocol string, report func(refused bool))
+	FollowTLS func(ctx context.Context, service, protocol string, report func(refused bool, policy registry.Policy))
+	// FollowPeers, unless it is nil, is discovery.HostTLS.FollowPeers.
+	FollowPeers func(ctx context.Context, service string, into *catalog.Catalog)
 }
 
 // Service is one host service at one advertised address.
@@ -51,6 +54,7 @@ type Service struct {
 	monitorReplaced chan struct{}
 	// lacksTLS says that callers refuse the service because it is plain.
 	lacksTLS atomic.Bool
+	peers    peers
 
 	mu         sync.Mutex
 	cfg        config.Service
@@ -74,7 +78,7 @@ type Service struct {
 func New(cfg config.Service, opts Options, log *slog.Logger) *Service {
 	s := &Service{
 		opts: opts, name: cfg.Name, log: log.With("service", cfg.Name), cfg: cfg, state: machine{health: healthcheck.Unknown},
-		located: make(chan struct{}), monitorReplaced: make(chan struct{}, 1),
+		located: make(chan struct{}), monitorReplaced: make(chan struct{}, 1), peers: peers{changed: make(chan struct{}, 1)},
 	}
 	s.monitor = healthcheck.NewMonitor(cfg.Health, nil, s.log)
 	return s
@@ -132,6 +136,7 @@ func (s *Service) Run(ctx context.Context) {
 	}
 	s.log.Info("advertising", "address", addr, "source", source)
 	r := registrar.New(s.opts.Client, s.opts.Layout, s.name, addr, s.log)
+	r.Detail = s.markDetail
 	checkAt := addr.Addr()
 	if !cfg.CheckAdvertised {
 		checkAt = checkAddress(checkAt)
@@ -153,6 +158,9 @@ func (s *Service) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { r.Run(ctx) })
+	if s.opts.FollowPeers != nil {
+		running.Go(func() { s.followPeers(ctx) })
+	}
 
 	for ctx.Err() == nil {
 		s.runMonitor(ctx)
@@ -188,7 +196,7 @@ func (s *Service) runMonitor(ctx context.Context) {
 	var checks sync.WaitGroup
 	s.lacksTLS.Store(false)
 	if s.opts.FollowTLS != nil {
-		checks.Go(func() { s.opts.FollowTLS(checking, s.name, target.Protocol, s.lacksTLS.Store) })
+		checks.Go(func() { s.opts.FollowTLS(checking, s.name, target.Protocol, s.notePolicy) })
 	}
 	checks.Go(func() { monitor.Run(checking, target, func(health healthcheck.Health) { s.observe(monitor, health) }) })
 	select {
@@ -219,6 +227,7 @@ func (s *Service) update(change func()) {
 	defer s.mu.Unlock()
 	s.noteReady()
 	change()
+	s.peers.reconsider()
 	if s.registrar == nil {
 		return
 	}

@@ -44,7 +44,7 @@ func (s *Service) Status(zk api.Session) api.HostService {
 	}
 	status.Status = members.Because(cause)
 	status.Phase = api.PhaseOf(cause, s.state.health)
-	status.Summary = summary(status, detail, zk)
+	status.Summary = cmp.Or(summaryFromPeers(status, detail, s.peers.snapshot(s.name)), summary(status, detail, zk))
 	return status
 }
 
@@ -125,8 +125,27 @@ func summary(h api.HostService, cause string, zk api.Session) string {
 	}
 }
 
+// markDetail is what other hosts learn of why the service is out, beside its cause.
+func (s *Service) markDetail() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	checks := s.monitor.Results()
+	switch i, cause := slices.IndexFunc(checks, isFailing), s.state.cause(); {
+	case cause == registry.CauseMaintenance:
+		return s.state.maintenance.Reason
+	case i >= 0 && s.state.health == healthcheck.Failing && (cause == registry.CauseFailed || cause == registry.CauseStarting):
+		return fmt.Sprintf("%s says %s", checks[i].Check, registry.HideSecrets(checks[i].Output))
+	default:
+		return ""
+	}
+}
+
+func isFailing(r healthcheck.Result) bool {
+	return r.Health != healthcheck.Passing && !r.Passed && !r.At.IsZero()
+}
+
 func checkCause(checks []healthcheck.Result) string {
-	i := slices.IndexFunc(checks, func(r healthcheck.Result) bool { return r.Health != healthcheck.Passing && !r.Passed && !r.At.IsZero() })
+	i := slices.IndexFunc(checks, isFailing)
 	if i < 0 {
 		return "its checks have yet to pass often enough in a row"
 	}

@@ -99,10 +99,11 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 	clientCertificate := func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		return s.ports.settings().Balancer.ClientCertificate(request)
 	}
+	hostTLS := discovery.NewHostTLS(s.client, cfg.Layout, resolver, log)
 	s.host = host.New(s.life.ctx, host.Options{
 		Options: hostservice.Options{
 			Client: s.client, Layout: cfg.Layout, Resolver: resolver, ExtraCAs: extraCAs, ClientCertificate: clientCertificate,
-			FollowTLS: discovery.NewHostTLS(s.client, cfg.Layout, log).Follow,
+			FollowTLS: hostTLS.Follow, FollowPeers: hostTLS.FollowPeers,
 		},
 		StateDir:         cfg.StateDir,
 		Environment:      fmt.Sprintf("chroot=%s root=%s", cfg.Session.Ensemble.Chroot, cfg.Layout.Environment()),

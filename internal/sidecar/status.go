@@ -14,8 +14,6 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-var undoCommands = map[api.Phase]string{api.Drained: "resume", api.InMaintenance: "maint off"}
-
 // Status implements admin.Sidecar.
 func (s *Sidecar) Status() api.Status {
 	now := s.ports.current.Load()
@@ -50,7 +48,7 @@ func (s *Sidecar) Status() api.Status {
 func (s *Sidecar) hostServices(zk api.Session) []api.HostService {
 	services := []api.HostService{}
 	for _, service := range s.host.Status(zk) {
-		if command := undoCommands[service.Phase]; command != "" {
+		if command := service.Phase.UndoCommand(); command != "" {
 			service.Undo = api.Client{Addr: s.ports.listeners().Admin}.CommandLine(command, service.Name)
 		}
 		services = append(services, service)
@@ -111,7 +109,7 @@ func headline(status api.Status) string {
 	worstFirst := func(a, b api.HostService) int { return cmp.Compare(b.Severity(), a.Severity()) }
 	for _, service := range slices.SortedStableFunc(slices.Values(status.Services), worstFirst) {
 		if service.Phase != api.Registered || service.Severity() != api.Good || len(status.Services) == 1 {
-			return service.Explanation()
+			return cmp.Or(status.SharedOrder(service.Phase), service.Explanation())
 		}
 		names = append(names, service.Name)
 	}

@@ -32,9 +32,11 @@ type markWriter struct {
 	cleaned bool
 
 	// data is what a new mark is to hold. It is nil while the marks cannot be read or written.
-	data   []byte
-	own    string // the path of our mark, if there is one
-	warned bool
+	data []byte
+	own  string // the path of our mark, if there is one
+	// outdated is the path of a mark of ours that has another detail than data.
+	outdated string
+	warned   bool
 }
 
 // prepare makes the directory and finds out whether we may write in it. changed
@@ -93,7 +95,7 @@ func (m *markWriter) tolerate(ctx context.Context, err error) error {
 
 // read returns the marks of our address, and notes the data for a new one.
 func (m *markWriter) read(ctx context.Context, data registry.MarkData) (found []foundMark, err error) {
-	m.data = nil
+	m.data, m.outdated = nil, ""
 	if m.id == "" {
 		return nil, nil
 	}
@@ -115,7 +117,11 @@ func (m *markWriter) read(ctx context.Context, data registry.MarkData) (found []
 		sharesDir := slices.ContainsFunc(theirs.Dirs, func(dir string) bool { return slices.Contains(data.Dirs, dir) })
 		// A sidecar that took us for dead does not write that mark again.
 		replaceable := sharesDir && (!m.cleaned || mark.Cause == registry.CauseReplaced)
-		found = append(found, foundMark{path: path, cause: mark.Cause, ours: node.EphemeralOwner == m.session.ID(), replaceable: replaceable})
+		ours := node.EphemeralOwner == m.session.ID()
+		if ours && theirs.Detail != data.Detail {
+			m.outdated = path
+		}
+		found = append(found, foundMark{path: path, cause: mark.Cause, ours: ours, replaceable: replaceable})
 	}
 	m.data, _ = json.Marshal(data) // strings and numbers cannot fail
 	return found, nil
@@ -160,6 +166,12 @@ func (m *markWriter) applyWith(ctx context.Context, change *markChange, others [
 func (m *markWriter) apply(ctx context.Context, w *session.Watcher, change markChange) (err error) {
 	if change.create != "" && m.data != nil {
 		m.own, err = m.session.Create(ctx, m.prefix(change.create), m.spec())
+	}
+	if m.own != "" && m.own == m.outdated {
+		// Under an ACL that forbids this, the mark keeps its first detail.
+		if _, failure := m.session.Set(ctx, m.own, m.data, session.AnyVersion); session.Transient(failure) {
+			return failure
+		}
 	}
 	for _, path := range change.obsolete {
 		if failure := m.session.Delete(ctx, path, session.AnyVersion); !errors.Is(failure, session.ErrNoNode) {

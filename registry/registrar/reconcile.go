@@ -19,6 +19,8 @@ type pass struct {
 	watcher *session.Watcher
 	// want is the desired registration, after operators' rules. It is nil if we yield to a rival.
 	want *registry.Registration
+	// detail is for our mark.
+	detail string
 	// cleaned holds directory.cleaned by path. The passes of one session share it.
 	cleaned map[string]bool
 
@@ -32,7 +34,7 @@ type pass struct {
 }
 
 func (r *Registrar) reconcile(ctx context.Context, round session.Round, desired *desired, last *pass) *pass {
-	p := &pass{Registrar: r, session: round.Session, watcher: round.Watcher, cleaned: last.cleaned}
+	p := &pass{Registrar: r, session: round.Session, watcher: round.Watcher, cleaned: last.cleaned, detail: r.Detail()}
 	if last.session != p.session {
 		p.cleaned = map[string]bool{}
 	}
@@ -43,7 +45,7 @@ func (r *Registrar) reconcile(ctx context.Context, round session.Round, desired 
 		return p
 	}
 	p.want, p.cause = wanted(desired, ruled, r.rules.override)
-	if round.Periodic && last.session == p.session && p.cause == last.cause && reflect.DeepEqual(p.want, last.want) && last.stillHolds(ctx) {
+	if round.Periodic && last.session == p.session && p.cause == last.cause && p.detail == last.detail && reflect.DeepEqual(p.want, last.want) && last.stillHolds(ctx) {
 		p.own = last.own
 		return p
 	}
@@ -187,6 +189,7 @@ func (p *pass) markData(service registry.Service, last *registry.Registration) (
 			data.Listed = append(data.Listed, d.path)
 		}
 	}
+	data.Detail = p.detail
 	data.Instance, _ = format.InstanceOf(*cmp.Or(last, &registry.Registration{Service: service}), p.addr) // we wrote it
 	return data
 }

@@ -26,6 +26,8 @@ const retryRefusal = 2 * time.Second
 type Registrar struct {
 	// InContainer becomes registry.Service.Container. Set it before Run.
 	InContainer bool
+	// Detail gives registry.MarkData.Detail. Each pass asks for it, the periodic ones too. Set it before Run.
+	Detail func() string
 
 	client         *session.Client
 	layout         registry.Layout
@@ -67,6 +69,7 @@ func New(client *session.Client, layout registry.Layout, name string, addr regis
 	r := &Registrar{
 		client: client, layout: layout, name: name, addr: addr, log: log,
 		desiredChanged: make(chan struct{}, 1), changed: make(chan struct{}),
+		Detail:     func() string { return "" },
 		rules:      newRuleWatcher(layout, name, addr, log),
 		markWriter: markWriter{dir: layout.Marks(name), addr: addr, log: log},
 	}
@@ -125,6 +128,9 @@ func (r *Registrar) SetServer(refuses, closed bool) {
 	}
 	r.wake()
 }
+
+// DetailChanged brings the mark up to date before the next periodic pass.
+func (r *Registrar) DetailChanged() { r.wake() }
 
 func (r *Registrar) wake() {
 	select {
