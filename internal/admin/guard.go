@@ -27,19 +27,23 @@ const (
 // guard refuses the callers that may not use a route.
 func (s *Server) guard(rt route) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		switch {
-		case (rt.access != anyone || s.opts.Listen.Addr().IsLoopback()) && !literalHost(r.Host):
-			return api.Errorf(http.StatusForbidden, "the Host header must be an IP address or localhost")
-		case rt.access != anyone && !fromThisHost(r):
-			return api.Errorf(http.StatusForbidden, "this route answers only callers on loopback, and none through a proxy")
-		case rt.access != anyone && crossOrigin(r):
-			return api.Errorf(http.StatusForbidden, "this route does not answer pages of other origins")
-		}
-		if err := s.checkUser(rt.access, r); err != nil {
+		if err := s.admit(rt, r); err != nil {
 			return err
 		}
 		return rt.handle(w, r)
 	}
+}
+
+func (s *Server) admit(rt route, r *http.Request) error {
+	switch {
+	case (rt.access != anyone || s.opts.Listen.Addr().IsLoopback()) && !literalHost(r.Host):
+		return api.Errorf(http.StatusForbidden, "the Host header must be an IP address or localhost")
+	case rt.access != anyone && !fromThisHost(r):
+		return api.Errorf(http.StatusForbidden, "this route answers only callers on loopback, and none through a proxy")
+	case rt.access != anyone && crossOrigin(r) && !(rt.isPage() && followsLink(r)):
+		return api.Errorf(http.StatusForbidden, "this route does not answer pages of other origins")
+	}
+	return s.checkUser(rt.access, r)
 }
 
 func (s *Server) checkUser(needs access, r *http.Request) error {
@@ -73,4 +77,9 @@ func fromThisHost(r *http.Request) bool {
 func crossOrigin(r *http.Request) bool {
 	site, origin := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
 	return (site != "" && site != "same-origin" && site != "none") || (origin != "" && origin != "http://"+r.Host)
+}
+
+// followsLink holds if a browser shows the reply in a tab, where the page with the link cannot read it.
+func followsLink(r *http.Request) bool {
+	return r.Header.Get("Sec-Fetch-Mode") == "navigate" && r.Header.Get("Sec-Fetch-Dest") == "document"
 }

@@ -123,3 +123,23 @@ func TestOnlyReportsAreOpenToOtherHosts(t *testing.T) {
 		}
 	}
 }
+
+func TestALinkOnAnotherSiteOpensOnlyPages(t *testing.T) {
+	server := serverOn("127.0.0.1:8055")
+	for _, destination := range []string{"document", "iframe", "object"} {
+		for _, rt := range server.routes() {
+			method, path, _ := strings.Cut(rt.pattern, " ")
+			r := requestOf(caller{id: localuser.Self()}, method, "http://127.0.0.1:8055/", nil)
+			r.Header = http.Header{"Sec-Fetch-Site": {"cross-site"}, "Sec-Fetch-Mode": {"navigate"}, "Sec-Fetch-Dest": {destination}}
+			if err, want := server.admit(rt, r), rt.access == anyone || path == "/fleet" && destination == "document"; (err == nil) != want {
+				t.Errorf("%s as %s: %v", rt.pattern, destination, err)
+			}
+		}
+	}
+	r, w := requestOf(caller{}, http.MethodGet, "http://wiki.test/fleet", nil), httptest.NewRecorder()
+	r.Header.Set("Accept", "text/html,application/xhtml+xml,*/*;q=0.8")
+	server.Handler().ServeHTTP(w, r)
+	if got := w.Body.String(); w.Code != http.StatusForbidden || got != "zksidecar: the Host header must be an IP address or localhost\n" {
+		t.Errorf("a browser is refused with %d %s", w.Code, got)
+	}
+}

@@ -37,6 +37,7 @@ var pageTemplates = sync.OnceValue(func() *template.Template {
 		"short":  shorten,
 		"join":   strings.Join,
 		"spans":  spansOf,
+		"words":  func(command string) []string { return strings.Split(command, " ") },
 		"halves": func(text string) []string { return strings.SplitAfterN(text, ": ", 2) },
 	}).ParseFS(pageFiles, "page/*.html"))
 })

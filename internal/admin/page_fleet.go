@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/fleet"
@@ -29,10 +27,12 @@ type fleetView struct {
 	// Problem says why all or a part could not be read.
 	Problem string
 	// These count over all that was read.
-	Known, Sidecars int
-	Sum             members.Counts
+	Known, Down, Sidecars int
+	Sum                   members.Counts
 
-	Rows paged[fleetRow]
+	Rows    paged[fleetRow]
+	calls   callGraph
+	Picture callPicture
 }
 
 type fleetRow struct {
@@ -70,21 +70,33 @@ func (s *Server) fleetPage(w http.ResponseWriter, r *http.Request) error {
 func (view *fleetView) read(ctx context.Context, reader fleet.Reader) error {
 	services, err := readServices(ctx, reader, view.Query.Service)
 	sidecars, callersErr := reader.Sidecars(ctx)
-	view.arrange(services)
+	callers, consumersErr := reader.CallersOfEach(ctx, services, sidecars)
 	view.Sidecars = len(sidecars)
-	var reads errgroup.Group // a page has few rows
-	for i := range view.Rows.Items {
-		reads.Go(func() error {
-			row := &view.Rows.Items[i]
-			callers, err := reader.Callers(ctx, row.Name, sidecars)
-			row.setCallers(callers, view.Query)
-			return err
-		})
+	view.arrange(services, callers)
+	callersErr = cmp.Or(callersErr, consumersErr)
+	if view.Query.Service != "" && len(services) == 1 {
+		callersErr = cmp.Or(callersErr, view.drawNeighbours(ctx, reader, services[0].Name, sidecars))
 	}
-	callersErr = cmp.Or(callersErr, reads.Wait())
 	if err == nil && callersErr != nil {
 		return fmt.Errorf("some callers may be missing: %w", callersErr)
 	}
+	return err
+}
+
+// drawNeighbours reads the services that one calls and is called by, to mark those in trouble.
+func (view *fleetView) drawNeighbours(ctx context.Context, reader fleet.Reader, name string, sidecars []fleet.Sidecar) error {
+	for _, sidecar := range sidecars {
+		if slices.Contains(sidecar.ServiceNames(), name) {
+			for _, followed := range sidecar.Follows {
+				view.calls.addCall(name, followed)
+			}
+		}
+	}
+	neighbours, err := reader.Named(ctx, slices.Concat(view.calls.callees[name], view.calls.callers[name]))
+	for _, service := range neighbours {
+		view.calls.addService(service.Name, severityOf(service, slices.Contains(view.calls.callees[name], service.Name)))
+	}
+	view.Picture = view.calls.around(name)
 	return err
 }
 
@@ -104,34 +116,68 @@ func readServices(ctx context.Context, reader fleet.Reader, name string) ([]flee
 	return []fleet.Service{service}, nil
 }
 
-func (view *fleetView) arrange(services []fleet.Service) {
+func (view *fleetView) arrange(services []fleet.Service, callers map[string][]fleet.Caller) {
 	var rows []fleetRow
 	for _, service := range services {
 		view.Sum.Healthy += service.Healthy
 		view.Sum.Sick += service.Sick
 		view.Sum.Disabled += service.Disabled
-		if row, matches := newFleetRow(service, view.Query); matches {
-			row.Address = service.DNSName + "." + view.Domains[0]
+		row, matches := newFleetRow(service, callers[service.Name], view.Domains[0], view.Query)
+		view.calls.addService(service.Name, row.Severity)
+		view.calls.addCallers(service.Name, callers[service.Name])
+		if row.Severity == api.Bad {
+			view.Down++
+		}
+		if matches {
 			rows = append(rows, row)
 		}
 	}
-	slices.SortStableFunc(rows, func(a, b fleetRow) int { return cmp.Compare(b.Severity, a.Severity) })
+	slices.SortStableFunc(rows, func(a, b fleetRow) int { return cmp.Compare(b.problemRank(), a.problemRank()) })
 	view.Known, view.Rows = len(services), pageOf(rows, rowsPerPage, view.Query)
+	if view.Query.Service == "" {
+		var listed []string
+		for _, row := range rows {
+			listed = append(listed, row.Name)
+		}
+		view.Picture = view.calls.overview(listed, view.Query.Filter != "")
+	}
 }
 
+// severityOf takes a service without any instance for retired, unless it is wanted. A registry
+// keeps the directory of every service that it has ever had.
+func severityOf(service fleet.Service, isWanted bool) api.Severity {
+	switch {
+	case service.Healthy == 0 && (isWanted || len(service.Instances) > service.Gone):
+		return api.Bad
+	case service.Sick+service.Fenced > 0, service.Problem != "":
+		return api.Warn
+	default:
+		return api.Good
+	}
+}
+
+// IsEmpty reports whether no instance is there, in any state.
+func (r fleetRow) IsEmpty() bool { return len(r.Instances) == r.Gone }
+
+// problemRank puts a service that is probably retired between the troubled and the sound.
+func (r fleetRow) problemRank() float64 { return 2*float64(r.Severity) + oneIf(r.IsEmpty()) }
+
 // newFleetRow also reports whether the query asks for the service.
-func newFleetRow(service fleet.Service, q pageQuery) (row fleetRow, matches bool) {
+func newFleetRow(service fleet.Service, callers []fleet.Caller, domain string, q pageQuery) (row fleetRow, matches bool) {
 	// The others are shown beside their instances.
 	wildcards := slices.DeleteFunc(slices.Clone(service.Overrides), func(o registry.Override) bool { return !strings.Contains(o.Address, "*") })
-	row = fleetRow{Service: service, Policy: api.NewPolicy(service.Policy), Rules: firstOf(wildcards, maxEntries)}
-	switch {
-	case service.Healthy == 0 && service.Sick+service.Disabled+service.Standby+service.Fenced > 0:
-		row.Severity = api.Bad
-	case service.Sick+service.Fenced > 0, service.Problem != "":
-		row.Severity = api.Warn
-	}
+	row = fleetRow{Service: service, Policy: api.NewPolicy(service.Policy), Rules: firstOf(wildcards, maxEntries), Address: service.DNSName + "." + domain}
+	row.Severity = severityOf(service, slices.ContainsFunc(callers, func(c fleet.Caller) bool { return !c.FollowsAll }))
 	row.State = serviceStates[row.Severity]
-	own, size := q.forInstancesOf(service.Name, service.DNSName, row.State), rowsPerPage
+	words := append(policyWords(row.Policy), row.Address)
+	if row.IsEmpty() {
+		words = append(words, "no instance")
+	}
+	if row.Severity != api.Good || !row.IsEmpty() {
+		words = append(words, row.State)
+	}
+	row.setCallers(slices.Clone(callers), q)
+	own, size := q.forInstancesOf(service.Name, words), rowsPerPage
 	var shown []fleetInstance
 	for _, in := range service.Instances {
 		labels := api.Instance{Tags: in.Tags, Zone: in.Zone, Group: in.Group, Version: in.Version, DubboTag: in.DubboTag}.Labels()

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/zksidecar/zksidecar/internal/api"
 )
 
 // These bound the page, whatever the size of the registry.
@@ -40,15 +42,25 @@ func (q pageQuery) matches(texts ...string) bool {
 }
 
 // forInstancesOf gives the query for a service's instances. In a list of services, a filter
-// that matches the service's name or state keeps them all.
-func (q pageQuery) forInstancesOf(name, dnsName, state string) pageQuery {
+// that matches the service's name, or a word that is shown beside it, keeps them all.
+func (q pageQuery) forInstancesOf(name string, words []string) pageQuery {
 	if q.Service == "" {
-		if q.matches(name, dnsName, state) {
+		if q.matches(name) || q.matches(words...) {
 			q.Filter = ""
 		}
 		q.Service, q.page = name, 1
 	}
 	return q
+}
+
+// policyWords gives the keys as the page shows them. policy may be nil.
+func policyWords(policy *api.Policy) (words []string) {
+	if policy != nil {
+		for _, key := range policy.Entries() {
+			words = append(words, key.String())
+		}
+	}
+	return words
 }
 
 // Link is a relative address that asks for the same.

@@ -14,6 +14,8 @@ import (
 // sidecarView is what this sidecar knows, arranged for sidecar.html.
 type sidecarView struct {
 	pageFrame
+	// Hosted holds the host services that match the filter.
+	Hosted []api.HostService
 	Tables paged[serviceTable]
 	// Compact says that each service gets a row, and not a table.
 	Compact bool
@@ -53,12 +55,22 @@ type instanceRow struct {
 
 func (s *Server) sidecarPage(w http.ResponseWriter, r *http.Request) error {
 	view := newSidecarView(s.opts.Sidecar.Status(), newPageQuery(r))
-	view.HidesFleet = !literalHost(r.Host) || !fromThisHost(r) || s.checkUser(credentials, r) != nil
+	view.HidesFleet = !s.mayShow(credentials, r)
 	return renderPage(w, "sidecar.html", view)
+}
+
+// mayShow reports whether a page may show its caller what needs that access.
+func (s *Server) mayShow(needs access, r *http.Request) bool {
+	return s.admit(route{pattern: sidecarPagePattern, access: needs}, r) == nil
 }
 
 func newSidecarView(status api.Status, q pageQuery) sidecarView {
 	view := sidecarView{pageFrame: newPageFrame(status, q), Shared: firstOf(status.Collisions, maxNotices)}
+	for _, h := range status.Services {
+		if q.matches(h.Name, string(h.State), string(h.Phase), h.Reason(), h.Address.String(), h.Container) {
+			view.Hosted = append(view.Hosted, h)
+		}
+	}
 	var tables []serviceTable
 	for _, followed := range status.Followed {
 		if q.Service != "" && q.Service != followed.Name {
@@ -92,7 +104,11 @@ func newServiceTable(f api.Followed, domain string, q pageQuery) (table serviceT
 	if f.Unused {
 		table.State = "unused"
 	}
-	own, size := q.forInstancesOf(f.Name, catalog.Fold(f.Name), table.State), cardRows
+	words := append(policyWords(f.Policy), table.Address, table.State)
+	if f.Stale {
+		words = append(words, "stale")
+	}
+	own, size := q.forInstancesOf(f.Name, words), cardRows
 	if q.Service != "" {
 		size = rowsPerPage
 	}
@@ -157,7 +173,7 @@ func instanceRows(f api.Followed) (rows []instanceRow) {
 func (r instanceRow) Severity() api.Severity { return api.SeverityOf(r.Status) }
 
 func (r instanceRow) matches(q pageQuery) bool {
-	return q.matches(r.Labels.Items...) || q.matches(r.Address, string(r.State), r.Reason())
+	return q.matches(r.Labels.Items...) || q.matches(r.Address, string(r.State), r.Reason(), r.NoShare)
 }
 
 // problemRank ranks the rows that must come first in a long table.

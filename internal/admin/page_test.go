@@ -76,9 +76,9 @@ func TestThePageHasABoundedSize(t *testing.T) {
 	for _, q := range []pageQuery{{}, {Service: "large"}, {Filter: "large"}} {
 		view := fleetView{pageFrame: newPageFrame(status, q)}
 		if q.Service != "" {
-			view.arrange(services[:1])
+			view.arrange(services[:1], nil)
 		} else {
-			view.arrange(services)
+			view.arrange(services, nil)
 		}
 		for _, page := range []string{render(t, "sidecar.html", newSidecarView(status, q)), render(t, "fleet.html", view)} {
 			if len(page) > 100<<10 || !strings.Contains(page, "And 662 more problems") {

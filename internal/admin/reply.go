@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
@@ -15,7 +16,11 @@ type handler func(http.ResponseWriter, *http.Request) error
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	if err := h(w, r); err != nil {
+	switch err := h(w, r); {
+	case err == nil:
+	case strings.HasPrefix(r.Header.Get("Accept"), "text/html,application/xhtml+xml") && !strings.HasPrefix(r.URL.Path, "/v1/"):
+		http.Error(w, "zksidecar: "+err.Error(), statusOf(err)) // for a person at a browser
+	default:
 		writeJSON(w, statusOf(err), api.Error{Message: err.Error()})
 	}
 }

@@ -99,10 +99,16 @@ type route struct {
 	handle  handler
 }
 
+const sidecarPagePattern, fleetPagePattern = "GET /{$}", "GET /fleet"
+
+func (rt route) isPage() bool {
+	return rt.pattern == sidecarPagePattern || rt.pattern == fleetPagePattern
+}
+
 func (s *Server) routes() []route {
 	return append([]route{
-		{"GET /{$}", anyone, s.sidecarPage},
-		{"GET /fleet", credentials, s.fleetPage},
+		{sidecarPagePattern, anyone, s.sidecarPage},
+		{fleetPagePattern, credentials, s.fleetPage},
 		{"GET /openapi.yaml", anyone, s.openAPI},
 		{"GET /healthz", anyone, s.healthz},
 		{"GET /readyz", anyone, s.readyz},

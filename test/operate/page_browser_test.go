@@ -186,6 +186,10 @@ func (b *browser) checkLayout(name string) {
 		if wide := b.eval(`[...document.querySelectorAll("html, .card, header")].filter(e => e.scrollWidth > e.clientWidth).map(e => e.outerHTML)`); wide != "" {
 			b.t.Errorf("%s is too wide for %d pixels: %s", name, view.width, wide)
 		}
+		// A command may break only where it is wider than a line, and then only between words.
+		if broken := b.eval(`[...document.querySelectorAll(".command, .command span")].filter(e => e.getClientRects().length > 1 || e.matches("span") && e.offsetHeight > 30).map(e => e.innerText)`); broken != "" {
+			b.t.Errorf("in %s, at %d pixels, these break: %s", name, view.width, broken)
+		}
 		if dir := os.Getenv("SCREENSHOTS"); dir != "" {
 			devTools[struct{}](b, "Emulation.setEmulatedMedia", fmt.Sprintf(`{"features": [{"name": "prefers-color-scheme", "value": %q}]}`, view.scheme))
 			picture := devTools[struct{ Data []byte }](b, "Page.captureScreenshot", `{"captureBeyondViewport": true}`)

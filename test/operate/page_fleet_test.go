@@ -3,6 +3,7 @@
 package operate
 
 import (
+	"fmt"
 	"net/url"
 	"strings"
 	"testing"
@@ -35,6 +36,9 @@ func TestPageShowsTheWholeFleetOnDemand(t *testing.T) {
 	b := startBrowser(t)
 	b.open("http://" + caller.Admin + "/?service=billing")
 	b.await("tbody", "canary 100 5%")
+	b.resize(phoneWidth)
+	b.await("tbody", "canary 100 5%")
+	b.resize(deskWidth)
 	b.await(".remark", "Policy split=canary:5")
 	b.await(".remark", "Override 127.0.0.23:80 disabled by ops")
 	b.checkLayout("rules")
@@ -77,4 +81,51 @@ func TestPageShowsTheWholeFleetOnDemand(t *testing.T) {
 	if len(b.problems) > 0 {
 		t.Errorf("the browser reports: %q", b.problems)
 	}
+}
+
+func TestPageDrawsWhoCallsWhom(t *testing.T) {
+	connect := rig.Parallel(t)
+	zk := zktest.Observe(t, connect)
+	for i, name := range []string{"web", "mobile-api", "orders", "billing", "stock", "users", "mail"} {
+		putProvider(zk, name, fmt.Sprintf("http://127.0.0.%d:80/", 21+i))
+	}
+	zk.Put("/dubbo/ledger/providers", "")
+	zk.Put("/dubbo/retired/providers", "")
+	zk.Put(registry.DefaultLayout.Marks("stock")+"/127.0.0.41:80,failed,0000000001", "{}")
+	zk.Put("/dubbo/billing/consumers/"+url.QueryEscape("consumer://127.0.0.9/billing?application=reports&category=consumers"), "")
+	for i, calls := range []string{`web "orders","users"`, `mobile-api "orders","stock"`, `orders "billing","stock","users"`, `billing "ledger","mail"`} {
+		name, follows, _ := strings.Cut(calls, " ")
+		zk.Put(fmt.Sprintf("%s/%016x", registry.SidecarsRoot, i), fmt.Sprintf(`{"host":"h","started":"2026-01-01T00:00:00Z","services":[{"name":%q}],"follows":[%s]}`, name, follows))
+	}
+	viewer := rig.StartSidecar(t, connect)
+	b := startBrowser(t)
+	b.open("http://" + viewer.Admin + "/fleet")
+	b.await("tbody", "ledger down no instance 0 0 0 1 stock degraded 127.0.0.41:80 fails its checks 1 1 0 2 retired no instance")
+	b.await(".calls", "mobile-api web orders reports")
+	b.await(".calls .bad", "ledger down")
+	b.await(".calls .warn", "stock degraded")
+	b.checkLayout("calls")
+	b.click(".calls a[title=billing]")
+	b.await(".calls", "orders reports billing ledger down mail")
+	b.checkLayout("calls-service")
+}
+
+func TestThePictureOfCallsStaysSmallAt500Services(t *testing.T) {
+	connect := rig.Parallel(t)
+	zk := zktest.Observe(t, connect)
+	rig.FillFleet(t, zk, 500)
+	viewer := rig.StartSidecar(t, connect)
+	b := startBrowser(t)
+	b.open("http://" + viewer.Admin + "/fleet")
+	b.await("[aria-label='Who calls whom'] h3", "Only the 5 most called")
+	b.checkLayout("calls-500-sound")
+
+	zk.Remove("/dubbo/" + rig.FleetService(499) + "/providers")
+	zk.Put(registry.DefaultLayout.Marks(rig.FleetService(250))+"/127.0.0.41:80,failed,0000000001", "{}")
+	b.click(".heading a")
+	b.await("tbody tr:first-child", rig.FleetService(499)+" down")
+	if got, want := b.text(".calls ul:last-of-type"), rig.FleetService(499)+" down "+rig.FleetService(250)+" degraded"; got != want || b.count(".calls a") != "10" {
+		t.Errorf("the picture has %s", b.text(".calls"))
+	}
+	b.checkLayout("calls-500")
 }

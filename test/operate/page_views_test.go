@@ -82,7 +82,7 @@ func TestPageNamesTheWorstServiceAndACommandThatWorks(t *testing.T) {
 	b := startBrowser(t)
 	b.open("http://" + sidecar.Admin + "/")
 	b.await("header.bad h1", "web is not getting traffic: the check")
-	b.await("h1 span", ": No database)")
+	b.await("h1 > span", ": No database)")
 	b.await("#notices li", "pay$api is not getting traffic: it is in maintenance (disk: Bob`s ticket). To end that, run zksidecar maint off")
 	b.checkLayout("services")
 

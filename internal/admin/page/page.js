@@ -3,7 +3,14 @@
 // and turns two readings of a total into a rate.
 "use strict";
 
+// A tab in the background shows only its icon and its title.
 const interval = 2000;
+const hiddenInterval = 10000;
+
+// A click is lost if its link is replaced between the press and the release.
+let clickingUntil = 0;
+addEventListener("pointerdown", () => (clickingUntil = performance.now() + 5000), true);
+for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (clickingUntil = performance.now() + 300), true);
 
 /** @typedef {{at: number, totals: Map<string, number>}} Reading */
 
@@ -57,6 +64,7 @@ function inUse(part) {
 /** @param {Document} page */
 function show(page) {
   for (const part of ["title", "link[rel=icon]"]) replace(document.querySelector(part), page.querySelector(part));
+  if (performance.now() < clickingUntil) return;
   document.querySelector("header")?.setAttribute("class", page.querySelector("header")?.className ?? "");
   for (const part of document.querySelectorAll("[data-refresh]")) {
     const paused = part.getAttribute("data-refresh") === "idle" && inUse(part);
@@ -71,8 +79,10 @@ async function keepFresh() {
   let reading = showRates(document);
   let shown = new Date();
   for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, interval));
-    if (document.hidden) continue;
+    await new Promise((resolve) => {
+      setTimeout(resolve, document.hidden ? hiddenInterval : interval);
+      document.onvisibilitychange = resolve;
+    });
     try {
       const page = await fetchPage();
       reading = showRates(page, reading);
@@ -83,6 +93,8 @@ async function keepFresh() {
       notice.textContent = `The sidecar does not answer. This is what it said at ${shown.toLocaleTimeString()}.`;
       notice.hidden = false;
       document.title = "no answer · zksidecar";
+      const icon = /** @type {HTMLLinkElement} */ (document.querySelector("link[rel=icon]"));
+      icon.href = icon.href.replace(/fill='\w+'/, "fill='gray'");
     }
   }
 }
