@@ -22,7 +22,7 @@ var layers = []struct{ pkg, mayImport string }{
 	{"internal/handover", "internal/docker internal/host balancer discovery registry"},
 	{"internal/docker", "internal/api internal/config"},
 	{"internal/host", "internal/hostservice internal/api internal/config internal/state registry healthcheck"},
-	{"internal/hostservice", "discovery/members internal/api internal/config internal/state registry healthcheck session"},
+	{"internal/hostservice", "discovery/catalog discovery/members internal/api internal/config internal/state registry healthcheck session"},
 	{"internal/api", "balancer/recent discovery registry healthcheck session"},
 	{"internal/config", "dnsserver balancer registry healthcheck session"},
 	{"internal/state", "discovery registry"},
