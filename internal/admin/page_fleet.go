@@ -54,6 +54,7 @@ type fleetInstance struct {
 	Severity api.Severity
 	Labels   capped[string]
 	Reasons  capped[string]
+	matches  bool // the filter
 }
 
 // fleetPage reads ZooKeeper for each request, and sets no watch.
@@ -177,17 +178,17 @@ func newFleetRow(service fleet.Service, callers []fleet.Caller, domain string, q
 		words = append(words, row.State)
 	}
 	row.setCallers(slices.Clone(callers), q)
-	own, size := q.forInstancesOf(service.Name, words), rowsPerPage
 	var shown []fleetInstance
 	for _, in := range service.Instances {
 		labels := api.Instance{Tags: in.Tags, Zone: in.Zone, Group: in.Group, Version: in.Version, DubboTag: in.DubboTag}.Labels()
 		if in.Protocol != "" {
 			labels = slices.Insert(labels, 0, in.Protocol)
 		}
-		if why := in.Why(); own.matches(in.Address(), string(in.State)) || own.matches(labels...) || own.matches(why...) {
-			shown = append(shown, fleetInstance{in, api.SeverityOf(in.Status), firstOf(labels, maxLabels), firstOf(why, listedCauses)})
-		}
+		matches := q.matches(in.Address(), string(in.State)) || q.matches(labels...) || q.matches(in.Why()...)
+		shown = append(shown, fleetInstance{in, api.SeverityOf(in.Status), firstOf(labels, maxLabels), firstOf(in.Why(), listedCauses), matches})
 	}
+	own, size := q.forInstancesOf(service.Name, words, slices.ContainsFunc(shown, func(in fleetInstance) bool { return in.matches })), rowsPerPage
+	shown = slices.DeleteFunc(shown, func(in fleetInstance) bool { return own.Filter != "" && !in.matches })
 	slices.SortStableFunc(shown, func(a, b fleetInstance) int { return cmp.Compare(b.Severity, a.Severity) })
 	if q.Service == "" {
 		// The list explains the instances that need it, or names those that the filter found.

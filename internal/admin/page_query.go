@@ -42,10 +42,11 @@ func (q pageQuery) matches(texts ...string) bool {
 }
 
 // forInstancesOf gives the query for a service's instances. In a list of services, a filter
-// that matches the service's name, or a word that is shown beside it, keeps them all.
-func (q pageQuery) forInstancesOf(name string, words []string) pageQuery {
+// that matches the service's name keeps them all. So does one that matches none of them, but a
+// word that is shown beside the name.
+func (q pageQuery) forInstancesOf(name string, words []string, matchesInstance bool) pageQuery {
 	if q.Service == "" {
-		if q.matches(name) || q.matches(words...) {
+		if q.matches(name) || !matchesInstance && q.matches(words...) {
 			q.Filter = ""
 		}
 		q.Service, q.page = name, 1

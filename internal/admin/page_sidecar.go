@@ -108,7 +108,8 @@ func newServiceTable(f api.Followed, domain string, q pageQuery) (table serviceT
 	if f.Stale {
 		words = append(words, "stale")
 	}
-	own, size := q.forInstancesOf(f.Name, words), cardRows
+	rows := instanceRows(f)
+	own, size := q.forInstancesOf(f.Name, words, slices.ContainsFunc(rows, func(row instanceRow) bool { return row.matches(q) })), cardRows
 	if q.Service != "" {
 		size = rowsPerPage
 	}
@@ -117,7 +118,7 @@ func newServiceTable(f api.Followed, domain string, q pageQuery) (table serviceT
 		table.Sum.Failures += t.Failures
 		table.Sum.ServerErrors += t.ServerErrors
 	}
-	rows := slices.DeleteFunc(instanceRows(f), func(row instanceRow) bool { return !row.matches(own) })
+	rows = slices.DeleteFunc(rows, func(row instanceRow) bool { return !row.matches(own) })
 	if len(rows) > size {
 		slices.SortStableFunc(rows, func(a, b instanceRow) int { return cmp.Compare(b.problemRank(), a.problemRank()) })
 	}

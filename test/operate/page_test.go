@@ -172,7 +172,7 @@ func TestPageAndStatusKeepRegistryTextAsText(t *testing.T) {
 	}
 	for _, view := range []string{"/fleet", "/"} {
 		b.open("http://" + sidecar.Admin + view + "?q=" + url.QueryEscape(markup))
-		b.click("a.name")
+		b.click("a.name[href*='service=%3Cimg']")
 		b.await(".label", markup)
 		if n := b.count("img, main script"); n != "0" || len(b.problems) > 0 {
 			t.Errorf("in %s, text became %s elements, and the browser reports: %q", view, n, b.problems)
