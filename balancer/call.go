@@ -83,18 +83,20 @@ func (f *failure) result() pick.Result {
 // lookup finds the candidates for a name. It waits only on a service's first use.
 func (c *call) lookup(name string) error {
 	c.name = name
-	listed, err := c.b.catalog.Peek(name)
+	listed, err := c.b.catalog.Resolve(name, c.request)
 	c.now = c.began
 	if errors.Is(err, catalog.ErrPending) {
-		listed, err = c.b.catalog.Lookup(c.b.running, name)
+		listed, err = c.b.catalog.AwaitResolve(c.b.running, name, c.request)
 		c.now = time.Now()
 	}
-	chosen := c.orLastResort(listed.For(c.request))
+	chosen := c.orLastResort(listed)
 	if chosen == nil {
 		return lookupError(name, err)
 	}
 	c.candidates = c.b.clusters.candidates[c.need].For(chosen)
 	switch protocols := c.candidates.protocols; {
+	case len(chosen.Endpoints) == 0 && chosen.Snapshot.FallsBack():
+		return proxyerr.New(proxyerr.NoInstances, "%q has no instances%s; its fallback %q has none that it may use", name, chosen.Snapshot.WhyEmpty(), chosen.Snapshot.Policy.Fallback)
 	case len(chosen.Endpoints) == 0:
 		return proxyerr.New(proxyerr.NoInstances, "%q has no instances%s", name, chosen.Snapshot.WhyEmpty())
 	case !chosen.Snapshot.PrimaryLease.Valid():
@@ -257,8 +259,8 @@ func (c *call) exclude() {
 // redraw picks an instance that has not failed this call, from the newest snapshot:
 // the registry may have changed during the wait.
 func (c *call) redraw(now time.Time) *instance {
-	listed, err := c.b.catalog.Peek(c.name)
-	switch chosen := c.orLastResort(listed.For(c.request)); {
+	listed, err := c.relist()
+	switch chosen := c.orLastResort(listed); {
 	case chosen != nil:
 		fresh := c.b.clusters.candidates[c.need].For(chosen)
 		if fresh.cluster != c.cluster() || c.need == needTCP && !slices.Equal(fresh.protocols, c.candidates.protocols) {

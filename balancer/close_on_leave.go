@@ -65,7 +65,11 @@ func (o *openStreams) add(stream aborter, addr netip.AddrPort, drawnFrom *catalo
 	}
 }
 
+// remove does nothing if o is nil.
 func (o *openStreams) remove(stream aborter, addr netip.AddrPort) {
+	if o == nil {
+		return
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if group := o.groups[addr]; group != nil {
@@ -88,6 +92,7 @@ func (o *openStreams) closeDue() {
 			listed[addr] = true
 		}
 	}
+	listed[toFallback] = o.latest.FallsBack()
 	now, delay := time.Now(), o.latest.Policy.CloseOnLeave
 	for addr, group := range o.groups {
 		group.stopTimer()
@@ -109,7 +114,7 @@ func (o *openStreams) closeDue() {
 				stream.abort(errInstanceLeft)
 			}
 			delete(o.groups, addr)
-			o.log.Info("closed the connections to an instance that has left", "service", o.latest.Name, "instance", addr, "connections", len(group.streams))
+			o.logClosed(addr, len(group.streams))
 		case delay != nil:
 			group.timer = time.AfterFunc(*delay-now.Sub(group.left), func() {
 				o.mu.Lock()
@@ -118,6 +123,14 @@ func (o *openStreams) closeDue() {
 			})
 		}
 	}
+}
+
+func (o *openStreams) logClosed(addr netip.AddrPort, count int) {
+	if addr == toFallback {
+		o.log.Info("closed the connections to a fallback that is no longer in use", "service", o.latest.Name, "connections", count)
+		return
+	}
+	o.log.Info("closed the connections to an instance that has left", "service", o.latest.Name, "instance", addr, "connections", count)
 }
 
 func (g *streamGroup) stopTimer() {
@@ -138,6 +151,7 @@ func (x *exchange) track() {
 	if c := &x.call; !x.tracked && !c.candidates.isLastResort {
 		x.tracked = true
 		c.cluster().streams.add(&x.watchdog, c.instance.addr, c.candidates.snapshot)
+		x.trackedByNamed = c.addToFallback(&x.watchdog)
 	}
 }
 
@@ -145,12 +159,15 @@ func (x *exchange) untrack() {
 	if x.tracked {
 		x.tracked = false
 		x.call.cluster().streams.remove(&x.watchdog, x.call.instance.addr)
+		x.trackedByNamed.remove(&x.watchdog, toFallback)
 	}
 }
 
 // tunnelConn is the instance's side of a tunnel, from the start of its dial.
 type tunnelConn struct {
-	streams    *openStreams
+	streams *openStreams
+	// ofNamed is nil unless the instance is that of a fallback.
+	ofNamed    *openStreams
 	addr       netip.AddrPort
 	cancelDial context.CancelFunc
 
@@ -165,6 +182,7 @@ func (c *call) dialTunnel() (*tunnelConn, error) {
 	defer cancel()
 	t := &tunnelConn{streams: &c.cluster().streams, addr: c.instance.addr, cancelDial: cancel}
 	t.streams.add(t, t.addr, c.candidates.snapshot)
+	t.ofNamed = c.addToFallback(t)
 	if err := t.dialed(c.b.clusters.dialer.Dial(ctx, t.addr, c.cluster().usage)); err != nil {
 		t.release()
 		return nil, err
@@ -196,4 +214,7 @@ func (t *tunnelConn) abort(cause error) {
 	}
 }
 
-func (t *tunnelConn) release() { t.streams.remove(t, t.addr) }
+func (t *tunnelConn) release() {
+	t.streams.remove(t, t.addr)
+	t.ofNamed.remove(t, toFallback)
+}

@@ -53,6 +53,8 @@ type request struct {
 	memory   *limit.Account    // nil unless the translator applies
 	tracked  bool              // the try is in its cluster's openStreams
 	reserved int64             // bytes, for the response
+	// trackedByNamed has a tracked try too, if that goes to a fallback.
+	trackedByNamed *openStreams
 }
 
 // Serve answers one request.
@@ -192,7 +194,7 @@ func (x *exchange) connect() (err error) {
 		defer x.pool.Close() // the lease keeps its connection until it ends
 	}
 	x.lease, err = x.pool.Get(c.b.running, upstream.Demand{
-		Now: now, Replayable: c.replayable, FromHTTP2: x.req.Version == message.HTTP2, ResponseTimeout: c.responseTimeout(), TLSName: c.policy().TLSName,
+		Now: now, Replayable: c.replayable, FromHTTP2: x.req.Version == message.HTTP2, ResponseTimeout: c.responseTimeout(), TLSName: tlsNameOf(c.policy()),
 	})
 	if err != nil {
 		return err

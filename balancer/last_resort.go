@@ -8,7 +8,7 @@ import (
 // and some instances have left the registry. A tunnel has no last resort: it would outlast
 // the fault, and may lead to a database that must not be used.
 func (c *call) orLastResort(listed *catalog.Selection) *catalog.Selection {
-	if c.need == needTCP || listed != nil && listed.SpeaksHTTP() || c.need == needTranslator && c.canTranslateTo(listed) {
+	if c.need == needTCP || listed != nil && listed.SpeaksHTTP() || (c.need == needTranslator || listed.FallbackFor() != "") && c.canTranslateTo(listed) {
 		return listed
 	}
 	if lastResorts := c.b.catalog.LastResort(c.name, c.request); lastResorts != nil {

@@ -35,4 +35,5 @@ func (x *exchange) applyPolicy() {
 	if policy.Sticky.By != "" {
 		x.call.identifyClient(x.peer.Addr(), x.req)
 	}
+	x.call.untagForFallback(x.req.Header)
 }

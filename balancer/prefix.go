@@ -42,6 +42,7 @@ func (r *route) announcePrefix(header *message.Header) {
 type urlRewriter struct {
 	route
 	req      *message.Request // as the instance got it
+	host     string           // as the client sent it
 	instance identity
 }
 
@@ -78,7 +79,7 @@ func (r urlRewriter) restoreInURL(link string) string {
 	switch {
 	case strings.HasPrefix(rest, "//"):
 		end := strings.IndexAny(rest[2:]+"/", "/?#") + 2
-		if authority, path := rest[2:end], rest[end:]; authority != "" && strings.EqualFold(authority, r.req.Host) {
+		if authority, path := rest[2:end], rest[end:]; authority != "" && strings.EqualFold(authority, r.host) {
 			return link[:len(link)-len(path)] + r.restoreInPath(path)
 		} else if r.namesInstance(scheme, authority) {
 			return r.restoreInPath(path)

@@ -23,6 +23,9 @@ func (x *exchange) rewriteRequest() {
 	}
 	addToList(header, "X-Forwarded-For", x.peerIP)
 	addToList(header, "Via", x.port.b.via[req.Version])
+	if host := x.call.policy().Host; host != "" {
+		x.replaceHost(host)
+	}
 	if x.route.prefix != "" {
 		req.Target = x.route.strip(req.Target)
 		x.route.announcePrefix(header)
@@ -34,7 +37,7 @@ func (x *exchange) rewriteResponse() {
 	res := &x.res
 	removeHopByHop(&res.Header, res.Status == http.StatusSwitchingProtocols || res.Status == http.StatusUpgradeRequired)
 	if x.route.prefix != "" {
-		urlRewriter{x.route, x.req, x.call.instance.identity}.restorePrefix(res.Header)
+		urlRewriter{x.route, x.req, x.outcome.host, x.call.instance.identity}.restorePrefix(res.Header)
 	}
 	// A client whose login has ended must learn that from its own connection.
 	res.Close = res.Close && x.login != nil || x.port.IsDraining()

@@ -68,8 +68,8 @@ func (c *call) readCookies(header message.Header) {
 			name, value, _ := strings.Cut(message.TrimSpace(pair), "=")
 			switch {
 			case application != "" && name == application:
-				untagged, cookie := cutTag(value)
-				header[i].Value = strings.Replace(header[i].Value, name+"="+value, name+"="+untagged, 1)
+				all, untagged, cookie := untag(header[i].Value, name, value)
+				header[i].Value = all
 				tag = c.firstListed(tag, cookie)
 				c.draw.Key = cmp.Or(c.draw.Key, pick.HashKey(0, untagged)) // for clients that keep no other cookie
 				c.draw.Client += maphash.String(hashSeed, value)
@@ -99,6 +99,12 @@ func (c *call) firstListed(first, second uint64) uint64 {
 func parseCookie(value string) uint64 {
 	cookie, _ := strconv.ParseUint(value, 16, 64)
 	return cookie
+}
+
+// untag takes the tag out of one cookie in the value of a Cookie field.
+func untag(field, name, value string) (newField, untagged string, cookie uint64) {
+	untagged, cookie = cutTag(value)
+	return strings.Replace(field, name+"="+value, name+"="+untagged, 1), untagged, cookie
 }
 
 // cutTag returns the value as the application has set it. The cookie is 0 if there was no tag.

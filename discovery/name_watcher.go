@@ -17,6 +17,7 @@ func (t *Tracker) watchNames(ctx context.Context) {
 	defer w.Close()
 	roots := newRoots(t.opts.Layout)
 	ownRoots := []*session.DirCache[struct{}]{{Path: registry.PolicyRoot, IsRoot: true, IsFlat: true}, {Path: registry.TLSRoot, IsRoot: true, IsFlat: true}}
+	unlisted := policiesWithoutDirectory{}
 	retry := session.Backoff{Limit: retryRefusal}
 	for periodic := false; ; {
 		w.Take()
@@ -26,22 +27,26 @@ func (t *Tracker) watchNames(ctx context.Context) {
 		} else {
 			round := session.Round{Session: s, Watcher: w, Periodic: periodic}
 			complete, problem := roots.refresh(ctx, round)
+			// If one of these is forbidden, each service watches for its own node in it.
+			var ownProblem error
+			for _, root := range ownRoots {
+				if err := root.Refresh(ctx, round); session.Inconclusive(err) {
+					ownProblem = session.FirstError(ownProblem, err)
+				}
+			}
+			if complete {
+				ownProblem = session.FirstError(ownProblem, unlisted.refresh(ctx, round, t.opts.Layout, ownRoots[0], roots))
+			}
 			if ctx.Err() != nil {
 				return
 			}
-			if !session.Transient(problem) {
+			if !session.Transient(problem) && !session.Transient(ownProblem) {
 				t.noteProblem(problem)
 				if complete {
-					t.noteNames(roots, problem)
+					t.noteNames(roots, unlisted.names(), problem)
 				}
 			}
-			// If one of these is forbidden, each service watches for its own node in it.
-			for _, root := range ownRoots {
-				if err := root.Refresh(ctx, round); problem == nil && session.Inconclusive(err) {
-					problem = err
-				}
-			}
-			again = time.After(round.Recheck(problem, &retry))
+			again = time.After(round.Recheck(session.FirstError(problem, ownProblem), &retry))
 		}
 		// A burst of changes to a large root is read once.
 		debounce := time.After(min(time.Second, time.Duration(len(roots.dubbo.Children)+len(roots.curator.Children))*10*time.Microsecond))
@@ -66,12 +71,13 @@ func (t *Tracker) noteProblem(problem error) {
 	}
 }
 
-func (t *Tracker) noteNames(roots *roots, problem error) {
+func (t *Tracker) noteNames(roots *roots, withFallback []string, problem error) {
 	names := roots.names()
 	// An empty list from a registry that we may not read would deny every name.
 	unavailable := problem != nil && len(names) == 0
 	if roots.changed && !unavailable {
 		roots.changed = false
+		names = append(names, withFallback...)
 		t.setNames(names)
 		if t.opts.Store != nil {
 			t.opts.Store.SaveNames(names)

@@ -16,6 +16,8 @@ type primaryWatch struct {
 	// asked is when the latest read began, and confirmed when the latest that succeeded did.
 	asked, confirmed time.Time
 	lease            *catalog.Lease
+	// isRecorded says that the service has had a primary, and has no node now.
+	isRecorded bool
 }
 
 // renewal receives when ZooKeeper must be asked again so that the lease goes on. A quarter of the
@@ -36,14 +38,17 @@ func (f *serviceWatcher) catchUp(ctx context.Context, s *session.Session) error 
 	return s.Sync(ctx)
 }
 
-// readRecord adds the record to a reading in which the primary has no node.
+// readRecord adds the record to a reading in which the primary has no node. The record
+// also shows whether a service with a fallback is exclusive.
 func (f *serviceWatcher) readRecord(ctx context.Context, round session.Round, r *members.Reading) error {
 	record := &f.primary.record
-	if !f.memory.HasPrimary() || r.Nodes.Len() > 0 {
+	if !f.memory.HasPrimary() && f.policy.inForce.Fallback == "" || r.Nodes.Len() > 0 {
 		record.Close()
+		f.primary.isRecorded = false
 		return nil
 	}
 	err := record.Refresh(ctx, round)
+	f.primary.isRecorded = record.Exists() || record.Problem != nil
 	if record.Problem == nil {
 		r.Primary = record.Value
 	}

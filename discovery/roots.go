@@ -50,6 +50,14 @@ func (r *roots) refresh(ctx context.Context, round session.Round) (complete bool
 	return len(r.answered) == len(dirs), problem
 }
 
+func (r *roots) lists(service string) bool {
+	_, inDubbo := r.dubbo.Children[registry.JavaEscape(service)]
+	_, inCurator := r.curator.Children[service]
+	_, inMappings := r.mappings.Children[service]
+	_, inConfig := r.configMappings.Children[service]
+	return inDubbo || inCurator || inMappings || inConfig
+}
+
 // names may repeat a service.
 func (r *roots) names() []string {
 	names := append([]string{}, slices.Concat(r.curator.Names(), r.mappings.Names(), r.configMappings.Names())...)

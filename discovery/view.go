@@ -90,6 +90,7 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 		StaleSince: f.staleSince, Unreadable: f.unreadable, Problem: f.problem, Policy: f.policy.inForce, PolicyProblem: f.policy.problem,
 		ClosedPorts: f.reports,
 	}
+	f.dropExclusiveFallback(&v)
 	if !v.Stale() {
 		v.expires = f.memory.Expire(now)
 	}

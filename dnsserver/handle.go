@@ -51,11 +51,15 @@ func (s *Server) handle(buf []byte, q *query, from caller) ([]byte, postponedRep
 	case q.edns.version != 0:
 		return s.reject(buf, q, from, dns.RcodeBadVers), nil
 	}
-	found, err := z.find(q, name, from, s.catalog.Peek)
+	found, err := z.find(q, name, from, s.resolve)
 	if errors.Is(err, catalog.ErrPending) {
 		return s.postpone(&s.forRegistry, s.awaitListing, buf, q, from)
 	}
 	return s.answer(buf, q, from, z, found, err), nil
+}
+
+func (s *Server) resolve(name string) (*catalog.Selection, error) {
+	return s.catalog.Resolve(name, catalog.Request{})
 }
 
 // zoneOf returns the zone that holds a name, if any, and the name within it.
@@ -92,7 +96,7 @@ func (s *Server) awaitListing(ctx context.Context, q *query, from caller) []byte
 	defer cancel()
 	z, name := s.zoneOf(q.name)
 	found, err := z.find(q, name, from, func(name string) (*catalog.Selection, error) {
-		return s.catalog.Lookup(ctx, name)
+		return s.catalog.AwaitResolve(ctx, name, catalog.Request{})
 	})
 	return s.answer(nil, q, from, z, found, err)
 }

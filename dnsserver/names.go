@@ -28,7 +28,7 @@ type node struct {
 	srvOnly   bool
 }
 
-// lookupFunc is Catalog.Peek, or a form of it that waits.
+// lookupFunc is Catalog.Resolve, or a form of it that waits.
 type lookupFunc func(name string) (*catalog.Selection, error)
 
 func isMissing(err error) bool {
@@ -65,13 +65,17 @@ func (z *zone) find(q *query, name string, from caller, lookup lookupFunc) (node
 		// This holds whatever the registry says, so a caller that caches for ever
 		// may start before the service does.
 		return node{addr: z.proxied.addrFor(from), instances: instances}, nil
-	case err == nil && z.proxied.every && name == instances.Snapshot.DNSName && instances.Snapshot.ServesHTTP:
+	case err == nil && z.proxied.every && isPlainName(name, instances) && instances.Snapshot.ServesHTTP:
 		return node{addr: z.proxied.addrFor(from), instances: instances}, nil
 	case isMissing(err) && (name == addrLabel || isUnderscoreLabel(name) || z.proxied.covers(name)):
 		return node{}, nil
 	default:
 		return node{instances: instances}, err
 	}
+}
+
+func isPlainName(name string, instances *catalog.Selection) bool {
+	return name == instances.Snapshot.DNSName || name == catalog.Fold(instances.FallbackFor())
 }
 
 // parseAddrName reads the target of an SRV record.

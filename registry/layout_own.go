@@ -64,6 +64,13 @@ func (l Layout) Policy(service string) string {
 	return PolicyRoot + "/" + url.QueryEscape(service) + l.suffix()
 }
 
+// ServiceOfPolicy reads a child of PolicyRoot. It reports false for that of another environment.
+func (l Layout) ServiceOfPolicy(child string) (string, bool) {
+	escaped, _, _ := strings.Cut(child, "@")
+	service, err := url.QueryUnescape(escaped)
+	return service, err == nil && l.Policy(service) == PolicyRoot+"/"+child
+}
+
 // InheritedPolicy is the node whose policy counts while the environment has no node of its own for
 // the service. It is the default environment's, and is empty for that environment itself.
 //

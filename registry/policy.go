@@ -42,6 +42,10 @@ type Policy struct {
 	TLS                 TLSPolicy
 	// TLSName is the name in the certificates of the service's HTTPS instances.
 	TLSName string
+	// Host replaces the Host of requests. It may have a port.
+	Host string
+	// Fallback names the service to use while this one has no instance.
+	Fallback string
 
 	// Salt goes into sticky cookies. A client that does not know it cannot find an instance's
 	// address by trying all. It is stored beside the keys, where every release reads it.

@@ -26,6 +26,9 @@ type PolicyEdit struct {
 // The node stays when its last key goes. It still records who did that, and its version never
 // starts again, so a write that was based on an earlier policy always fails.
 func (e PolicyEdit) Apply(ctx context.Context, s *session.Session, layout Layout, service string) (Policy, error) {
+	if err := e.checkFallback(ctx, s, layout, service); err != nil {
+		return Policy{}, err
+	}
 	path := layout.Policy(service)
 	for {
 		document, stat, err := readPolicyDocument(ctx, s, layout, service)

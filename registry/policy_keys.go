@@ -28,6 +28,7 @@ var (
 	percentPattern    = regexp.MustCompile(`^\d{1,3}(\.\d{1,2})?$`)
 	saltPattern       = regexp.MustCompile(`^[a-zA-Z0-9_+/=-]{16,128}$`)
 	cookieNamePattern = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,128}$`)
+	hostPattern       = regexp.MustCompile(`^([a-zA-Z0-9_-]+(\.[a-zA-Z0-9_-]+)*|\[[0-9a-fA-F:.]+\])(:[1-9]\d{0,4})?$`)
 	headerNamePattern = regexp.MustCompile(`^[a-zA-Z0-9_-]+$`)
 )
 
@@ -85,6 +86,10 @@ var policyKeys = []policyKey{
 		parseTLS},
 	{"tls-name", "NAME", "the name in the certificates of its HTTPS instances",
 		parseTLSName},
+	{"host", "NAME", "the Host that instances get; the client's is in X-Forwarded-Host",
+		parseHost},
+	{fallbackKey, "NAME", "the service to use while this one has no instance",
+		parseFallback},
 }
 
 // PolicyKeys lists the keys that this release knows.
@@ -246,6 +251,14 @@ func parseTLS(p *Policy, value string) error {
 	p.TLS = TLSPolicy(value)
 	_, err := parseChoice(value, string(TLSRequired), string(TLSOptional))
 	return err
+}
+
+func parseHost(p *Policy, value string) error {
+	if len(value) > 253 || !hostPattern.MatchString(value) {
+		return errors.New("give one host name, with or without a port, such as shop.example.com")
+	}
+	p.Host = value
+	return nil
 }
 
 func parseTLSName(p *Policy, value string) error {

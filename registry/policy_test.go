@@ -54,6 +54,7 @@ func TestBadPolicyKeysSayWhatIsRight(t *testing.T) {
 		"response-timeout=2": "its unit", "response-timeout=-1s": "1ms to 24h", "close-on-leave=25h": "0s to 24h",
 		"max-requests=0": "from 1", "tls-name=*.example.com": "without *",
 		"tls=require": "the nearest is required", "cookie-salt=": "16 to 128",
+		"host=https://a": "one host name", "host=a\r\nb": "one host name", "host=": "one host name", "fallback=": "one service", "fallback=a,b": "one service",
 	} {
 		p := policyOf(t, soundKeys...)
 		key, value, _ := strings.Cut(word, "=")

@@ -71,6 +71,9 @@ func warnings(f api.Followed) (notes []string) {
 	if f.Stale {
 		notes = append(notes, fmt.Sprintf("stale for %v", time.Since(f.StaleSince).Round(time.Second)))
 	}
+	if f.Fallback != "" {
+		notes = append(notes, "fallback: its traffic goes to "+f.Fallback+", if that has instances")
+	}
 	if n := len(f.LastResort); n > 0 {
 		notes = append(notes, "last resort: HTTP goes to "+spelling.Plural(n, "instance")+" that left the registry")
 	}

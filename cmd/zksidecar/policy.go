@@ -94,6 +94,9 @@ func editPolicy(c *cli.Context, name string, edit registry.PolicyEdit) error {
 		if err := checkSplit(ctx, c, r, service, edit.Set.Split); err != nil {
 			return registry.Policy{}, err
 		}
+		if err := findFallback(ctx, c, r, &edit.Set); err != nil {
+			return registry.Policy{}, err
+		}
 		policy, err := edit.Apply(ctx, r.Session, r.Layout, service)
 		if errors.Is(err, registry.ErrUnknownPolicyKey) {
 			err = usageErrorf("%w", err)
@@ -147,6 +150,24 @@ func printPolicy(c *cli.Context, service string, policy *api.Policy) error {
 		fmt.Fprintln(c.App.ErrWriter, "note:", printable(policy.Origin()))
 	}
 	return nil
+}
+
+// findFallback gives the fallback its name in the registry.
+func findFallback(ctx context.Context, c *cli.Context, r fleet.Reader, policy *registry.Policy) error {
+	if policy.Fallback == "" {
+		return nil
+	}
+	name := catalog.PlainName(policy.Fallback, usualDomains)
+	found, err := r.Find(ctx, name)
+	switch {
+	case err == nil:
+		name = found
+	case !errors.Is(err, catalog.ErrUnknown):
+		return err
+	case !c.Bool("force"):
+		return fmt.Errorf("the fallback %w; --force takes it as it is", err)
+	}
+	return policy.Set("fallback", name)
 }
 
 // checkSplit refuses a selector that looks like a slip for one that an instance has. Any other

@@ -50,13 +50,23 @@ func withRegistry(c *cli.Context, hold time.Duration, act func(context.Context, 
 	})
 }
 
-// lookup waits up to a session timeout, which is longer than a DNS query may.
+// lookup gives a name's own instances.
 func (v registryView) lookup(ctx context.Context, name string) (*catalog.Selection, error) {
+	return v.await(ctx, func() (*catalog.Selection, error) { return v.catalog.Peek(name) })
+}
+
+// resolve gives the instances that get a name's traffic, which may be those of its fallback.
+func (v registryView) resolve(ctx context.Context, name string) (*catalog.Selection, error) {
+	return v.await(ctx, func() (*catalog.Selection, error) { return v.catalog.Resolve(name, catalog.Request{}) })
+}
+
+// await waits up to a session timeout, which is longer than a DNS query may.
+func (v registryView) await(ctx context.Context, peek func() (*catalog.Selection, error)) (*catalog.Selection, error) {
 	ctx, cancel := context.WithTimeout(ctx, v.session.Timeout())
 	defer cancel()
 	for {
 		changed := v.catalog.Changed()
-		chosen, err := v.catalog.Peek(name)
+		chosen, err := peek()
 		switch problem := v.tracker.Problem(); {
 		case err == nil:
 			return chosen, nil

@@ -49,7 +49,7 @@ func watchService(ctx context.Context, c *cli.Context, view registryView, args [
 	for {
 		changed := view.catalog.Changed()
 		now := api.Service{Name: name, Instances: []api.Instance{}}
-		chosen, err := view.lookup(ctx, name)
+		chosen, err := view.resolve(ctx, name)
 		switch {
 		case ctx.Err() != nil:
 			return nil

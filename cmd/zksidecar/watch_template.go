@@ -126,7 +126,7 @@ func debounce(services *catalog.Catalog) {
 
 // read fails where the list is not known. A misspelt name must not empty the file.
 func (w *templateWatch) read(ctx context.Context, view registryView) (templateData, error) {
-	chosen, err := view.lookup(ctx, w.name)
+	chosen, err := view.resolve(ctx, w.name)
 	switch {
 	case errors.Is(err, catalog.ErrNoMatch), errors.Is(err, catalog.ErrUnknown) && w.rendered:
 		w.warn(err.Error() + ", so the list is empty")

@@ -101,14 +101,18 @@ func (c *Catalog) Peek(name string) (*Selection, error) {
 
 // Lookup is Peek, but waits up to FirstLookupWait instead of giving ErrPending.
 func (c *Catalog) Lookup(ctx context.Context, name string) (*Selection, error) {
-	if chosen, err := c.Peek(name); !errors.Is(err, ErrPending) {
+	return c.await(ctx, func() (*Selection, error) { return c.Peek(name) })
+}
+
+func (c *Catalog) await(ctx context.Context, peek func() (*Selection, error)) (*Selection, error) {
+	if chosen, err := peek(); !errors.Is(err, ErrPending) {
 		return chosen, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, FirstLookupWait)
 	defer cancel()
 	for {
 		changed := c.Changed()
-		if chosen, err := c.Peek(name); !errors.Is(err, ErrPending) {
+		if chosen, err := peek(); !errors.Is(err, ErrPending) {
 			return chosen, err
 		}
 		select {
@@ -217,6 +221,9 @@ func (c *Catalog) Publish(name string, listing Listing) {
 		c.names.Store(newNameIndex(byName, unlisted))
 	}
 	c.want(svc)
+	if fallback := c.fallbackService(&listing); fallback != nil {
+		c.want(fallback) // now, because ZooKeeper may be away when it is needed
+	}
 	c.notifyChanged()
 }
 

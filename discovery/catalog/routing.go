@@ -128,6 +128,9 @@ func (s *Selection) For(req Request) *Selection {
 	if s == nil || s.Snapshot.router == nil {
 		return s
 	}
+	if s.FallbackFor() != "" {
+		return s.own.For(req).asFallback(s.fallback)
+	}
 	own, r := s.own, s.Snapshot.router
 	var room [256]byte
 	key := r.AppendKey(room[:0], req)

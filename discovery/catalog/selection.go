@@ -67,6 +67,7 @@ type Selection struct {
 	// own is what the name stands for in the zero Request, and selectors are those of the name.
 	own        *Selection
 	selectors  []string
+	fallback   fallbackUse
 	speaksHTTP bool
 	cumulative []int64 // running total of DrawWeight
 	memos      sync.Map

@@ -669,6 +669,7 @@ components:
               cause: {$ref: "#/components/schemas/Cause"}
         tagged: {type: array, description: Instances that only their dubbo.tag reaches, items: {$ref: "#/components/schemas/Instance"}}
         last_resort: {type: array, description: Instances that have left the registry and get HTTP requests because none is listed, items: {$ref: "#/components/schemas/Instance"}}
+        fallback: {type: string, description: "The policy's fallback, while the service has no instance"}
         failing: {type: array, description: Addresses that are out of the registry because they fail their checks, items: {type: string}}
         overrides: {type: array, items: {$ref: "#/components/schemas/Override"}}
         traffic: {type: array, items: {$ref: "#/components/schemas/Traffic"}}

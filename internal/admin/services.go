@@ -28,7 +28,7 @@ func (s *Server) services(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) lookup(r *http.Request) (*catalog.Selection, error) {
 	name := catalog.PlainName(r.PathValue("name"), s.opts.Domains())
-	chosen, err := s.opts.Catalog.Lookup(r.Context(), name)
+	chosen, err := s.opts.Catalog.AwaitResolve(r.Context(), name, catalog.Request{})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

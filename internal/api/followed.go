@@ -21,6 +21,8 @@ type Followed struct {
 	Tagged []Instance `json:"tagged,omitempty"`
 	// LastResort lists the instances that have left the registry, while HTTP requests for the plain name go to them.
 	LastResort []Instance `json:"last_resort,omitempty"`
+	// Fallback is the policy's, while the service has no instance.
+	Fallback string `json:"fallback,omitempty"`
 	// Failing lists the instances that are out of the registry because they fail their checks.
 	Failing []netip.AddrPort `json:"failing,omitempty"`
 	// Overrides lists the rules that disable instances or set their weight.
@@ -55,6 +57,9 @@ func NewFollowed(snap *catalog.Snapshot) Followed {
 		if e.DubboTag != "" {
 			f.Tagged = append(f.Tagged, NewInstance(e))
 		}
+	}
+	if snap.FallsBack() {
+		f.Fallback = snap.Policy.Fallback
 	}
 	if lastResorts := snap.LastResort(); lastResorts != nil {
 		f.LastResort = NewService(lastResorts).Instances

@@ -110,6 +110,8 @@ func TestAServiceHasItsOwnTimeoutAndCertificateName(t *testing.T) {
 	}
 
 	expect("/shop/", http.StatusBadGateway, "x509")
+	w.setPolicy("shop", []*rig.Sidecar{caller}, "host=example.net:8443")
+	expect("/shop/", http.StatusBadGateway, "not example.net")
 	w.setPolicy("shop", []*rig.Sidecar{caller}, "tls-name=example.org")
 	expect("/shop/", http.StatusBadGateway, "not example.org")
 	w.setPolicy("shop", []*rig.Sidecar{caller}, "tls-name=example.com")

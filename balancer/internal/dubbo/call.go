@@ -22,6 +22,8 @@ type Call struct {
 	tripleBody        []byte
 	isTriple, isTyped bool
 	timeout           time.Duration
+	// keepsHost says that the service's policy has set the request's Host.
+	keepsHost bool
 	// probe is nil for the client's own call.
 	probe *probe
 

@@ -17,6 +17,7 @@ type serviceCall struct {
 	name       string // of the service, as the client gave it
 	variants   variants
 	translator *Translator
+	keepsHost  bool
 }
 
 // Suits is false for a provider of another group or version, for one that lacks the method, as some
@@ -60,6 +61,7 @@ func (c *serviceCall) Encode(ctx context.Context, service string, to *catalog.En
 		return nil, err
 	}
 	call.attachments = c.request.attachments
+	call.keepsHost = c.keepsHost
 	// Dubbo 2.7 stops reading a connection on which it gets more, for all of its calls.
 	limit := t.payloadLimit(to.Payload)
 	call.wire.Size, call.wire.Limit = c.request.expectedSize, limit

@@ -97,7 +97,7 @@ func (t *Translator) Translate(ctx context.Context, req *translate.Request) (tra
 	if err != nil {
 		return nil, err
 	}
-	return &serviceCall{request: request, name: req.Name, variants: variants, translator: t}, nil
+	return &serviceCall{request: request, name: req.Name, variants: variants, translator: t, keepsHost: req.Named.Snapshot.Policy.Host != ""}, nil
 }
 
 func (t *Translator) isClearlyACall(ctx context.Context, req *translate.Request) (bool, error) {

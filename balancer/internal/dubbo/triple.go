@@ -24,13 +24,16 @@ type tripleStream struct {
 	headed bool
 }
 
-func (s *tripleStream) Send(*message.Request, message.Piece) (taken bool, err error) {
+func (s *tripleStream) Send(client *message.Request, _ message.Piece) (taken bool, err error) {
 	call := &s.call.wire
 	var generic dubbowire.ResultForm
 	if !s.call.isTyped {
 		generic = s.call.form
 	}
 	req := &message.Request{Version: message.HTTP2, Method: http.MethodPost, Target: "/" + call.Interface + "/" + call.Method, Length: message.UnknownLength}
+	if s.call.keepsHost {
+		req.Host = client.Host
+	}
 	for _, field := range []message.Field{
 		{Name: "content-type", Value: "application/grpc+proto"},
 		{Name: "te", Value: "trailers"},

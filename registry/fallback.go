@@ -1,0 +1,63 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/zksidecar/zksidecar/session"
+)
+
+const fallbackKey = "fallback"
+
+// ErrExclusiveFallback says why an exclusive service has no fallback.
+var ErrExclusiveFallback = errors.New("an exclusive service can have no fallback, because its callers could then write to two places at once")
+
+func parseFallback(p *Policy, value string) error {
+	if value == "" || len(value) > 253 || strings.ContainsFunc(value, func(r rune) bool { return r == ' ' || r == ',' || !unicode.IsPrint(r) }) {
+		return errors.New("give the name of one service")
+	}
+	p.Fallback = value
+	return nil
+}
+
+// WithoutFallback is the policy less that key.
+func (p Policy) WithoutFallback() Policy {
+	p.Fallback = ""
+	p.keys = maps.Clone(p.keys)
+	delete(p.keys, fallbackKey)
+	return p
+}
+
+// CheckFallback refuses a fallback that leads back to its service. fallbackOf gives that of any other service, or "".
+func CheckFallback(service, fallback string, fallbackOf func(service string) (string, error)) (err error) {
+	chain := []string{service}
+	for ; fallback != "" && err == nil && !slices.Contains(chain, fallback); fallback, err = fallbackOf(fallback) {
+		chain = append(chain, fallback)
+	}
+	if fallback == service {
+		return fmt.Errorf("the fallbacks would make a loop: %s -> %s", strings.Join(chain, " -> "), service)
+	}
+	return err
+}
+
+// checkFallback reads what CheckFallback needs, and also refuses an exclusive service.
+func (e PolicyEdit) checkFallback(ctx context.Context, s *session.Session, layout Layout, service string) error {
+	if e.Set.Fallback == "" {
+		return nil
+	}
+	if _, absent := s.Stat(ctx, layout.Primary(service)); absent == nil {
+		return fmt.Errorf("%w; %s records a primary", ErrExclusiveFallback, layout.Primary(service))
+	}
+	return CheckFallback(service, e.Set.Fallback, func(other string) (string, error) {
+		document, _, err := readPolicyDocument(ctx, s, layout, other)
+		if !session.Inconclusive(err) {
+			err = nil // callers cannot read that policy either
+		}
+		return document.Keys[fallbackKey], err
+	})
+}
