@@ -148,7 +148,7 @@ func (f *serviceWatcher) run(ctx context.Context) {
 			}
 		case round := <-rounds.done:
 			rounds.end()
-			f.prober.observe(round, view.anyListed, f.client.Status().Timeout, time.Now())
+			f.prober.observe(round, view.anyListed || f.catalog.ConfirmedElsewhere(f.name), f.client.Status().Timeout, time.Now())
 		case <-view.expired():
 		}
 	}

@@ -42,6 +42,9 @@ type Instance struct {
 	Zone     string   `json:"zone,omitempty"`
 	Meta     Meta     `json:"meta,omitempty"`
 
+	// Ensembles names those that have the address. Only a caller that reads several sets it.
+	Ensembles []string `json:"-"`
+
 	Application string `json:"application,omitempty"`
 	Group       string `json:"group,omitempty"`
 	Version     string `json:"version,omitempty"`

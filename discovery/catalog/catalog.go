@@ -39,6 +39,8 @@ type Catalog struct {
 	disconnected atomic.Bool
 	changed      atomic.Pointer[chan struct{}]
 	definitions  atomic.Pointer[DefinitionSource]
+	// partOf is the Union of which this is a source, and filledBy that of which it is the result.
+	partOf, filledBy *Union
 	// demand signals the Tracker that a service is newly wanted, or unlisted.
 	demand chan struct{}
 
@@ -95,6 +97,9 @@ func (c *Catalog) Peek(name string) (*Selection, error) {
 	}
 	if names.parents[Fold(name)] {
 		return nil, ErrParent
+	}
+	if errors.Is(missing, ErrUnknown) && c.filledBy.expectsNames() {
+		return nil, ErrPending
 	}
 	return nil, missing
 }
@@ -251,4 +256,9 @@ func (c *Catalog) notReadError() error {
 	return ErrPending
 }
 
-func (c *Catalog) notifyChanged() { close(*c.changed.Swap(new(make(chan struct{})))) }
+func (c *Catalog) notifyChanged() {
+	if c.partOf != nil {
+		c.partOf.sourceChanged(c)
+	}
+	close(*c.changed.Swap(new(make(chan struct{}))))
+}

@@ -20,7 +20,13 @@ func (c *Catalog) SignalDemand() {
 }
 
 func (c *Catalog) want(svc *service) {
-	if svc.wanted.CompareAndSwap(false, true) {
+	if c.filledBy != nil {
+		c.filledBy.want(svc.name)
+	} else if svc.wanted.CompareAndSwap(false, true) {
+		if c.partOf != nil && c.partOf.merging.Load() {
+			c.partOf.namesChanged.Store(true)
+			c.partOf.signal()
+		}
 		c.wantedMu.Lock()
 		defer c.wantedMu.Unlock()
 		c.newlyWanted = append(c.newlyWanted, svc.name)
@@ -53,7 +59,7 @@ func (c *Catalog) Releasable(watch []string, before time.Time) (names []string, 
 	for name, since := range index.unlisted {
 		svc := index.byName[name]
 		switch snap := svc.snapshot(); {
-		case watched[svc] && !index.replaced[name]:
+		case watched[svc] && !index.replaced[name], c.partOf.lists(name):
 		case since.After(before) && !index.replaced[name], snap == nil, snap.Stale(), len(snap.Endpoints) > 0:
 			more = true
 		case len(snap.LastResorts) > 0 && !index.replaced[name]:

@@ -61,6 +61,11 @@ type Listing struct {
 	// Unavailable says that no instance is known only because of Problem. Lookups then
 	// fail, since an empty list would be taken for the truth.
 	Unavailable bool
+
+	// Only Merge sets these. alsoClosed has the parts' ClosedPorts. withdrawn holds the addresses
+	// that one ensemble has taken out, and that another still lists from before an outage.
+	alsoClosed []chan<- netip.AddrPort
+	withdrawn  map[netip.AddrPort]bool
 }
 
 // InstanceState is the status of one address.
@@ -88,9 +93,11 @@ func (l *Listing) WhyEmpty() string {
 
 // ReportClosed tells whoever feeds the catalog that an instance's port took no connection. It never blocks.
 func (l *Listing) ReportClosed(addr netip.AddrPort) {
-	select {
-	case l.ClosedPorts <- addr:
-	default:
+	for _, reports := range append([]chan<- netip.AddrPort{l.ClosedPorts}, l.alsoClosed...) {
+		select {
+		case reports <- addr:
+		default:
+		}
 	}
 }
 
@@ -263,6 +270,7 @@ func SelectorsOf(in registry.Instance) []string {
 // selectableValues lists what a selector can name in an instance, as the registry spells it.
 func selectableValues(in registry.Instance) []string {
 	values := append([]string{in.Protocol, in.Zone, in.Group, in.DubboTag}, in.Tags...)
+	values = append(values, in.Ensembles...)
 	if in.Version != "" {
 		values = append(values, "v"+in.Version)
 	}

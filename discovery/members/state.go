@@ -32,6 +32,8 @@ const (
 	CauseNotExclusive registry.Cause = "not-exclusive"
 	// CauseTwoPrimaries: it and another instance are both registered as the primary.
 	CauseTwoPrimaries registry.Cause = "two-primaries"
+	// CauseOtherEnsemble: it is a primary, and not in the caller's home ensemble.
+	CauseOtherEnsemble registry.Cause = "other-ensemble"
 	// CauseNoTLS: it is plain, and its service requires TLS.
 	CauseNoTLS registry.Cause = "no-tls"
 
@@ -75,6 +77,7 @@ var causes = map[registry.Cause]struct {
 	registry.CauseStop:        {Disabled, "stopping"},
 	CauseNotExclusive:         {Disabled, "lacks --exclusive, so sidecars use only the primary"},
 	CauseTwoPrimaries:         {Disabled, "one of two primaries, so sidecars use neither"},
+	CauseOtherEnsemble:        {Disabled, "a primary outside the home ensemble, which only callers there may use"},
 	CauseNoTLS:                {Disabled, "has no TLS, which its service requires unless the policy has tls=optional"},
 	registry.CauseStandby:     {Standby, "another instance is the primary"},
 	registry.CauseReplica:     {Standby, "a replica"},

@@ -1,0 +1,237 @@
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/zksidecar/zksidecar/discovery/members"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// Part is what one ensemble says of a service.
+type Part struct {
+	Ensemble string
+	Home     bool
+	*Listing
+}
+
+// confirms reports whether ZooKeeper lists one of the part's endpoints now.
+func (p Part) confirms(e *Endpoint) bool { return !p.Stale() && !e.Held }
+
+// isExclusive also holds between two primaries.
+func (l *Listing) isExclusive() bool {
+	return l.HasPrimary() || l.FailingPrimary.IsValid() || slices.ContainsFunc(l.States, func(s InstanceState) bool {
+		return s.State == members.Standby || s.State == members.Fenced || s.Cause == members.CauseNoZooKeeper || s.Cause == members.CauseTwoPrimaries
+	})
+}
+
+// Merge makes one listing of several, with the home's first. It does no I/O. before is its last result, or zero.
+//
+// An address counts once, and an ensemble that is reachable knows better than one that is not.
+// One that is disabled in any ensemble is disabled. An exclusive service is the home's alone.
+func Merge(parts []Part, before *Listing) Listing {
+	m := merger{parts: parts, before: before, statuses: map[string]members.Status{}, marked: map[string]bool{}, disabledBy: map[string][]int{}}
+	m.withdrawn = map[netip.AddrPort]bool{}
+	for i := range parts {
+		m.addService(i)
+	}
+	m.requiresTLS = m.Policy.TLS == registry.TLSRequired || m.Policy.TLS != registry.TLSOptional && slices.ContainsFunc(parts, m.hadOnlyTLS)
+	for _, found := range byAddress(parts, func(l *Listing) []*Endpoint { return l.Endpoints }) {
+		m.addAddress(found)
+	}
+	for _, found := range byAddress(parts, func(l *Listing) []*Endpoint { return l.LastResorts }) {
+		status, unserved := m.statuses[found[0].Addr.String()]
+		if unserved && status.State != members.Healthy && status.State != members.Disabled && m.refusal(found) == "" && !m.Policy.NoLastResort {
+			m.LastResorts = append(m.LastResorts, m.labelled(found[0], found))
+		}
+	}
+	m.listStates()
+	if !slices.ContainsFunc(parts, func(p Part) bool { return !p.Stale() }) {
+		m.StaleSince = members.Earlier(m.StaleSince, parts[0].StaleSince)
+	}
+	m.Unavailable = m.Unavailable && len(m.Endpoints) == 0
+	return m.Listing
+}
+
+type merger struct {
+	Listing
+	parts                  []Part
+	before                 *Listing
+	exclusive, requiresTLS bool
+	// statuses becomes States. marked holds the addresses whose status a reachable ensemble gives.
+	statuses map[string]members.Status
+	marked   map[string]bool
+	// disabledBy gives the parts whose rules disable a HOST:PORT or a HOST:*.
+	disabledBy map[string][]int
+}
+
+// sighting is an endpoint with the index of its part.
+type sighting struct {
+	*Endpoint
+	part int
+}
+
+// byAddress groups the parts' endpoints, in order of address and then of part.
+func byAddress(parts []Part, of func(*Listing) []*Endpoint) (groups [][]sighting) {
+	var all []sighting
+	for i, p := range parts {
+		for _, e := range of(p.Listing) {
+			all = append(all, sighting{e, i})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b sighting) int { return a.Addr.Compare(b.Addr) })
+	for start, i := 0, 1; i <= len(all); i++ {
+		if i == len(all) || all[i].Addr != all[start].Addr {
+			groups = append(groups, all[start:i])
+			start = i
+		}
+	}
+	return groups
+}
+
+// addService takes in all that a part says, except its endpoints.
+func (m *merger) addService(i int) {
+	p := m.parts[i]
+	if p.Home {
+		m.exclusive = p.isExclusive()
+		m.PrimaryLease = p.PrimaryLease
+		m.FailingPrimary = p.FailingPrimary
+	}
+	if m.Policy.IsZero() {
+		m.Policy = p.Policy
+		m.PolicyProblem = cmp.Or(m.PolicyProblem, inEnsemble(p.Ensemble, p.PolicyProblem))
+	}
+	m.Problem = cmp.Or(m.Problem, inEnsemble(p.Ensemble, p.Problem))
+	m.Unavailable = m.Unavailable || p.Unavailable
+	m.Unreadable += p.Unreadable
+	m.alsoClosed = append(m.alsoClosed, p.ClosedPorts)
+	earlier := m.Overrides
+	for _, o := range p.Overrides {
+		if o.Disabled {
+			m.disabledBy[o.Address] = append(m.disabledBy[o.Address], i)
+		}
+		if !slices.ContainsFunc(earlier, func(other registry.Override) bool { return other.Address == o.Address && other.String() == o.String() }) {
+			m.Overrides = append(m.Overrides, o)
+		}
+	}
+	for _, s := range p.States {
+		known, isKnown := m.statuses[s.Address]
+		marks := !p.Stale() && s.Cause != "" && s.State != members.Healthy
+		if known.Cause != registry.CauseDisabled && (!isKnown || known.Cause == "" || s.Cause == registry.CauseDisabled || marks && !m.marked[s.Address]) {
+			m.statuses[s.Address] = s.Status
+		}
+		if marks {
+			m.marked[s.Address] = true
+		}
+	}
+}
+
+func inEnsemble(name, problem string) string {
+	if problem == "" {
+		return ""
+	}
+	return fmt.Sprintf("ensemble %s: %s", name, problem)
+}
+
+// hadOnlyTLS reports whether a part went over to TLS before any of the present plain instances started.
+func (m *merger) hadOnlyTLS(p Part) bool {
+	isOlderPlain := func(e *Endpoint) bool { return e.IsPlain() && e.Started.Before(p.TLSHistory.Since) }
+	return p.TLSHistory.Use == registry.TLSAll && !slices.ContainsFunc(m.parts, func(other Part) bool { return slices.ContainsFunc(other.Endpoints, isOlderPlain) })
+}
+
+// addAddress decides what becomes of an address that at least one part has endpoints for.
+func (m *merger) addAddress(found []sighting) {
+	addr, key := found[0].Addr, found[0].Addr.String()
+	best := slices.DeleteFunc(slices.Clone(found), func(s sighting) bool { return !m.parts[s.part].confirms(s.Endpoint) })
+	if len(best) == 0 {
+		// A mark goes with its sidecar, so it is remembered for as long as only an old listing has the address.
+		if !found[0].Exclusive && (m.marked[key] || m.before.withdrawn[addr]) {
+			m.withdrawn[addr] = true
+			if !m.marked[key] && m.statuses[key].Cause != registry.CauseDisabled {
+				m.statuses[key] = members.Status{State: members.Gone}
+			}
+			return
+		}
+		best = slices.Clone(found)
+	}
+	if cause := m.refusal(found); cause != "" {
+		m.statuses[key] = members.Because(cause)
+		return
+	}
+	delete(m.statuses, key)
+	if best[0].Held {
+		m.statuses[key] = members.Because(members.CauseHeld)
+	}
+	m.StaleSince = members.Earlier(m.StaleSince, m.parts[best[0].part].StaleSince)
+	if m.exclusive { // only the home says who the primary is
+		best = slices.DeleteFunc(slices.Clone(found), func(s sighting) bool { return !m.parts[s.part].Home })
+	}
+	for i, s := range best {
+		// An address may export different groups or versions to different ensembles.
+		if !slices.ContainsFunc(best[:i], func(other sighting) bool { return other.part < s.part && other.Group == s.Group && other.Version == s.Version }) {
+			m.Endpoints = append(m.Endpoints, m.labelled(s, found))
+		}
+	}
+}
+
+// refusal says why an address gets no traffic although its own ensembles would allow that, or is empty.
+func (m *merger) refusal(found []sighting) registry.Cause {
+	e := found[0]
+	// A rule in an ensemble that lists the address has already been applied there.
+	lacks := func(part int) bool { return !slices.ContainsFunc(found, func(s sighting) bool { return s.part == part }) }
+	isDisabled := func(address string) bool {
+		return m.statuses[address].Cause == registry.CauseDisabled || slices.ContainsFunc(m.disabledBy[address], lacks)
+	}
+	switch atHome := m.parts[e.part].Home; {
+	case len(m.statuses)+len(m.disabledBy) > 0 && (isDisabled(e.Addr.String()) || isDisabled(e.HostPort()) || isDisabled(net.JoinHostPort(e.Host, "*"))):
+		return registry.CauseDisabled
+	case !atHome && slices.ContainsFunc(found, func(s sighting) bool { return s.Exclusive }):
+		return members.CauseOtherEnsemble
+	case !atHome && m.exclusive:
+		return members.CauseNotExclusive
+	case m.requiresTLS && slices.ContainsFunc(found, func(s sighting) bool { return s.IsPlain() }):
+		return members.CauseNoTLS
+	default:
+		return ""
+	}
+}
+
+// labelled copies an endpoint, and names the ensembles that have its address.
+func (m *merger) labelled(s sighting, found []sighting) *Endpoint {
+	e := *s.Endpoint
+	for _, other := range found {
+		e.Ensembles = append(e.Ensembles, m.parts[other.part].Ensemble)
+	}
+	e.Ensembles = slices.Compact(e.Ensembles)
+	// Sequence numbers of two ensembles cannot be compared, so "leader" goes by the home's.
+	if first := found[0]; !m.parts[s.part].Home {
+		e.Sequenced, e.Sequence = first.Sequenced && m.parts[first.part].Home, first.Sequence
+	}
+	return &e
+}
+
+func (m *merger) listStates() {
+	inOrder := func(a, b string) int {
+		addrA, _ := netip.ParseAddrPort(a) // host names come first
+		addrB, _ := netip.ParseAddrPort(b)
+		return cmp.Or(addrA.Compare(addrB), cmp.Compare(a, b))
+	}
+	for _, address := range slices.SortedFunc(maps.Keys(m.statuses), inOrder) {
+		status := m.statuses[address]
+		m.States = append(m.States, InstanceState{address, status})
+		switch addr, err := netip.ParseAddrPort(address); {
+		case status.Cause == registry.CauseFailed && err == nil:
+			m.Failing = append(m.Failing, addr)
+		case status.Cause == registry.CauseDisabled:
+			m.Disabled++
+		case status.Cause == members.CauseUnresolved:
+			m.Unresolved++
+		case status.Cause == members.CauseUnreachable:
+			m.Unreachable++
+		}
+	}
+}
