@@ -31,6 +31,3 @@ func (t *Tracker) followWatched(known []string) {
 		_, _ = t.catalog.Peek(name) // asking is what starts the following
 	}
 }
-
-// Unused is the catalog's Unused for Options.Watch.
-func (t *Tracker) Unused() map[string]bool { return t.catalog.Unused(t.live.Load().watch) }

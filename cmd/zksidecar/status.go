@@ -92,14 +92,11 @@ func statusRows(status api.Status) (rows [][]string) {
 	for _, pid := range status.Draining {
 		row("Upgrade", "process %d is finishing what it had open, and %d serves", pid, status.PID)
 	}
-	if zk := status.Session; zk.State == session.Connected {
-		watches := ""
-		if zk.Watches != "" {
-			watches = fmt.Sprintf(", %s watches", zk.Watches)
-		}
-		row("ZooKeeper", "connected to %s, session %s, timeout %v%s", zk.Server, zk.ID, zk.Timeout(), watches)
-	} else {
-		row("ZooKeeper", "%s for %v: %s", zk.State, time.Since(zk.Since).Round(time.Second), zk.Problem)
+	if status.Ensembles == nil {
+		row("ZooKeeper", "%s", describeSession(status.Session))
+	}
+	for _, e := range status.Ensembles {
+		row("Ensemble", "%s, %s", e.Name, describeSession(e.Session))
 	}
 	if status.RegistryProblem != "" {
 		row("  problem", "%s", status.RegistryProblem)
@@ -133,6 +130,17 @@ func statusRows(status api.Status) (rows [][]string) {
 		label = ""
 	}
 	return rows
+}
+
+func describeSession(zk api.Session) string {
+	if zk.State != session.Connected {
+		return fmt.Sprintf("%s for %v: %s", zk.State, time.Since(zk.Since).Round(time.Second), zk.Problem)
+	}
+	watches := ""
+	if zk.Watches != "" {
+		watches = fmt.Sprintf(", %s watches", zk.Watches)
+	}
+	return fmt.Sprintf("connected to %s, session %s, timeout %v%s", zk.Server, zk.ID, zk.Timeout(), watches)
 }
 
 // summarize sums up a service's instances, and what the balancer has sent them.

@@ -131,8 +131,8 @@ func (m *merger) addService(i int) {
 }
 
 func inEnsemble(name, problem string) string {
-	if problem == "" {
-		return ""
+	if name == "" || problem == "" {
+		return problem
 	}
 	return fmt.Sprintf("ensemble %s: %s", name, problem)
 }
@@ -172,7 +172,9 @@ func (m *merger) addAddress(found []sighting) {
 	}
 	for i, s := range best {
 		// An address may export different groups or versions to different ensembles.
-		if !slices.ContainsFunc(best[:i], func(other sighting) bool { return other.part < s.part && other.Group == s.Group && other.Version == s.Version }) {
+		if !slices.ContainsFunc(best[:i], func(other sighting) bool {
+			return other.part < s.part && other.Group == s.Group && other.Version == s.Version
+		}) {
 			m.Endpoints = append(m.Endpoints, m.labelled(s, found))
 		}
 	}
@@ -182,7 +184,9 @@ func (m *merger) addAddress(found []sighting) {
 func (m *merger) refusal(found []sighting) registry.Cause {
 	e := found[0]
 	// A rule in an ensemble that lists the address has already been applied there.
-	lacks := func(part int) bool { return !slices.ContainsFunc(found, func(s sighting) bool { return s.part == part }) }
+	lacks := func(part int) bool {
+		return !slices.ContainsFunc(found, func(s sighting) bool { return s.part == part })
+	}
 	isDisabled := func(address string) bool {
 		return m.statuses[address].Cause == registry.CauseDisabled || slices.ContainsFunc(m.disabledBy[address], lacks)
 	}
@@ -204,9 +208,10 @@ func (m *merger) refusal(found []sighting) registry.Cause {
 func (m *merger) labelled(s sighting, found []sighting) *Endpoint {
 	e := *s.Endpoint
 	for _, other := range found {
-		e.Ensembles = append(e.Ensembles, m.parts[other.part].Ensemble)
+		if name := m.parts[other.part].Ensemble; name != "" && !slices.Contains(e.Ensembles, name) {
+			e.Ensembles = append(e.Ensembles, name)
+		}
 	}
-	e.Ensembles = slices.Compact(e.Ensembles)
 	// Sequence numbers of two ensembles cannot be compared, so "leader" goes by the home's.
 	if first := found[0]; !m.parts[s.part].Home {
 		e.Sequenced, e.Sequence = first.Sequenced && m.parts[first.part].Home, first.Sequence

@@ -73,6 +73,9 @@ func (u *Union) NewSource() *Catalog {
 
 // SetSources takes effect before it returns. The first source must have the catalog Home.
 func (u *Union) SetSources(sources []Source) {
+	if len(sources) == 1 {
+		sources = []Source{{Catalog: u.home}} // its name is no selector
+	}
 	u.sources.Store(&sources)
 	if len(sources) > 1 {
 		u.home.mu.Lock()
@@ -223,6 +226,7 @@ func publicationsOf(sources []Source, name string) []*publication {
 // publish merges a service. If it has to wait for a source instead, it returns until when, if that is known.
 func (u *Union) publish(name string, now merged) (waitUntil time.Time) {
 	var parts []Part
+	unread := &Listing{Unavailable: true, Problem: "it was not read before ZooKeeper became unreachable"}
 	var awaited, hasInstances bool
 	for i, source := range *now.sources {
 		switch p := now.from[i]; {
@@ -232,12 +236,15 @@ func (u *Union) publish(name string, now merged) (waitUntil time.Time) {
 		case !source.disconnected.Load():
 			awaited = awaited || !source.HasNames() || source.services()[name] != nil
 		case source.lists(name):
-			parts = append(parts, Part{source.Ensemble, i == 0, &Listing{Unavailable: true, Problem: "it was not read before ZooKeeper became unreachable"}})
+			parts = append(parts, Part{source.Ensemble, i == 0, unread})
 		}
 	}
 	svc, before := u.result.services()[name], &Listing{}
 	if p := svc.latest.Load(); p != nil {
 		before = &p.listing
+		if parts == nil { // it came from a source that has been removed
+			parts = []Part{{Listing: unread}}
+		}
 	} else if awaited {
 		if now.waitUntil.IsZero() && hasInstances {
 			u.followed[name].waitUntil = time.Now().Add(slowSourceWait)

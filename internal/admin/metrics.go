@@ -29,12 +29,14 @@ var (
 	checkPassingDesc  = describe("check_passing", "1 if the check is passing, after rise and fall.", "service", "address", "check")
 	checkFailuresDesc = describe("check_failures_total", "Probes that failed.", "service", "address", "check")
 
-	connectedDesc   = describe("zookeeper_connected", "1 while there is a connection with a live session.")
-	sessionsDesc    = describe("zookeeper_sessions_total", "Sessions begun. Each after the first follows a lost one.")
-	connectionsDesc = describe("zookeeper_connections_total", "Connections that led to a session.")
-	timeoutDesc     = describe("zookeeper_session_timeout_seconds", "The timeout that the server granted.")
-	unreadableDesc  = describe("registry_problems", "Lists of services or instances that cannot be read.")
-	collisionsDesc  = describe("name_collisions", "DNS names that several services share.")
+	connectedDesc        = describe("zookeeper_connected", "1 while there is a connection with a live session.")
+	sessionsDesc         = describe("zookeeper_sessions_total", "Sessions begun. Each after the first follows a lost one.")
+	connectionsDesc      = describe("zookeeper_connections_total", "Connections that led to a session.")
+	timeoutDesc          = describe("zookeeper_session_timeout_seconds", "The timeout that the server granted.")
+	ensembleDesc         = describe("ensemble_connected", "With several ensembles: 1 while that one has a connection with a live session.", "ensemble")
+	ensembleSessionsDesc = describe("ensemble_sessions_total", "With several ensembles: sessions begun with that one.", "ensemble")
+	unreadableDesc       = describe("registry_problems", "Lists of services or instances that cannot be read.")
+	collisionsDesc       = describe("name_collisions", "DNS names that several services share.")
 
 	instancesDesc  = describe("instances", "Instances that a followed service's plain name stands for.", "service")
 	statesDesc     = describe("instance_states", "Instances of a followed service in each state, by cause.", "service", "state", "cause")
@@ -65,6 +67,13 @@ func (c statusCollector) Collect(metrics chan<- prometheus.Metric) {
 	out.gauge(collisionsDesc, float64(len(status.Collisions)))
 
 	problems := oneIf(status.RegistryProblem != "")
+	for _, e := range status.Ensembles {
+		out.gauge(ensembleDesc, oneIf(e.Session.State == session.Connected), e.Name)
+		out.counter(ensembleSessionsDesc, float64(e.Session.Sessions), e.Name)
+	}
+	for _, e := range status.FurtherEnsembles() {
+		problems += oneIf(e.RegistryProblem != "")
+	}
 	for _, service := range status.Followed {
 		out.followed(service)
 		problems += oneIf(service.Problem != "")

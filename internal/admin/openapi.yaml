@@ -522,6 +522,7 @@ components:
         weight: {type: integer, description: After rules and warm-up}
         tags: {type: array, items: {type: string}}
         zone: {type: string}
+        ensembles: {type: array, items: {type: string}, description: "Those that have it, if the sidecar reads several"}
         meta: {type: object, additionalProperties: {type: string}, description: "Metadata, less what may be secret"}
         share: {type: number, description: "The percentage of this caller's traffic, if a split or its zone decides that"}
         host: {type: string, description: "The registered name, if it is not an address"}
@@ -543,6 +544,16 @@ components:
         draining_pids: {type: array, items: {type: integer}, description: Earlier processes that are finishing what they had open at an upgrade}
         services: {type: array, items: {$ref: "#/components/schemas/HostService"}}
         session: {$ref: "#/components/schemas/Session"}
+        ensembles:
+          type: array
+          description: The home is first. Left out if there is no other
+          items:
+            type: object
+            required: [name, session]
+            properties:
+              name: {type: string}
+              session: {$ref: "#/components/schemas/Session"}
+              registry_problem: {type: string}
         listeners:
           type: object
           description: One that is off is left out

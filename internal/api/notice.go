@@ -54,6 +54,11 @@ func (s Status) Notices() (headline Notice, others []Notice) {
 	if s.RegistryProblem != "" {
 		add(Warn, "The registry cannot be read in full: "+s.RegistryProblem+".")
 	}
+	for _, e := range s.FurtherEnsembles() {
+		for _, notice := range e.Notices() {
+			add(notice.Severity, notice.Text)
+		}
+	}
 	for _, notice := range s.Docker.Notices() {
 		add(notice.Severity, notice.Text)
 	}

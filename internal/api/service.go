@@ -4,6 +4,7 @@ import (
 	"math"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
@@ -29,6 +30,8 @@ type Instance struct {
 	Weight int      `json:"weight"`
 	Tags   []string `json:"tags"`
 	Zone   string   `json:"zone,omitempty"`
+	// Ensembles names those that have it, if the sidecar reads several.
+	Ensembles []string `json:"ensembles,omitempty"`
 	// Meta leaves out what may be secret.
 	Meta registry.Meta `json:"meta,omitempty"`
 	// Share is the percentage of this caller's traffic, if a split or its zone decides that.
@@ -81,7 +84,7 @@ func NewService(chosen *catalog.Selection) Service {
 func NewInstance(e *catalog.Endpoint) Instance {
 	in := Instance{
 		Address: e.Addr.Addr(), Port: e.Port, Protocol: e.Protocol, Weight: e.Weight, Tags: append([]string{}, e.Tags...),
-		Zone: e.Zone, Meta: e.Meta, Group: e.Group, Version: e.Version, DubboTag: e.DubboTag, Held: e.Held,
+		Zone: e.Zone, Ensembles: e.Ensembles, Meta: e.Meta, Group: e.Group, Version: e.Version, DubboTag: e.DubboTag, Held: e.Held,
 	}
 	if _, err := netip.ParseAddr(e.Host); err != nil {
 		in.Host = e.Host
@@ -95,7 +98,7 @@ func (in Instance) AddrPort() netip.AddrPort { return netip.AddrPortFrom(in.Addr
 // Labels lists what tells an instance from the others of its service.
 func (in Instance) Labels() []string {
 	labels := slices.Clone(in.Tags)
-	for _, label := range [][2]string{{"zone", in.Zone}, {"host", in.Host}, {"group", in.Group}, {"version", in.Version}, {"dubbo.tag", in.DubboTag}} {
+	for _, label := range [][2]string{{"zone", in.Zone}, {"ensemble", strings.Join(in.Ensembles, "+")}, {"host", in.Host}, {"group", in.Group}, {"version", in.Version}, {"dubbo.tag", in.DubboTag}} {
 		// The group that every sidecar writes tells instances apart from nothing.
 		if label[1] != "" && label != [2]string{"group", "zksidecar"} {
 			labels = append(labels, label[0]+"="+label[1])

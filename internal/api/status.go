@@ -39,6 +39,9 @@ type Status struct {
 	DubboRoot   string `json:"dubbo_root"`
 	CuratorRoot string `json:"curator_root"`
 
+	// Ensembles has the home first. It is empty if there is no other.
+	Ensembles []Ensemble `json:"ensembles,omitempty"`
+
 	Followed   []Followed          `json:"followed"`
 	Collisions []catalog.Collision `json:"collisions,omitempty"`
 	// Unanswered lists the names of --watch and --upstream that lead to no followed service.

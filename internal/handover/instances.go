@@ -34,6 +34,15 @@ func (in Instances) Add(service, addr string) {
 	in[service][addr] = true
 }
 
+// AddAll adds those of other.
+func (in Instances) AddAll(other Instances) {
+	for service, addrs := range other {
+		for addr := range addrs {
+			in.Add(service, addr)
+		}
+	}
+}
+
 // AddInstance is Add for the address in a node.
 func (in Instances) AddInstance(service string, node registry.Instance) {
 	in.Add(service, net.JoinHostPort(node.Host, strconv.Itoa(int(node.Port))))

@@ -52,6 +52,21 @@ type Offer struct {
 	Registry string `json:"registry"`
 	// Registered lists the host services that have a node.
 	Registered []Registration `json:"registered"`
+	// Further has the ensembles beside the home, which the fields above describe.
+	Further []Ensemble `json:"further,omitempty"`
+}
+
+// Ensemble has the fields of an Offer that concern one ensemble.
+type Ensemble struct {
+	Registry   string              `json:"registry"`
+	Connected  bool                `json:"connected"`
+	Peers      discovery.Knowledge `json:"peers"`
+	Registered []Registration      `json:"-"`
+}
+
+// Ensembles lists all, the home first.
+func (o Offer) Ensembles() []Ensemble {
+	return append([]Ensemble{{o.Registry, o.Connected, o.Peers, o.Registered}}, o.Further...)
 }
 
 // Ready says that the new process could serve.

@@ -157,7 +157,7 @@ func (h *Host) remove(s *service, added []*service) {
 // awaitLeft keeps a service's registrar until the removal is confirmed. A node that was left
 // would last as long as the session, although nothing checks the service.
 func (h *Host) awaitLeft(s *service) {
-	_, _ = s.AwaitConfirmed(s.lifetime) // fails only if the sidecar stops or the service is back
+	_, _ = s.AwaitAllConfirmed(s.lifetime) // fails only if the sidecar stops or the service is back
 	s.cancel()
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -106,28 +106,29 @@ func (h *Host) awaitExpiry(ctx context.Context, s *service) registrar.Presence {
 	return now
 }
 
-// presence reads what keeps a service's address in the registry. Without an answer it gives last.
-func (h *Host) presence(ctx context.Context, s *service, last registrar.Presence) registrar.Presence {
-	zk := h.opts.Client.Current()
-	if zk == nil {
-		return last
+// presence reads what keeps a service's address in any of its ensembles. Without an answer it gives at least last.
+func (h *Host) presence(ctx context.Context, s *service, last registrar.Presence) (strongest registrar.Presence) {
+	for _, e := range s.Ensembles() {
+		now := last
+		if zk := e.Client.Current(); zk != nil {
+			ctx, cancel := context.WithTimeout(ctx, zk.Timeout())
+			if read, err := registrar.ReadPresence(ctx, zk, e.Layout, s.Name(), s.State().Addr); err == nil {
+				now = read
+			}
+			cancel()
+		}
+		strongest = max(strongest, now)
 	}
-	ctx, cancel := context.WithTimeout(ctx, zk.Timeout())
-	defer cancel()
-	now, err := registrar.ReadPresence(ctx, zk, h.opts.Layout, s.Name(), s.State().Addr)
-	if err != nil {
-		return last
-	}
-	return now
+	return strongest
 }
 
-// awaitRemoved is AwaitConfirmed for a service that is to be unlisted. It also covers the
+// awaitRemoved is AwaitAllConfirmed for a service that is to be unlisted. It also covers the
 // node that the old process keeps while an upgrade moves the service to another address.
 func (h *Host) awaitRemoved(ctx context.Context, s *service) (registrar.Status, error) {
 	h.mu.Lock()
 	moved := slices.Contains(h.moved, s.Name())
 	h.mu.Unlock()
-	registration, err := s.AwaitConfirmed(ctx)
+	registration, err := s.AwaitAllConfirmed(ctx)
 	if err != nil || !moved {
 		return registration, err
 	}

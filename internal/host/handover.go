@@ -107,7 +107,9 @@ func (h *Host) Retire(ctx context.Context, dropped func(name string, addr regist
 			s := h.runToLeave(old)
 			removing.Go(func() { h.remove(s, nil) })
 		default:
-			removing.Go(func() { h.deleteOwnNodes(ctx, old, last.Addr) })
+			for _, e := range old.Ensembles() {
+				removing.Go(func() { old.deleteOwnNodes(ctx, e, last.Addr) })
+			}
 		}
 	}
 }
@@ -123,12 +125,12 @@ func (h *Host) runToLeave(paused *service) *service {
 
 // deleteOwnNodes finds any only if the roots or the ensemble have changed, or the new
 // process has died.
-func (h *Host) deleteOwnNodes(ctx context.Context, s *service, addr registry.Address) {
-	ctx, cancel := context.WithTimeout(ctx, h.opts.Client.Status().Timeout)
+func (s *service) deleteOwnNodes(ctx context.Context, e *hostservice.Ensemble, addr registry.Address) {
+	ctx, cancel := context.WithTimeout(ctx, e.Client.Status().Timeout)
 	defer cancel()
-	zk, err := h.opts.Client.Session(ctx)
+	zk, err := e.Client.Session(ctx)
 	if err == nil {
-		err = registrar.DeleteOwnNodes(ctx, zk, h.opts.Layout, s.Name(), addr)
+		err = registrar.DeleteOwnNodes(ctx, zk, e.Layout, s.Name(), addr)
 	}
 	if err != nil {
 		s.log.Warn("any nodes that the old process still has go with its session", "cause", err)

@@ -2,8 +2,11 @@ package host
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/zksidecar/zksidecar/internal/hostservice"
 )
 
 // Stop deregisters the services permanently, until ctx ends. It then waits for the drain delay,
@@ -14,7 +17,7 @@ func (h *Host) Stop(ctx, delaying context.Context, containersGoOn bool) {
 	var stopping sync.WaitGroup
 	defer stopping.Wait()
 	for _, s := range h.beginStop(containersGoOn) {
-		if h.opts.Client.Status().Sessions == 0 {
+		if !slices.ContainsFunc(s.Ensembles(), func(e *hostservice.Ensemble) bool { return e.Client.Status().Sessions > 0 }) {
 			continue
 		}
 		stopping.Go(func() {
@@ -58,8 +61,10 @@ func (h *Host) LeaveContainers() (hasNodes bool) {
 	defer h.mu.Unlock()
 	for _, s := range h.services {
 		if now := s.State(); h.outlastsStop(s) {
-			h.opts.Occupants.Keep(now.Addr)
-			hasNodes = hasNodes || len(now.Nodes) > 0
+			for _, e := range s.Ensembles() {
+				e.Occupants.Keep(now.Addr)
+				hasNodes = hasNodes || len(now.Nodes)+len(now.FurtherNodes[e.Registry]) > 0
+			}
 		}
 	}
 	return hasNodes

@@ -26,6 +26,9 @@ func (s *Service) SetMaintenance(maintenance *state.Maintenance) {
 		}
 		if s.registrar != nil && maintenance != nil {
 			s.registrar.DetailChanged()
+			for _, f := range s.further {
+				f.registrar.DetailChanged()
+			}
 		}
 	})
 }

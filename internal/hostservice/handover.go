@@ -39,6 +39,8 @@ type State struct {
 	Ready   bool      `json:"ready,omitempty"`
 	Nodes   []string  `json:"nodes"`
 	Removed time.Time `json:"removed"`
+	// FurtherNodes is Nodes for the other ensembles, by Ensemble.Registry. Removed is the latest of all.
+	FurtherNodes map[string][]string `json:"further_nodes,omitempty"`
 }
 
 // State describes the service. It is final once Run has returned.
@@ -49,12 +51,20 @@ func (s *Service) State() State {
 	if s.registrar != nil {
 		registration = s.registrar.Status()
 	}
+	furtherNodes := map[string][]string{}
+	for _, f := range s.furtherInUse() {
+		status := f.registrar.Status()
+		furtherNodes[f.Registry] = status.Nodes
+		if status.Removed.After(registration.Removed) {
+			registration.Removed = status.Removed
+		}
+	}
 	return State{
 		Name: s.name, Port: s.cfg.Port, Advertise: s.cfg.Advertise, AdvertisePort: s.cfg.AdvertisePort, External: s.cfg.External,
 		Container: s.cfg.Container, Addr: s.addr, AddrSource: s.addrSource, Outdated: s.chosen.outdated,
 		Health: s.state.health, HealthySince: s.state.healthySince, Failed: s.state.failed, Checks: s.monitor.State(),
 		Drained: s.state.drained, Final: s.state.final, Maintenance: s.state.maintenance,
-		Ready: s.noteReady(), Nodes: registration.Nodes, Removed: registration.Removed,
+		Ready: s.noteReady(), Nodes: registration.Nodes, Removed: registration.Removed, FurtherNodes: furtherNodes,
 	}
 }
 
@@ -96,11 +106,11 @@ func (s *Service) Restore(old State) (sameNode bool) {
 }
 
 // succeed prepares a new registrar for what was restored. The caller holds mu.
-func (s *Service) succeed(r *registrar.Registrar) {
+func (s *Service) succeed(r *registrar.Registrar, nodes []string) {
 	if !s.inherited.Addr.IsValid() {
 		return
 	}
-	r.Succeed(s.inherited.Nodes, s.inherited.Removed)
+	r.Succeed(nodes, s.inherited.Removed)
 	if s.state.failed {
 		// Its mark repeats the last registration. update withdraws this before anything is written.
 		r.SetDesired(&registry.Registration{Service: s.cfg.Service, Started: s.state.healthySince})
@@ -138,11 +148,19 @@ func (s *Service) Settled() (settled bool, refusal error) {
 	if s.registrar == nil {
 		return false, nil
 	}
-	registration := s.registrar.Status()
+	settled, refusal = s.isSettled(s.registrar.Status(), s.inherited.Nodes)
+	if !settled {
+		return false, refusal
+	}
+	return s.furtherSettled()
+}
+
+// isSettled is Settled for one ensemble, in which the earlier process had those nodes.
+func (s *Service) isSettled(registration registrar.Status, before []string) (settled bool, refusal error) {
 	switch {
 	case registration.Confirmed || registration.Problem == nil:
 		return registration.Confirmed, nil
-	case s.state.action() == register && len(registration.Nodes) < len(s.inherited.Nodes):
+	case s.state.action() == register && len(registration.Nodes) < len(before):
 		return false, registration.Problem
 	default:
 		return true, nil // the earlier process did no better

@@ -35,6 +35,8 @@ type Options struct {
 	ExtraCAs func() *x509.CertPool
 	// Occupants is set by package host.
 	Occupants *registrar.Occupants
+	// Further gives those of the named ensembles that the sidecar has beside the home.
+	Further func(names []string) []*Ensemble
 	// ClientCertificate gives the certificate for a service that asks its checks for one.
 	ClientCertificate func(*tls.CertificateRequestInfo) (*tls.Certificate, error)
 	// FollowTLS, unless it is nil, is discovery.HostTLS.Follow.
@@ -55,6 +57,8 @@ type Service struct {
 	// lacksTLS says that callers refuse the service because it is plain.
 	lacksTLS atomic.Bool
 	peers    peers
+	// running counts the registrars.
+	running sync.WaitGroup
 
 	mu         sync.Mutex
 	cfg        config.Service
@@ -64,6 +68,8 @@ type Service struct {
 	checkAt    netip.Addr // the host for checks that name none
 	checkedAt  string     // for api.HostService.CheckedAt
 	registrar  *registrar.Registrar
+	further    []*further
+	lifetime   context.Context // that of Run; set with registrar
 	monitor    *healthcheck.Monitor
 	state      machine
 	ready      bool // see Ready
@@ -114,7 +120,7 @@ func (o Options) advertisedAddress(cfg config.Service) (addr registry.Address, s
 		return cfg.External, "--external"
 	}
 	ip, source := cfg.Advertise, "--advertise"
-	if local := o.Client.Status().LocalAddr; !ip.IsValid() && local.IsValid() {
+	if local := o.localAddr(cfg.RegisterIn); !ip.IsValid() && local.IsValid() {
 		process.WithoutReaping(func() { ip, source = advertise.Choose(local) })
 	}
 	return registry.AddressOf(netip.AddrPortFrom(ip, cfg.AdvertisePort)), source
@@ -128,7 +134,8 @@ func (s *Service) Run(ctx context.Context) {
 	addr, source := restored.Addr, restored.AddrSource
 	if !addr.IsValid() {
 		if !cfg.Advertise.IsValid() && !cfg.External.IsValid() {
-			if _, err := s.opts.Client.Session(ctx); err != nil {
+			s.awaitLocalAddr(ctx)
+			if ctx.Err() != nil {
 				return
 			}
 		}
@@ -152,19 +159,20 @@ func (s *Service) Run(ctx context.Context) {
 		s.addr, s.addrSource = addr, source
 		s.checkAt = checkAt
 		s.registrar = r
-		s.succeed(r)
+		s.lifetime = ctx
+		s.succeed(r, s.inherited.Nodes)
 	})
 	close(s.located)
-	var running sync.WaitGroup
-	defer running.Wait()
-	running.Go(func() { r.Run(ctx) })
+	s.running.Go(func() { r.Run(ctx) })
 	if s.opts.FollowPeers != nil {
-		running.Go(func() { s.followPeers(ctx) })
+		s.running.Go(func() { s.followPeers(ctx) })
 	}
 
 	for ctx.Err() == nil {
 		s.runMonitor(ctx)
 	}
+	s.update(func() {}) // after this one, no update starts a registrar
+	s.running.Wait()
 }
 
 // runMonitor runs the present monitor until it is replaced or ctx ends. A change of the protocol
@@ -221,7 +229,7 @@ func (s *Service) observe(from *healthcheck.Monitor, health healthcheck.Health) 
 	})
 }
 
-// update makes a change, and tells the registrar what follows from it.
+// update makes a change, and tells the registrars what follows from it.
 func (s *Service) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -231,12 +239,18 @@ func (s *Service) update(change func()) {
 	if s.registrar == nil {
 		return
 	}
-	s.registrar.Describe(s.cfg.Service, s.cfg.External.IsValid())
+	s.instruct(s.registrar)
+	s.updateFurther()
+}
+
+// instruct tells a registrar what is wanted. The caller holds mu.
+func (s *Service) instruct(r *registrar.Registrar) {
+	r.Describe(s.cfg.Service, s.cfg.External.IsValid())
 	switch s.state.action() {
 	case register:
-		s.registrar.SetDesired(&registry.Registration{Service: s.cfg.Service, Started: s.state.healthySince})
+		r.SetDesired(&registry.Registration{Service: s.cfg.Service, Started: s.state.healthySince})
 	case deregister:
-		s.registrar.Withdraw(s.state.cause())
+		r.Withdraw(s.state.cause())
 	case leaveAsIs:
 	}
 }
@@ -266,7 +280,7 @@ func (s *Service) Heartbeat() bool {
 	return s.monitor.Heartbeat()
 }
 
-// AwaitConfirmed waits until ZooKeeper has confirmed the desired state.
+// AwaitConfirmed waits until the home ensemble has confirmed the desired state.
 func (s *Service) AwaitConfirmed(ctx context.Context) (registrar.Status, error) {
 	select {
 	case <-s.located:

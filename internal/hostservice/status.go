@@ -32,6 +32,9 @@ func (s *Service) Status(zk api.Session) api.HostService {
 	if s.registrar != nil {
 		registration = s.registrar.Status()
 	}
+	elsewhere := s.furtherStatus()
+	registration.Problem = cmp.Or(registration.Problem, elsewhere.problem)
+	registration.Override = cmp.Or(elsewhere.disabled, registration.Override)
 	status.Nodes = append(status.Nodes, registration.Nodes...)
 	status.Deregistered, status.Override = registration.Removed, registration.Override.String()
 	if registration.Problem != nil {
@@ -44,7 +47,11 @@ func (s *Service) Status(zk api.Session) api.HostService {
 	}
 	status.Status = members.Because(cause)
 	status.Phase = api.PhaseOf(cause, s.state.health)
+	status.Nodes = append(status.Nodes, elsewhere.nodes...)
 	status.Summary = cmp.Or(summaryFromPeers(status, detail, s.peers.snapshot(s.name)), summary(status, detail, zk))
+	if status.Phase == api.Unconfirmed && elsewhere.confirmedIn != "" {
+		status.Summary = fmt.Sprintf("%s is registered in ensemble %s, and its home ensemble cannot confirm it: %s.", s.name, elsewhere.confirmedIn, detail)
+	}
 	return status
 }
 

@@ -17,7 +17,7 @@ func (s *Sidecar) Ready() error {
 	case zk.Sessions == 0:
 		why = zk.Outage()
 	default:
-		why = cmp.Or(s.tracker.Problem(), "the registry has yet to be read")
+		why = cmp.Or(s.ensembles.home().tracker.Problem(), "the registry has yet to be read")
 	}
 	if why == "" && s.containers != nil {
 		why = s.containers.notReady(func() []api.HostService { return s.host.Status(zk) })
@@ -30,5 +30,5 @@ func (s *Sidecar) Ready() error {
 
 // hasReadRegistry also counts the processes before this one. Saved peers do not count.
 func (s *Sidecar) hasReadRegistry() bool {
-	return s.predecessors.hadRead.Load() || s.client.Status().Sessions > 0 && s.catalog.HasNames()
+	return s.predecessors.hadRead.Load() || s.client.Status().Sessions > 0 && s.ensembles.home().catalog.HasNames()
 }

@@ -42,6 +42,7 @@ func (s *Sidecar) Reload(context.Context) (api.Reloaded, error) {
 	}
 	awaitServices()
 	reloaded := api.Reloaded{Services: len(next.Services), NeedRestart: append([]string{}, s.opts.Config.NeedRestart(next)...)}
+	reloaded.NeedRestart = append(reloaded.NeedRestart, s.outdatedEnsembles(next)...)
 	reloaded.Upgradable = s.checkUpgradable() == nil
 	s.log.Info("reloaded", "services", reloaded.Services)
 	if len(reloaded.NeedRestart) > 0 {
@@ -72,6 +73,9 @@ func (s *Sidecar) readSettings() (next *config.Config, err error) {
 		// The services have been checked against roots that are not in use.
 		return nil, api.Errorf(http.StatusUnprocessableEntity, "dubbo-root and curator-root cannot be reloaded; %s", s.newProcessAdvice())
 	}
+	if err := s.checkEnsembles(next); err != nil {
+		return nil, api.Errorf(http.StatusUnprocessableEntity, "%v; %s", err, s.newProcessAdvice())
+	}
 	return next, nil
 }
 
@@ -90,7 +94,7 @@ func (s *Sidecar) applySettings(cfg *config.Config) (awaitServices func(), err e
 		s.nameServers.choose(cfg.DNS)
 	}
 	s.catalog.SetZone(cfg.Zone)
-	s.tracker.Configure(cfg.Watch, cfg.Hold)
+	s.applyEnsembles(cfg)
 	before := s.ports.listeners()
 	s.ports.replace(old, next)
 	if before != s.ports.listeners() || !slices.Equal(portsOf(old.cfg), portsOf(cfg)) {

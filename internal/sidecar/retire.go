@@ -86,7 +86,7 @@ func (s *Sidecar) leaveRegistry(ctx context.Context) {
 	})
 	settled, err := handover.Receive[handover.Settled](next.Conn)
 	next.isSettled.Store(err == nil)
-	if hasSession() {
+	if hasSession() || len(s.ensembles.list()) > 1 {
 		s.host.Retire(ctx, func(name string, addr registry.Address) (dropped bool) {
 			return err == nil && !slices.Contains(settled.Services, handover.Registration{Name: name, Addr: addr})
 		})

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"sync"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -111,16 +110,19 @@ func (s *Sidecar) startDuties(deadNetwork chan<- error) {
 		s.duties.Go(s.awaitContainers)
 	}
 	s.duties.Go(s.showHeadline)
-	s.duties.Go(func() { s.client.WatchServers(s.life.inCharge()) })
+	for _, e := range s.ensembles.list() {
+		s.watchServers(e)
+	}
 	s.duties.Go(func() { s.followNetwork(deadNetwork) })
 }
 
-// start opens the session. stopAll stops every part, the session last, so that the others
-// never see it close. If containers have nodes, it leaves the session open as the process exits.
+// start opens the sessions. stopAll stops every part, the sessions last, so that the others
+// never see them close. If containers have nodes, it leaves the sessions open as the process exits.
 func (s *Sidecar) start() (stopAll func()) {
-	sessionLifetime, endSession := context.WithCancel(context.Background())
-	var background sync.WaitGroup
-	background.Go(func() { s.client.Run(sessionLifetime) })
+	sessionLifetime, background := s.ensembles.sessionsLifetime, &s.ensembles.sessions
+	for _, e := range s.ensembles.list() {
+		s.connect(e)
+	}
 	background.Go(func() { process.ReapOrphans(sessionLifetime) })
 	background.Go(func() { trimWhenIdle(sessionLifetime) })
 
@@ -134,16 +136,17 @@ func (s *Sidecar) start() (stopAll func()) {
 			s.log.Info("the containers stay registered until the session expires, for a restart to take over", "timeout", s.client.Status().Timeout)
 			return
 		}
-		endSession()
+		s.ensembles.endSessions()
 		background.Wait()
 	}
 }
 
 func (s *Sidecar) startDiscovery() {
-	s.life.running.Go(func() { s.tracker.Run(s.life.ctx) })
-	if s.peers != nil {
-		s.life.running.Go(func() { s.peers.Run(s.life.ctx) })
-	} else {
+	s.life.running.Go(func() { s.ensembles.union.Run(s.life.ctx) })
+	for _, e := range s.ensembles.list() {
+		s.track(e)
+	}
+	if s.opts.Config.StateDir == "" {
 		s.log.Warn("there is no state directory, so a restart during a ZooKeeper outage would find no peers; give --state-dir")
 	}
 }

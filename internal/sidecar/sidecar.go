@@ -3,6 +3,7 @@
 package sidecar
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -24,7 +25,6 @@ import (
 	"github.com/zksidecar/zksidecar/internal/handover"
 	"github.com/zksidecar/zksidecar/internal/host"
 	"github.com/zksidecar/zksidecar/internal/hostservice"
-	"github.com/zksidecar/zksidecar/internal/state"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -60,13 +60,12 @@ type Sidecar struct {
 	applying sync.Mutex
 
 	nameServers nameServers
-	client      *session.Client
+	ensembles   ensembles
+	client      *session.Client // the home ensemble's
 	leases      *coordination.Leases
 	host        *host.Host
-	containers  *containers // nil without --docker
-	catalog     *catalog.Catalog
-	tracker     *discovery.Tracker
-	peers       *state.Peers // nil without a state directory
+	containers  *containers      // nil without --docker
+	catalog     *catalog.Catalog // of all ensembles
 	balancer    *balancer.Balancer
 	ports       *ports
 }
@@ -87,12 +86,12 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 		started:  time.Now(),
 		path:     handover.OwnPath(),
 		life:     newLifecycle(),
-		catalog:  catalog.New(),
 	}
 	s.nameServers.choose(cfg.DNS)
 	resolver := s.nameServers.resolver()
-	cfg.Session.Resolver = resolver
-	s.client = session.New(cfg.Session, log)
+	s.newEnsembles(cfg)
+	s.client = s.ensembles.home().Client
+	s.catalog = s.ensembles.union.Catalog()
 	s.leases = coordination.NewLeases(s.client, log)
 
 	extraCAs := func() *x509.CertPool { return s.ports.settings().Balancer.RootCAs }
@@ -100,10 +99,15 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 		return s.ports.settings().Balancer.ClientCertificate(request)
 	}
 	hostTLS := discovery.NewHostTLS(s.client, cfg.Layout, resolver, log)
+	followPeers := func(ctx context.Context, service string, into *catalog.Catalog) {
+		if len(s.ensembles.list()) == 1 { // otherwise the home does not show what callers see
+			hostTLS.FollowPeers(ctx, service, into)
+		}
+	}
 	s.host = host.New(s.life.ctx, host.Options{
 		Options: hostservice.Options{
 			Client: s.client, Layout: cfg.Layout, Resolver: resolver, ExtraCAs: extraCAs, ClientCertificate: clientCertificate,
-			FollowTLS: hostTLS.Follow, FollowPeers: hostTLS.FollowPeers,
+			FollowTLS: hostTLS.Follow, FollowPeers: followPeers, Further: s.ensembles.named,
 		},
 		StateDir:         cfg.StateDir,
 		Environment:      fmt.Sprintf("chroot=%s root=%s", cfg.Session.Ensemble.Chroot, cfg.Layout.Environment()),
@@ -118,13 +122,7 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 		}
 	}
 
-	tracking := discovery.Options{Layout: cfg.Layout, Watch: cfg.Watch, Hold: cfg.Hold, Resolver: resolver}
-	if cfg.StateDir != "" {
-		s.peers = state.NewPeers(cfg.StateDir, registryOf(cfg), log)
-		tracking.Store = s.peers
-	}
 	s.catalog.SetZone(cfg.Zone)
-	s.tracker = discovery.NewTracker(tracking, s.client, s.catalog, log)
 
 	s.balancer = balancer.New(s.catalog, log)
 	s.ports = &ports{life: s.life, log: log, catalog: s.catalog, balancer: s.balancer, newAdmin: s.newAdmin, failed: make(chan error, 1)}

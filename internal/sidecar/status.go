@@ -23,7 +23,8 @@ func (s *Sidecar) Status() api.Status {
 		DNSForward: []netip.AddrPort{}, DNSToProxy: append([]string{}, now.cfg.DNS.ToProxy...),
 		DubboRoot: s.opts.Config.Layout.Dubbo, CuratorRoot: s.opts.Config.Layout.Curator,
 		Followed: s.followed(), Events: s.eventLog.Recent(),
-		Collisions: s.catalog.Collisions(), RegistryProblem: s.tracker.Problem(), Unanswered: s.unanswered(now.cfg.Watch),
+		Collisions: s.catalog.Collisions(), RegistryProblem: s.ensembles.home().tracker.Problem(), Unanswered: s.unanswered(now.cfg.Watch),
+		Ensembles: s.ensembleStatuses(now.cfg),
 	}
 	if s.containers != nil {
 		status.Docker = s.containers.status()
@@ -64,7 +65,7 @@ func (s *Sidecar) followed() []api.Followed {
 			LastFailed: t.LastFailed,
 		})
 	}
-	list, errorCounts, unused := []api.Followed{}, s.balancer.Errors(), s.tracker.Unused()
+	list, errorCounts, unused := []api.Followed{}, s.balancer.Errors(), s.catalog.Unused(s.ports.settings().Watch)
 	for _, snap := range s.catalog.Snapshots() {
 		followed := api.NewFollowed(snap)
 		followed.SetTraffic(traffic[snap.Name])
@@ -88,20 +89,7 @@ func (s *Sidecar) unanswered(watched []string) (list []api.Unanswered) {
 	return list
 }
 
-func (s *Sidecar) sessionStatus() api.Session {
-	now := s.client.Status()
-	status := api.Session{
-		Ensemble: s.opts.Config.Session.Ensemble.String(), State: now.State, Since: now.Since, Server: now.Server,
-		TimeoutMillis: now.Timeout.Milliseconds(), Sessions: now.Sessions, Connections: now.Connections, Mixed: now.Mixed, Watches: now.Watches,
-	}
-	if now.ID != 0 {
-		status.ID = fmt.Sprintf("%#x", uint64(now.ID))
-	}
-	if now.Problem != nil {
-		status.Problem = now.Problem.Error()
-	}
-	return status
-}
+func (s *Sidecar) sessionStatus() api.Session { return s.ensembles.home().sessionStatus() }
 
 // headline describes the service that is in the worst state.
 func headline(status api.Status) string {

@@ -35,7 +35,7 @@ func (s *Sidecar) showHeadline() {
 		case <-tick:
 		}
 		// Status would also list every followed service, which the headline does not need.
-		status := api.Status{Session: s.sessionStatus(), RegistryProblem: s.tracker.Problem()}
+		status := api.Status{Session: s.sessionStatus(), RegistryProblem: s.ensembles.home().tracker.Problem()}
 		status.Services = s.hostServices(status.Session)
 		if s.containers != nil {
 			status.Docker = s.containers.status()

@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/zksidecar/zksidecar/internal/handover"
@@ -70,26 +71,20 @@ func (s *Sidecar) takeOver() error {
 func (s *Sidecar) getReady() error {
 	offer := s.predecessors.offer
 	s.predecessors.offer = handover.Offer{} // the peers of a large fleet take much memory
-	timeout := outageTimeout
-	if offer.Connected {
-		timeout = min(s.opts.Config.Session.Timeout, connectTimeout)
-	}
-	connecting, cancel := context.WithTimeout(s.life.ctx, timeout)
-	defer cancel()
-	ready := handover.Ready{Registry: registryOf(s.opts.Config)}
-	if _, err := s.client.Session(connecting); err != nil {
-		ready.Unreachable = err.Error()
-	}
-	s.tracker.Inherit(offer.Peers)
-	s.startDiscovery()
-	reading, cancel := context.WithTimeout(s.life.ctx, readTimeout+time.Duration(len(offer.Peers.Services))*readTimePerService)
-	defer cancel()
-	if err := s.tracker.AwaitKnown(reading, offer.Peers); err != nil {
+	offered := offer.Ensembles()
+	unreachable, err := s.inheritEnsembles(offered)
+	if err != nil {
 		return err
+	}
+	ready := handover.Ready{Registry: s.registries(), Missing: handover.Instances{}}
+	if unreachable != nil {
+		ready.Unreachable = unreachable.Error()
 	}
 	comparing, cancel := context.WithTimeout(s.life.ctx, readTimeout)
 	defer cancel()
-	ready.Missing = s.findMissing(comparing, offer)
+	for _, old := range offered {
+		ready.Missing.AddAll(s.findMissing(comparing, old))
+	}
 	return handover.Send(s.opts.Predecessor, ready)
 }
 
@@ -104,7 +99,7 @@ func (s *Sidecar) takeServices(commit handover.Commit) (refusal error) {
 	}
 	s.host.Inherit(commit.State)
 	s.applyServices()
-	if s.client.Current() == nil {
+	if !slices.ContainsFunc(s.ensembles.list(), (*ensemble).isConnected) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(s.life.ctx, host.RegisterTimeout)

@@ -101,8 +101,8 @@ func (s *Sidecar) handOver(force bool) (err error) {
 		next.Dismiss()
 	}()
 	offer := handover.Offer{
-		Path: s.path, FileBlank: s.ports.settings().FileBlank, Connected: s.client.Current() != nil, Peers: s.tracker.Knowledge(),
-		Registry: registryOf(s.opts.Config), Registered: s.registered(),
+		Path: s.path, FileBlank: s.ports.settings().FileBlank, Connected: s.client.Current() != nil, Peers: s.ensembles.home().tracker.Knowledge(),
+		Registry: s.ensembles.home().Registry, Registered: s.registered(), Further: s.offerFurther(),
 	}
 	if err := next.SendOffer(offer, &s.ports.sockets); err != nil && !errors.Is(err, handover.ErrGone) {
 		return err // one that has gone may have said why

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/zksidecar/zksidecar/discovery"
-	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/internal/handover"
 )
 
@@ -19,14 +19,25 @@ import (
 // catchUpTimeout is how long either process gets to see what the other has already seen.
 const catchUpTimeout = 2 * time.Second
 
-// registryOf names the registry that the settings lead to. Saved peers are filed under this text.
-func registryOf(cfg *config.Config) string {
-	return fmt.Sprintf("%s dubbo=%s curator=%s", cfg.Session.Ensemble, cfg.Layout.Dubbo, cfg.Layout.Curator)
+// registries names those that the settings lead to.
+func (s *Sidecar) registries() string {
+	var all []string
+	for _, e := range s.ensembles.list() {
+		all = append(all, e.Registry)
+	}
+	return strings.Join(all, " and ")
+}
+
+func followedIn(list []*ensemble) (services []discovery.KnownService) {
+	for _, e := range list {
+		services = append(services, e.tracker.Knowledge().Services...)
+	}
+	return services
 }
 
 // instancesInUse gives the instances of the followed services, and the registered host services.
 func (s *Sidecar) instancesInUse() handover.Instances {
-	inUse := handover.ListedIn(s.tracker.Knowledge().Services)
+	inUse := handover.ListedIn(followedIn(s.ensembles.list()))
 	for _, h := range s.registered() {
 		inUse.Add(h.Name, h.Addr.String())
 	}
@@ -42,9 +53,15 @@ func (s *Sidecar) registered() (list []handover.Registration) {
 	return list
 }
 
-// findMissing is the new process's part. It reads until ctx ends.
-func (s *Sidecar) findMissing(ctx context.Context, offer handover.Offer) (missing handover.Instances) {
-	moved, connected := offer.Registry != registryOf(s.opts.Config), s.client.Current() != nil
+// findMissing is the new process's part, for one of the old one's ensembles. If we lack that, its
+// instances may be in any of ours. It reads until ctx ends.
+func (s *Sidecar) findMissing(ctx context.Context, offer handover.Ensemble) (missing handover.Instances) {
+	same, list := s.ensembles.withRegistry(offer.Registry), slices.Clone(s.ensembles.list())
+	if same != nil {
+		list = []*ensemble{same}
+	}
+	list = slices.DeleteFunc(list, func(e *ensemble) bool { return !e.isConnected() })
+	moved, connected := same == nil, len(list) > 0
 	outage := !connected || !offer.Connected
 	if offer.Registry == "" || (outage && !moved) {
 		return nil // the old process would not use the answer, or an outage hides the same from both
@@ -55,17 +72,19 @@ func (s *Sidecar) findMissing(ctx context.Context, offer handover.Offer) (missin
 		for _, h := range offer.Registered {
 			wanted.Add(h.Name, h.Addr.String())
 		}
-		wanted = wanted.Without(s.readNodes(ctx, offer.Registered))
+		for _, e := range list {
+			wanted = wanted.Without(e.readNodes(ctx, offer.Registered))
+		}
 	}
 	if !connected {
 		return wanted
 	}
 	isStale := func(service discovery.KnownService) bool { return service.Stale }
-	awaitTrue(ctx, func() bool { return !slices.ContainsFunc(s.tracker.Knowledge().Services, isStale) })
+	awaitTrue(ctx, func() bool { return !slices.ContainsFunc(followedIn(list), isStale) })
 	catchingUp, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
 	awaitTrue(catchingUp, func() bool {
-		found := handover.ListedIn(slices.DeleteFunc(s.tracker.Knowledge().Services, isStale))
+		found := handover.ListedIn(slices.DeleteFunc(followedIn(list), isStale))
 		missing = wanted.Without(found)
 		if !moved {
 			// The same names can lead to another ensemble. But one instance more or less is a usual change.
@@ -77,9 +96,9 @@ func (s *Sidecar) findMissing(ctx context.Context, offer handover.Offer) (missin
 }
 
 // readNodes gives the instances that the services have, without following them.
-func (s *Sidecar) readNodes(ctx context.Context, services []handover.Registration) handover.Instances {
+func (e *ensemble) readNodes(ctx context.Context, services []handover.Registration) handover.Instances {
 	found := handover.Instances{}
-	survey := discovery.Survey{Session: s.client.Current(), Layout: s.opts.Config.Layout}
+	survey := discovery.Survey{Session: e.Client.Current(), Layout: e.Layout}
 	if survey.Session == nil {
 		return found
 	}
@@ -114,5 +133,5 @@ func (s *Sidecar) checkLoss(ctx context.Context, ready handover.Ready, force boo
 		where += ", which it cannot reach"
 	}
 	return fmt.Errorf("it would lose instances that are in use: %s. It does not find them in %s, and the old process uses %s. "+
-		"Correct --zk and the roots, or run `zksidecar upgrade --force` if you mean to move", lost, where, registryOf(s.opts.Config))
+		"Correct --zk and the roots, or run `zksidecar upgrade --force` if you mean to move", lost, where, s.registries())
 }

@@ -1,0 +1,206 @@
+package sidecar
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/zksidecar/zksidecar/discovery"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/internal/config"
+	"github.com/zksidecar/zksidecar/internal/hostservice"
+	"github.com/zksidecar/zksidecar/internal/state"
+	"github.com/zksidecar/zksidecar/registry/registrar"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+// ensemble is a session, and the parts that read through it. None waits for another ensemble.
+type ensemble struct {
+	hostservice.Ensemble
+	cfg     config.Ensemble
+	catalog *catalog.Catalog
+	tracker *discovery.Tracker
+	peers   *state.Peers // nil without a state directory
+	// remove ends Lifetime. The session ends with that only if the sidecar goes on.
+	remove context.CancelFunc
+}
+
+// ensembles is those of one sidecar.
+type ensembles struct {
+	union *catalog.Union
+	// current is replaced and never changed. The home is first, and stays.
+	current atomic.Pointer[[]*ensemble]
+	// sessionsLifetime outlasts all other parts, so that they never see a session close. sessions counts them.
+	sessionsLifetime context.Context
+	endSessions      context.CancelFunc
+	sessions         sync.WaitGroup
+}
+
+func (all *ensembles) list() []*ensemble { return *all.current.Load() }
+
+func (all *ensembles) home() *ensemble { return all.list()[0] }
+
+// named is hostservice.Options.Further.
+func (all *ensembles) named(names []string) (found []*hostservice.Ensemble) {
+	for _, e := range all.list()[1:] {
+		if slices.Contains(names, e.Name) {
+			found = append(found, &e.Ensemble)
+		}
+	}
+	return found
+}
+
+func (all *ensembles) withRegistry(registry string) *ensemble {
+	for _, e := range all.list() {
+		if e.Registry == registry {
+			return e
+		}
+	}
+	return nil
+}
+
+// set makes the catalog follow a new list. cfg gives the home its name.
+func (all *ensembles) set(list []*ensemble, cfg *config.Config) {
+	all.current.Store(&list)
+	sources := []catalog.Source{{Ensemble: cfg.Ensembles[0].Name, Catalog: list[0].catalog}}
+	for _, e := range list[1:] {
+		if !e.cfg.Unread {
+			sources = append(sources, catalog.Source{Ensemble: e.Name, Catalog: e.catalog})
+		}
+	}
+	all.union.SetSources(sources)
+}
+
+// newEnsembles makes those of the start, and starts nothing.
+func (s *Sidecar) newEnsembles(cfg *config.Config) {
+	all := &s.ensembles
+	all.union = catalog.NewUnion()
+	all.sessionsLifetime, all.endSessions = context.WithCancel(context.Background())
+	list := []*ensemble{s.newEnsemble(cfg, cfg.Ensembles[0], all.union.Home(), s.log)}
+	for _, further := range cfg.Ensembles[1:] {
+		list = append(list, s.newFurtherEnsemble(cfg, further))
+	}
+	all.set(list, cfg)
+}
+
+func (s *Sidecar) newFurtherEnsemble(cfg *config.Config, own config.Ensemble) *ensemble {
+	log := s.log.With("ensemble", own.Name)
+	e := s.newEnsemble(cfg, own, s.ensembles.union.NewSource(), log)
+	e.Name = own.Name
+	e.Occupants = registrar.NewOccupants(e.Client, e.Layout, log)
+	return e
+}
+
+func (s *Sidecar) newEnsemble(cfg *config.Config, own config.Ensemble, services *catalog.Catalog, log *slog.Logger) *ensemble {
+	own.Session.Resolver = s.nameServers.resolver()
+	e := &ensemble{cfg: own, catalog: services}
+	e.Ensemble = hostservice.Ensemble{Registry: own.Registry(), Client: session.New(own.Session, log), Layout: own.Layout}
+	e.Lifetime, e.remove = context.WithCancel(s.ensembles.sessionsLifetime)
+	tracking := discovery.Options{Layout: own.Layout, Watch: cfg.Watch, Hold: cfg.Hold, Resolver: own.Session.Resolver}
+	if dir := s.opts.Config.StateDir; dir != "" {
+		e.peers = state.NewPeers(dir, e.Registry, log)
+		tracking.Store = e.peers
+	}
+	e.tracker = discovery.NewTracker(tracking, e.Client, services, log)
+	return e
+}
+
+func (s *Sidecar) connect(e *ensemble) { s.ensembles.sessions.Go(func() { e.Client.Run(e.Lifetime) }) }
+
+// whileUsed runs a part until ctx ends, or a reload removes the ensemble.
+func (e *ensemble) whileUsed(ctx context.Context, run func(context.Context)) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(e.Lifetime, cancel)()
+	run(ctx)
+}
+
+func (s *Sidecar) track(e *ensemble) {
+	if e.cfg.Unread {
+		return
+	}
+	s.life.running.Go(func() { e.whileUsed(s.life.ctx, e.tracker.Run) })
+	if e.peers != nil {
+		s.life.running.Go(func() { e.whileUsed(s.life.ctx, e.peers.Run) })
+	}
+}
+
+func (s *Sidecar) watchServers(e *ensemble) {
+	s.duties.Go(func() { e.whileUsed(s.life.inCharge(), e.Client.WatchServers) })
+}
+
+// checkEnsembles says whether a reload can apply next's ensembles. It can add and remove them, and
+// keeps the session of one whose other settings have changed.
+func (s *Sidecar) checkEnsembles(next *config.Config) error {
+	for i, wanted := range next.Ensembles {
+		for j, e := range s.ensembles.list() {
+			switch sameName, sameRegistry := i > 0 && e.Name == wanted.Name, e.Registry == wanted.Registry(); {
+			case i+j == 0:
+			case sameRegistry && !sameName:
+				return fmt.Errorf("a reload cannot rename the ensemble at %s, or make another the home", wanted.Session.Ensemble)
+			case sameName && (e.Layout != wanted.Layout || e.cfg.Unread != wanted.Unread):
+				return fmt.Errorf("a reload cannot change what is read in ensemble %s", e.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// outdatedEnsembles names those whose sessions have other settings than next, as NeedRestart names a setting.
+func (s *Sidecar) outdatedEnsembles(next *config.Config) (names []string) {
+	for i, e := range s.ensembles.list()[1:] {
+		if !e.cfg.SameSettings(next.Ensembles[i+1]) {
+			names = append(names, "ensemble "+e.Name)
+		}
+	}
+	return names
+}
+
+// applyEnsembles adds and removes further ensembles. The nodes in a removed one go with its session.
+func (s *Sidecar) applyEnsembles(cfg *config.Config) {
+	old := s.ensembles.list()
+	list := []*ensemble{old[0]}
+	for _, wanted := range cfg.Ensembles[1:] {
+		if i := slices.IndexFunc(old, func(e *ensemble) bool { return e.Name == wanted.Name }); i > 0 {
+			list = append(list, old[i])
+			continue
+		}
+		e := s.newFurtherEnsemble(cfg, wanted)
+		s.connect(e)
+		s.track(e)
+		s.watchServers(e)
+		list = append(list, e)
+	}
+	s.ensembles.set(list, cfg)
+	for _, e := range old {
+		if slices.Contains(list, e) {
+			e.tracker.Configure(cfg.Watch, cfg.Hold)
+		} else {
+			s.log.Info("no longer using an ensemble", "ensemble", e.Name)
+			e.remove()
+		}
+	}
+}
+
+func (e *ensemble) isConnected() bool { return e.Client.Current() != nil }
+
+func (e *ensemble) sessionStatus() api.Session {
+	return api.NewSession(e.cfg.Session.Ensemble.String(), e.Client.Status())
+}
+
+// ensembleStatuses is nil if there is only the home.
+func (s *Sidecar) ensembleStatuses(cfg *config.Config) (statuses []api.Ensemble) {
+	list := s.ensembles.list()
+	if len(list) == 1 {
+		return nil
+	}
+	for _, e := range list {
+		statuses = append(statuses, api.Ensemble{Name: e.Name, Session: e.sessionStatus(), RegistryProblem: e.tracker.Problem()})
+	}
+	statuses[0].Name = cfg.Ensembles[0].Name
+	return statuses
+}

@@ -1,0 +1,129 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
+)
+
+// secondEnsemble is another chroot, directly and through a relay that can fail.
+func secondEnsemble(t *testing.T) (direct, relayed string, relay *zktest.Relay) {
+	addr, chroot := zktest.Shared(t)
+	relay = zktest.NewRelay(t, addr)
+	return addr + chroot, relay.Addr + chroot, relay
+}
+
+func awaitNodes(t *testing.T, s *rig.Sidecar, nodes int) {
+	t.Helper()
+	zktest.Eventually(t, fmt.Sprint("the service has nodes: ", nodes), func() bool { return len(s.Status().Services[0].Nodes) == nodes })
+}
+
+func TestReloadAddsAndRemovesAnEnsemble(t *testing.T) {
+	home := rig.Parallel(t)
+	other, _, _ := secondEnsemble(t)
+	near, far := rig.StartService(t, rig.Loopback(11)), rig.StartService(t, rig.Loopback(12))
+	farSidecar := rig.StartSidecar(t, other, far.Flags("orders", append([]string{"--dubbo-root=/b"}, rig.Fast...)...)...)
+	s, reload := startFromFile(t, home, "hold: 1m", near.Flags("orders")...)
+	s.AwaitInstances("orders", near.Addr)
+	traffic := rig.StartTraffic(t, "http://"+s.Proxy+"/orders/")
+	mustReload := func(text, says string) {
+		t.Helper()
+		if result := reload(text); !strings.Contains(result.Stdout+result.Stderr, says) {
+			t.Fatalf("%+v", result)
+		}
+	}
+
+	list := "ensembles: [{name: b, zk: '" + other + "', dubbo-root: /b}]\n"
+	mustReload(list+"register-in: b", "Reloaded")
+	s.AwaitInstances("b.orders", near.Addr, far.Addr)
+	s.AwaitInstances("home.orders", near.Addr)
+	farSidecar.AwaitInstances("orders", near.Addr, far.Addr)
+	traffic.Expect(near.Addr, far.Addr)
+	_, metrics := rig.Fetch(t, http.MethodGet, "http://"+s.Admin+"/metrics")
+	_, page := rig.Fetch(t, http.MethodGet, "http://"+s.Admin+"/")
+	for text, want := range map[string]string{metrics: `zksidecar_ensemble_connected{ensemble="b"} 1`, page: other, s.Command("status").Stdout: "b, connected to"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is not in %s", want, text)
+		}
+	}
+
+	mustReload(strings.Replace(list, "name: b", "name: c", 1), "cannot rename")
+	mustReload(strings.Replace(list, "name: b", "name: b, session-timeout: 9s", 1), "ensemble b")
+	farSidecar.AwaitInstances("orders", far.Addr)
+	zktest.Eventually(t, "it has left no mark", func() bool { return !strings.Contains(farSidecar.Command("status").Stdout, "stopping") })
+
+	mustReload(list+"register-in: b", "Reloaded")
+	farSidecar.AwaitInstances("orders", near.Addr, far.Addr)
+	mustReload("hold: 1m", "Reloaded")
+	farSidecar.AwaitInstances("orders", far.Addr)
+	traffic.Expect(near.Addr)
+	if status := s.Status(); status.Ensembles != nil || len(status.Services[0].Nodes) != 1 || status.Services[0].Problem != "" {
+		t.Errorf("%+v", status)
+	}
+}
+
+func TestDrainNeedsEveryEnsemble(t *testing.T) {
+	home := rig.Parallel(t)
+	direct, relayed, relay := secondEnsemble(t)
+	s, _ := startFromFile(t, home+"|"+relayed, alwaysUp+"port: 80\nsession-timeout: 2s")
+	awaitNodes(t, s, 2)
+	relay.Refuse()
+	if result := s.Command("drain"); result.Status != 1 || !strings.Contains(result.Stderr, "ensemble zk2: ") {
+		t.Errorf("%+v", result)
+	}
+	if summary := s.Status().Services[0].Summary; !strings.Contains(summary, "may still get traffic") {
+		t.Error(summary)
+	}
+	relay.Heal()
+	zktest.Eventually(t, "the drain is confirmed", func() bool { return s.Command("drain").Status == 0 })
+	if left := zktest.Observe(t, direct).Children("/dubbo/orders/providers"); len(left) > 0 {
+		t.Errorf("it is still listed: %v", left)
+	}
+}
+
+func TestUpgradeMakesAnotherEnsembleTheHome(t *testing.T) {
+	old := rig.Parallel(t)
+	next, relayed, _ := secondEnsemble(t)
+	service, onlyOld := rig.StartService(t, rig.Loopback(11)), rig.StartService(t, rig.Loopback(12))
+	file := rig.TempFile(t, "sidecar.yaml", "")
+	write := func(text string) {
+		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	both := fmt.Sprintf("\nensemble: {old: '%s', new: '%s'}\nregister-in: [old, new]", old, relayed)
+	write("zk: " + old + both)
+	s := rig.StartSidecar(t, "", service.Flags("orders", append([]string{"--config", file}, rig.Fast...)...)...)
+	oldSidecar := rig.StartSidecar(t, old, onlyOld.Flags("orders", rig.Fast...)...)
+	caller := rig.StartSidecar(t, next)
+	awaitNodes(t, s, 2)
+	s.AwaitInstances("orders", service.Addr, onlyOld.Addr)
+	caller.AwaitInstances("orders", service.Addr)
+	rig.StartTraffic(t, "http://"+caller.Proxy+"/orders/")
+	traffic := rig.StartTraffic(t, "http://"+s.Proxy+"/orders/")
+
+	write("zk: " + relayed + both)
+	if result := s.Command("reload"); !strings.Contains(result.Stderr, "make another the home") {
+		t.Errorf("%+v", result)
+	}
+	s.Upgrade()
+	traffic.Expect(service.Addr, onlyOld.Addr)
+	if status := s.Status(); status.Ensembles[0].Name != "new" || len(status.Services[0].Nodes) != 2 || status.Services[0].Phase != api.Registered {
+		t.Errorf("%+v", status)
+	}
+
+	write("zk: " + relayed)
+	if result := s.Command("upgrade"); !strings.Contains(result.Stderr, "would lose instances that are in use: orders ("+onlyOld.Addr+")") {
+		t.Errorf("%+v", result)
+	}
+	s.Upgrade("--force")
+	s.Command("resume") // which ends the trial
+	oldSidecar.AwaitInstances("orders", onlyOld.Addr)
+	traffic.Expect(service.Addr)
+}
