@@ -10,6 +10,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
 func listingOf(numbers ...int) (l Listing) {
@@ -139,6 +140,14 @@ func TestTheHomesPolicyWins(t *testing.T) {
 	}
 }
 
+func TestTheFirstRoutingRuleOfANameWins(t *testing.T) {
+	home := Listing{Rules: []routing.Node{{Name: "x", Problem: "a"}}}
+	other := Listing{Rules: []routing.Node{{Name: "x", Problem: "b"}, {Name: "y", Problem: "b"}}}
+	if got := fmt.Sprint(mergeTwo(home, other, Listing{}).Rules); got != "[{x <nil> a} {y <nil> b}]" {
+		t.Error(got)
+	}
+}
+
 func TestUnion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		u := NewUnion()
@@ -187,7 +196,7 @@ func TestUnion(t *testing.T) {
 
 		c.SetZone("eu")
 		synctest.Wait()
-		if zone := c.Snapshot("billing").callerZone; zone != "eu" {
+		if zone := c.Snapshot("billing").caller.zone; zone != "eu" {
 			t.Errorf("the zone is %q", zone)
 		}
 		u.SetSources([]Source{{"a", home}})

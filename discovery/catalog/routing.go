@@ -21,6 +21,10 @@ type caller struct {
 	routing.Caller
 }
 
+func (c caller) equal(other caller) bool {
+	return c.zone == other.zone && c.Lane == other.Lane && maps.Equal(c.Params, other.Params)
+}
+
 // SetZone sets the zone that the caller prefers. The empty one is no preference.
 func (c *Catalog) SetZone(zone string) { c.changeCaller(func(next *caller) { next.zone = zone }) }
 
@@ -34,17 +38,24 @@ func (c *Catalog) SetCallerParams(params map[string]string) {
 
 // CallerApplication is the application whose condition rule is for all of the caller's requests.
 func (c *Catalog) CallerApplication() string {
+	if c.filledBy != nil {
+		c = c.filledBy.home
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.caller.Params["application"]
 }
 
 func (c *Catalog) changeCaller(change func(*caller)) {
+	if c.filledBy != nil {
+		c.filledBy.changeCaller(change)
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	before := c.caller
 	change(&c.caller)
-	if before.zone == c.caller.zone && before.Lane == c.caller.Lane && maps.Equal(before.Params, c.caller.Params) {
+	if before.equal(c.caller) {
 		return
 	}
 	for _, svc := range c.services() {

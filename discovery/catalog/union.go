@@ -37,13 +37,12 @@ type Union struct {
 	mu       sync.Mutex // held during an update; guards the rest
 	indexes  []*nameIndex
 	followed map[string]*merged
+	caller   caller
 }
 
 // merged is what a service's latest listing was made from.
 type merged struct {
-	from    []*publication
-	sources *[]Source
-	zone    string
+	from []*publication
 	// waitUntil is when the first listing stops waiting for slow sources.
 	waitUntil time.Time
 }
@@ -76,12 +75,34 @@ func (u *Union) SetSources(sources []Source) {
 	if len(sources) == 1 {
 		sources = []Source{{Catalog: u.home}} // its name is no selector
 	}
-	u.sources.Store(&sources)
-	if len(sources) > 1 {
-		u.home.mu.Lock()
-		u.merging.Store(true)
-		u.home.mu.Unlock()
+	u.home.mu.Lock()
+	u.merging.Store(u.merging.Load() || len(sources) > 1)
+	u.home.mu.Unlock()
+	u.mergeAllAfter(func() { u.sources.Store(&sources) })
+}
+
+func (u *Union) changeCaller(change func(*caller)) {
+	u.mu.Lock()
+	next := u.caller
+	change(&next)
+	same := next.equal(u.caller)
+	u.mu.Unlock()
+	if !same {
+		u.mergeAllAfter(func() { change(&u.caller) })
 	}
+}
+
+// mergeAllAfter makes a change that concerns every service.
+func (u *Union) mergeAllAfter(change func()) {
+	u.mu.Lock()
+	change()
+	for _, source := range *u.sources.Load() {
+		source.changeCaller(func(next *caller) { *next = u.caller })
+	}
+	for _, last := range u.followed {
+		last.from = nil
+	}
+	u.mu.Unlock()
 	u.namesChanged.Store(true)
 	u.update()
 	u.signal() // for Run to set its timer
@@ -158,25 +179,24 @@ func (u *Union) update() (next time.Time) {
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	sources := u.sources.Load()
-	indexes := make([]*nameIndex, len(*sources))
-	for i, source := range *sources {
+	sources := *u.sources.Load()
+	indexes := make([]*nameIndex, len(sources))
+	for i, source := range sources {
 		indexes[i] = source.names.Load()
 	}
 	if u.namesChanged.Swap(false) || !slices.Equal(indexes, u.indexes) {
 		u.indexes = indexes
-		u.mergeNames(*sources)
+		u.mergeNames(sources)
 	}
 	u.home.mu.Lock()
-	zone := u.home.zone
 	u.result.index = max(u.result.index, u.home.index)
 	u.home.mu.Unlock()
 	for name, last := range u.followed {
-		if from := publicationsOf(*sources, name); !slices.Equal(from, last.from) || sources != last.sources || zone != last.zone {
-			next = members.Earlier(next, u.publish(name, merged{from, sources, zone, last.waitUntil}))
+		if from := publicationsOf(sources, name); !slices.Equal(from, last.from) {
+			next = members.Earlier(next, u.publish(name, sources, from))
 		}
 	}
-	u.result.disconnected.Store(!slices.ContainsFunc(*sources, func(source Source) bool { return !source.disconnected.Load() }))
+	u.result.disconnected.Store(!slices.ContainsFunc(sources, func(source Source) bool { return !source.disconnected.Load() }))
 	u.result.notifyChanged()
 	return next
 }
@@ -224,12 +244,12 @@ func publicationsOf(sources []Source, name string) []*publication {
 }
 
 // publish merges a service. If it has to wait for a source instead, it returns until when, if that is known.
-func (u *Union) publish(name string, now merged) (waitUntil time.Time) {
+func (u *Union) publish(name string, sources []Source, from []*publication) (waitUntil time.Time) {
 	var parts []Part
 	unread := &Listing{Unavailable: true, Problem: "it was not read before ZooKeeper became unreachable"}
 	var awaited, hasInstances bool
-	for i, source := range *now.sources {
-		switch p := now.from[i]; {
+	for i, source := range sources {
+		switch p := from[i]; {
 		case p != nil:
 			parts = append(parts, Part{source.Ensemble, i == 0, &p.listing})
 			hasInstances = hasInstances || len(p.listing.Endpoints) > 0
@@ -246,7 +266,7 @@ func (u *Union) publish(name string, now merged) (waitUntil time.Time) {
 			parts = []Part{{Listing: unread}}
 		}
 	} else if awaited {
-		if now.waitUntil.IsZero() && hasInstances {
+		if u.followed[name].waitUntil.IsZero() && hasInstances {
 			u.followed[name].waitUntil = time.Now().Add(slowSourceWait)
 		}
 		switch until := u.followed[name].waitUntil; {
@@ -258,8 +278,8 @@ func (u *Union) publish(name string, now merged) (waitUntil time.Time) {
 	}
 	if len(parts) > 0 {
 		u.result.index++
-		svc.publish(u.result.index, Merge(parts, before), now.zone)
-		*u.followed[name] = now
+		svc.publish(u.result.index, Merge(parts, before), u.caller)
+		u.followed[name].from = from
 	}
 	return time.Time{}
 }
