@@ -8,6 +8,7 @@ SUITE = go test -count=1 -timeout $(TIMEOUT) -tags $@ ./test/$@
 TIMEOUT ?= 30m
 NAMESPACES := ip=iproute2 unshare=util-linux
 MICROMAMBA := $(shell command -v micromamba)
+COLLECTOR := .tools/collector/otlp-collector
 PEERS := .tools/peers
 DOCKER_CLIENTS := .tools/docker-clients
 KUBERNETES_TOOLS := .tools/kubernetes
@@ -57,9 +58,9 @@ interop: zookeeper
 		krb5kdc=krb5-kdc kadmin.local=krb5-admin-server kinit=krb5-user faketime
 	$(SUITE) $(ARGS)
 
-operate: zookeeper
+operate: zookeeper $(COLLECTOR)
 	@scripts/need $(NAMESPACES) chromium prometheus promtool=prometheus
-	$(SUITE) $(ARGS)
+	PATH="$(abspath $(dir $(COLLECTOR))):$$PATH" $(SUITE) $(ARGS)
 
 bench: TIMEOUT = 60m
 bench: zookeeper $(if $(MICROMAMBA),$(PEERS))
@@ -102,6 +103,9 @@ ifneq ($(MICROMAMBA),)
 else
 	GOBIN=$(abspath $(@D)) go install github.com/goreleaser/goreleaser/v2@v$(GORELEASER_VERSION)
 endif
+
+$(COLLECTOR): $(wildcard test/operate/collector/*)
+	CGO_ENABLED=0 go build -C test/operate/collector -ldflags='-s -w' -o $(abspath $@) .
 
 $(PEERS):
 	micromamba create -q -y -p $(abspath $@) -c conda-forge consul coredns caddy traefik

@@ -7,7 +7,7 @@
 //	exchange.go      routes it (route.go) and rewrites its header (rewrite.go)
 //	call.go          tries the instances that internal/pick draws, until one answers
 //	exchange.go      sends it over a connection from internal/upstream, and relays the response
-//	outcome.go       records its end, for the metrics, the recent figures, tail and the access log
+//	outcome.go       records its end, for the metrics, the recent figures, tail, spans and the access log
 //
 // CONNECT and raw TCP take the same tries, and then become a tunnel (tunnel.go). A POST to
 // a Dubbo provider takes them too, after internal/dubbo has translated it (translate.go).
@@ -25,6 +25,8 @@ import (
 	"net/netip"
 	"sync/atomic"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/dubbo"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
@@ -59,6 +61,8 @@ type Options struct {
 	Certificate func() *tls.Certificate
 	// AccessLog, unless nil, gets a line for each request and tunnel.
 	AccessLog *slog.Logger
+	// Tracer, unless nil, makes a span for each request and each try.
+	Tracer trace.Tracer
 }
 
 // Balancer serves the proxy port and the upstream ports.

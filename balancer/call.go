@@ -45,6 +45,7 @@ type call struct {
 	tries, retries, refusedStreams int
 	draw                           pick.Request
 	tried                          tryLog
+	span                           *requestSpan // nil without a tracer, and for raw TCP
 	// unanswered holds the tries that an instance got and did not answer.
 	unanswered []failedTry
 	// cookie is the client's for this name. keepsCookie says that its instance is still listed, and got the latest try that went there.

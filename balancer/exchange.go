@@ -100,6 +100,9 @@ func (x *exchange) run() error {
 	usage := x.call.cluster().usage
 	usage.Unanswered.Add(1)
 	defer usage.Unanswered.Add(-1)
+	if x.call.span != nil {
+		x.call.span.path = spanText(pathOf(x.req.Target))
+	}
 	if x.call.candidates.hasTranslator {
 		return x.runWithTranslator()
 	}
@@ -112,8 +115,11 @@ func (x *exchange) begin(req *message.Request) {
 	x.call = call{b: b, opts: b.opts.Load(), began: time.Now(), replayable: isReplayable(req)}
 	x.upload = upload{client: x.client, watchdog: &x.watchdog, mayPause: req.Length != 0 && grpc.IsCall(req), workers: b.server.Workers}
 	x.outcome = outcome{client: x.peer, method: req.Method, host: req.Host, target: req.Target}
-	x.outcome.traceparent = req.Header.Named("traceparent")
+	x.outcome.traceparent = req.Header.Named(traceparent)
 	x.outcome.requestID = req.Header.Named("X-Request-Id")
+	if x.call.opts.Tracer != nil {
+		x.startSpan()
+	}
 	x.watchdog.start(&x.call)
 }
 
@@ -157,6 +163,9 @@ func (x *exchange) find() (err error) {
 
 // try sends the request to the call's current instance, and waits for the head of its response.
 func (x *exchange) try() *failure {
+	if x.call.span != nil && x.encoded == nil {
+		x.passOnTrySpan()
+	}
 	for {
 		if err := x.watchdog.closedBy(); err != nil {
 			return &failure{err: err, final: true}

@@ -5,11 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
-	"strings"
 	"time"
-
-	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/grpc"
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
@@ -82,13 +78,15 @@ func (c *call) report(o *outcome, took time.Duration) {
 	cluster.figures.Add(netip.AddrPort{}, now, latency, failed)
 
 	isFed := c.b.feed.Wants(cluster.name, failed, latency)
-	if !isFed && c.opts.AccessLog == nil {
+	isTraced := c.span != nil && c.span.IsRecording()
+	if !isFed && !isTraced && c.opts.AccessLog == nil {
 		return
 	}
 	r := o.describe()
 	r.Time = now
 	r.Duration, r.Latency = took, latency
 	r.Service = cluster.name
+	r.TraceID = c.traceID(o)
 	if c.instance != nil {
 		r.Instance, r.Tries = c.instance.addr, c.tries
 	}
@@ -97,6 +95,9 @@ func (c *call) report(o *outcome, took time.Duration) {
 	}
 	if last.addr.IsValid() {
 		r.Tried = append(r.Tried, last.describe())
+	}
+	if isTraced {
+		c.span.end(r)
 	}
 	if isFed {
 		c.b.feed.Add(r)
@@ -112,11 +113,9 @@ func (o *outcome) failed() bool {
 
 // describe copies the strings, because those of HTTP/1 are views of a buffer.
 func (o *outcome) describe() *recent.Request {
-	path, _, _ := strings.Cut(o.target, "?")
 	r := &recent.Request{
-		Client: o.client, Method: recent.Text(o.method), Host: recent.Text(o.host), Path: recent.Text(path),
-		Status: o.status, Bytes: o.bytes, GRPCStatus: int(o.grpcStatus), Failed: o.failed(),
-		TraceID: traceIDOf(o.traceparent), RequestID: recent.Text(o.requestID),
+		Client: o.client, Method: recent.Text(o.method), Host: recent.Text(o.host), Path: recent.Text(pathOf(o.target)),
+		Status: o.status, Bytes: o.bytes, GRPCStatus: int(o.grpcStatus), Failed: o.failed(), RequestID: recent.Text(o.requestID),
 	}
 	switch {
 	case o.err != nil:
@@ -125,18 +124,6 @@ func (o *outcome) describe() *recent.Request {
 		r.Error = cutResponse
 	}
 	return r
-}
-
-// traceIDOf is empty unless the header is valid.
-func traceIDOf(traceparent string) string {
-	if traceparent == "" {
-		return ""
-	}
-	ctx := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{"traceparent": traceparent})
-	if parent := trace.SpanContextFromContext(ctx); parent.IsValid() {
-		return parent.TraceID().String()
-	}
-	return ""
 }
 
 // resultOf says whom a status blames. code is grpc.OK unless the response has another.

@@ -61,6 +61,7 @@ func (x *exchange) runTranslated(translated translate.Call, named *catalog.Selec
 	c := &x.call
 	c.need = needTranslator
 	c.suits = translated.Suits
+	x.traceAsDubboCall()
 	defer func() { c.suits = nil }() // it holds the arguments, which a slow client must not keep in memory
 	c.candidates = c.b.clusters.candidates[c.need].For(named)
 	// The draw is from the newest snapshot, because the body may have taken long.
@@ -75,7 +76,7 @@ func (x *exchange) runTranslated(translated translate.Call, named *catalog.Selec
 func (x *exchange) tryTranslated(translated translate.Call) *failure {
 	c := &x.call
 	for {
-		encoded, err := translated.Encode(c.b.running, c.candidates.snapshot.Name, c.candidates.endpointOf(c.instance))
+		encoded, err := translated.Encode(c.b.running, c.candidates.snapshot.Name, c.candidates.endpointOf(c.instance), x.traceAttachments())
 		if err != nil {
 			return &failure{err: err, final: true}
 		}

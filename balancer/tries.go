@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/zksidecar/zksidecar/balancer/internal/grpc"
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/pick"
@@ -13,11 +15,15 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/recent"
 )
 
+// clientLeft is the outcome of a try whose client did not wait for the answer.
+const clientLeft = "client-left"
+
 // tryLog is what a call remembers of its tries, for its record. The try that is answered stays open until the call ends.
 type tryLog struct {
 	ended           []endedTry
 	isOpen          bool
-	began, answered time.Time // of the latest
+	began, answered time.Time  // of the latest
+	span            trace.Span // of the latest; nil unless the call has one
 }
 
 // endedTry is how a try ended.
@@ -40,6 +46,9 @@ func (c *call) beginTry(now time.Time) {
 	c.instance.open.Add(1)
 	c.tried.isOpen = true
 	c.tried.began = now
+	if c.span != nil {
+		c.tried.span = c.startTrySpan(now)
+	}
 }
 
 // endTry counts the latest try, and returns it with its address and duration.
@@ -50,6 +59,9 @@ func (c *call) endTry(now time.Time, try endedTry) endedTry {
 	try.took = now.Sub(c.tried.began) - try.tunnelTime
 	_, failed := try.judge()
 	c.cluster().figures.Add(try.addr, now, try.took, failed)
+	if c.span != nil {
+		c.endTrySpan(now, &try)
+	}
 	return try
 }
 
@@ -64,7 +76,7 @@ func (t *endedTry) judge() (word string, failed bool) {
 	own, isOwn := errors.AsType[*proxyerr.Error](t.err)
 	switch {
 	case errors.Is(t.err, errClientGone), isOwn && own.ClientLeft && own.Reason != proxyerr.BadRequest:
-		return "client-left", true // which is how a hung instance looks to clients with a timeout
+		return clientLeft, true // which is how a hung instance looks to clients with a timeout
 	case errors.Is(t.err, errOvertaken):
 		return "overtaken", false
 	case isOwn:

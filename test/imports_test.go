@@ -25,6 +25,7 @@ var layers = []struct{ pkg, mayImport string }{
 	{"internal/hostservice", "discovery/catalog discovery/members internal/api internal/config internal/state registry healthcheck session"},
 	{"internal/api", "balancer/recent discovery registry healthcheck session"},
 	{"internal/config", "dnsserver balancer registry healthcheck session"},
+	{"internal/tracing", ""},
 	{"internal/state", "discovery registry"},
 	{"dnsserver", "discovery/catalog registry"},
 	{"balancer", "discovery/catalog discovery/members registry"},

@@ -5,6 +5,7 @@ package config
 import (
 	"log/slog"
 	"net/netip"
+	"net/url"
 	"syscall"
 	"time"
 
@@ -55,6 +56,8 @@ type Config struct {
 	LogJSON   bool
 	LogLevel  slog.Level
 	AccessLog bool
+	// OTLP is the collector of spans, or nil.
+	OTLP *url.URL
 
 	// drainDelay is nil if each service is to have its default.
 	drainDelay   *time.Duration

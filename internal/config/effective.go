@@ -47,7 +47,7 @@ func (c *Config) WriteYAML(w io.Writer) error {
 func (c *Config) NeedRestart(next *Config) []string {
 	var names []string
 	for _, s := range Settings {
-		fixed := s.Group == ZooKeeper || s.Group == Registry || s.Group == Docker || s.Name == "state-dir" || s.Name == "stop-signal"
+		fixed := s.Group == ZooKeeper || s.Group == Registry || s.Group == Docker || slices.Contains([]string{"state-dir", "stop-signal", "otlp"}, s.Name)
 		newPassword := s.Name == "zk-auth-file" && c.credentials != next.credentials
 		changed := !slices.Equal(c.given[s.Name].values, next.given[s.Name].values)
 		if s.Name == "zk" { // a reload applies its further registries

@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"log/slog"
 	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 	"syscall"
@@ -203,6 +204,8 @@ var Settings = []Setting{
 		set(parseLogLevel, func(c *Config, v slog.Level) { c.LogLevel = v })},
 	{Logging, Switch, "access-log", "", "false", "log each request through the balancer",
 		set(parseSwitch, func(c *Config, v bool) { c.AccessLog = v })},
+	{Logging, Single, "otlp", "URL", "", "send a span for each request to this OTLP/HTTP collector, such as http://127.0.0.1:4318; without it, OTEL_EXPORTER_OTLP_ENDPOINT",
+		set(parseCollector, func(c *Config, v *url.URL) { c.OTLP = v })},
 }
 
 func set[T any](parse func(string) (T, error), store func(*Config, T)) applyFunc {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -200,6 +201,18 @@ func parseLogLevel(text string) (level slog.Level, err error) {
 		err = fmt.Errorf("%q is not a log level; use debug, info, warn or error", text)
 	}
 	return level, err
+}
+
+// parseCollector does not repeat the text, which may hold a password.
+func parseCollector(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return nil, errors.New("it must be a URL such as http://127.0.0.1:4318")
+	case u.User != nil || strings.ContainsAny(text, "?#"):
+		return nil, errors.New("the URL can have no user and no query; give credentials in OTEL_EXPORTER_OTLP_HEADERS")
+	}
+	return u, nil
 }
 
 // stopSignals are those that servers use, and that the sidecar can also receive.

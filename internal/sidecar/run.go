@@ -14,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/zksidecar/zksidecar/base/process"
+	"github.com/zksidecar/zksidecar/internal/tracing"
 )
 
 // Listen binds every port, or none. Its error names the setting and what to do.
@@ -23,8 +24,10 @@ func (s *Sidecar) Listen() error {
 			return err
 		}
 	}
+	s.opts.Config.Balancer.Tracer, s.stopTracing = tracing.Start(s.opts.Config.OTLP, s.opts.Version, s.log)
 	first, err := s.ports.open(s.opts.Config, &servers{})
 	if err != nil {
+		s.stopTracing()
 		return err
 	}
 	s.ports.current.Store(first)
@@ -127,6 +130,7 @@ func (s *Sidecar) start() (stopAll func()) {
 	background.Go(func() { trimWhenIdle(sessionLifetime) })
 
 	return func() {
+		defer s.stopTracing()
 		leavesNodes := s.host.LeaveContainers()
 		s.life.end()
 		s.duties.Wait()

@@ -68,6 +68,7 @@ type Sidecar struct {
 	catalog     *catalog.Catalog // of all ensembles
 	balancer    *balancer.Balancer
 	ports       *ports
+	stopTracing func()
 }
 
 // New builds a Sidecar that has opened and started nothing.

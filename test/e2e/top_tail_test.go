@@ -103,9 +103,9 @@ func TestTailThatIsNotReadStopsNothing(t *testing.T) {
 	}
 	late := openTail()    //nolint:bodyclose // at the test's end
 	openTail()            //nolint:bodyclose // likewise, and it is never read
-	const requests = 5000 // 10 MB, which is more than the sockets and the queue hold
+	const requests = 2000 // 24 MB of JSON, which is more than the sockets and the queue hold
 	for range requests {
-		s.Get("/nobody/" + strings.Repeat("x", 2000))
+		s.Get("/nobody/" + strings.Repeat("&", 2000))
 	}
 	var printed, lost uint64
 	for lines := bufio.NewScanner(late.Body); printed+lost < requests && lines.Scan(); {

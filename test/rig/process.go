@@ -125,7 +125,7 @@ var safeDefaults = []string{"ZKSIDECAR_ADVERTISE=127.0.0.1", "ZKSIDECAR_DNS_FORW
 
 // environment is ours, less the developer's own settings, plus extra.
 func environment(extra []string) []string {
-	own := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ZKSIDECAR_") })
+	own := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ZKSIDECAR_") || strings.HasPrefix(v, "OTEL_") })
 	return append(own, extra...)
 }
 

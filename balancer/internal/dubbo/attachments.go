@@ -50,10 +50,24 @@ func readAttachments(req *translate.Request) (a attachments, err error) {
 			}
 		}
 	}
-	for _, added := range req.Attachments {
-		a.list = append(slices.DeleteFunc(a.list, hasKey(added.Key)), added)
-	}
+	a.set(req.Attachments)
 	return a, nil
+}
+
+// withTrace returns a copy with the context of one try, unless the client has attached its own.
+func (a *attachments) withTrace(trace []translate.Attachment) attachments {
+	traced := *a
+	if len(trace) > 0 && !slices.ContainsFunc(a.list, hasKey(translate.TraceKey)) {
+		traced.list = slices.Clone(a.list)
+		traced.set(trace)
+	}
+	return traced
+}
+
+func (a *attachments) set(added []translate.Attachment) {
+	for _, one := range added {
+		a.list = append(slices.DeleteFunc(a.list, hasKey(one.Key)), one)
+	}
 }
 
 func hasKey(key string) func(translate.Attachment) bool {

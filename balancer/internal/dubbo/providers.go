@@ -54,13 +54,13 @@ func unknownMethodError(name, method, known string) error {
 	return proxyerr.New(proxyerr.UnknownMethod, "%q has no method %.100q; it has %.1000q", name, method, known)
 }
 
-func (c *serviceCall) Encode(ctx context.Context, service string, to *catalog.Endpoint) (translate.Encoded, error) {
+func (c *serviceCall) Encode(ctx context.Context, service string, to *catalog.Endpoint, trace []translate.Attachment) (translate.Encoded, error) {
 	t := c.translator
 	call, err := c.request.to(service, &to.Instance, t.schemas.of(t.Catalog.Definition(ctx, service, &to.Instance)))
 	if err != nil {
 		return nil, err
 	}
-	call.attachments = c.request.attachments
+	call.attachments = c.request.attachments.withTrace(trace)
 	call.keepsHost = c.keepsHost
 	// Dubbo 2.7 stops reading a connection on which it gets more, for all of its calls.
 	limit := t.payloadLimit(to.Payload)

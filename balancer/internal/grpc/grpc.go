@@ -27,6 +27,17 @@ const (
 	DataLoss           Code = 15
 )
 
+var names = strings.Fields(`OK CANCELLED UNKNOWN INVALID_ARGUMENT DEADLINE_EXCEEDED NOT_FOUND ALREADY_EXISTS PERMISSION_DENIED
+	RESOURCE_EXHAUSTED FAILED_PRECONDITION ABORTED OUT_OF_RANGE UNIMPLEMENTED INTERNAL UNAVAILABLE DATA_LOSS UNAUTHENTICATED`)
+
+// Name is the one in gRPC's specification, or else the number.
+func (code Code) Name() string {
+	if code < 0 || int(code) >= len(names) {
+		return strconv.Itoa(int(code))
+	}
+	return names[code]
+}
+
 // IsCall reports whether a request is a gRPC call.
 func IsCall(req *message.Request) bool {
 	rest, found := message.CutPrefixFold(req.Header.Get(message.ContentType), "application/grpc")

@@ -59,6 +59,9 @@ type Attachment struct{ Key, Value string }
 // LaneKey is the attachment that names a call's lane. In Triple it is a header.
 const LaneKey = "dubbo.tag"
 
+// TraceKey is the attachment that names the parent of a provider's span.
+const TraceKey = "traceparent"
+
 // Call is a translated request.
 type Call interface {
 	// Suits reports whether an instance that the Translator reaches can take this call.
@@ -66,7 +69,8 @@ type Call interface {
 	// NoInstanceError says why none of these instances was chosen.
 	NoInstanceError([]*catalog.Endpoint) error
 	// Encode makes the call for one instance of a service. It may wait for ZooKeeper.
-	Encode(ctx context.Context, service string, to *catalog.Endpoint) (Encoded, error)
+	// trace is the context of the try, which a client's own attachment TraceKey overrules.
+	Encode(ctx context.Context, service string, to *catalog.Endpoint, trace []Attachment) (Encoded, error)
 }
 
 // Encoded is a call for one instance.
