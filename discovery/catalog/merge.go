@@ -36,7 +36,7 @@ func (l *Listing) isExclusive() bool {
 // One that is disabled in any ensemble is disabled. An exclusive service is the home's alone.
 func Merge(parts []Part, before *Listing) Listing {
 	m := merger{parts: parts, before: before, statuses: map[string]members.Status{}, marked: map[string]bool{}, disabledBy: map[string][]int{}}
-	m.withdrawn = map[netip.AddrPort]bool{}
+	m.Withdrawn = map[netip.AddrPort]bool{}
 	for i := range parts {
 		m.addService(i)
 	}
@@ -157,8 +157,8 @@ func (m *merger) addAddress(found []sighting) {
 	best := slices.DeleteFunc(slices.Clone(found), func(s sighting) bool { return !m.parts[s.part].confirms(s.Endpoint) })
 	if len(best) == 0 {
 		// A mark goes with its sidecar, so it is remembered for as long as only an old listing has the address.
-		if !found[0].Exclusive && (m.marked[key] || m.before.withdrawn[addr]) {
-			m.withdrawn[addr] = true
+		if !found[0].Exclusive && (m.marked[key] || m.before.Withdrawn[addr]) {
+			m.Withdrawn[addr] = true
 			if !m.marked[key] && m.statuses[key].Cause != registry.CauseDisabled {
 				m.statuses[key] = members.Status{State: members.Gone}
 			}

@@ -62,10 +62,10 @@ type Listing struct {
 	// fail, since an empty list would be taken for the truth.
 	Unavailable bool
 
-	// Only Merge sets these. alsoClosed has the parts' ClosedPorts. withdrawn holds the addresses
-	// that one ensemble has taken out, and that another still lists from before an outage.
+	// Only Merge sets the rest. Withdrawn holds the addresses that one ensemble has taken out, and
+	// that another still lists from before an outage. alsoClosed has the parts' ClosedPorts.
+	Withdrawn  map[netip.AddrPort]bool
 	alsoClosed []chan<- netip.AddrPort
-	withdrawn  map[netip.AddrPort]bool
 }
 
 // InstanceState is the status of one address.

@@ -25,8 +25,9 @@ type ensemble struct {
 	catalog *catalog.Catalog
 	tracker *discovery.Tracker
 	peers   *state.Peers // nil without a state directory
-	// remove ends Lifetime. The session ends with that only if the sidecar goes on.
-	remove context.CancelFunc
+	// A reload that removes it ends Lifetime, waits for the readers, and then ends the session.
+	endLifetime, endSession context.CancelFunc
+	readers                 sync.WaitGroup
 }
 
 // ensembles is those of one sidecar.
@@ -99,7 +100,7 @@ func (s *Sidecar) newEnsemble(cfg *config.Config, own config.Ensemble, services 
 	own.Session.Resolver = s.nameServers.resolver()
 	e := &ensemble{cfg: own, catalog: services}
 	e.Ensemble = hostservice.Ensemble{Registry: own.Registry(), Client: session.New(own.Session, log), Layout: own.Layout}
-	e.Lifetime, e.remove = context.WithCancel(s.ensembles.sessionsLifetime)
+	e.Lifetime, e.endLifetime = context.WithCancel(s.life.ctx)
 	tracking := discovery.Options{Layout: own.Layout, Watch: cfg.Watch, Hold: cfg.Hold, Resolver: own.Session.Resolver}
 	if dir := s.opts.Config.StateDir; dir != "" {
 		e.peers = state.NewPeers(dir, e.Registry, log)
@@ -109,28 +110,30 @@ func (s *Sidecar) newEnsemble(cfg *config.Config, own config.Ensemble, services 
 	return e
 }
 
-func (s *Sidecar) connect(e *ensemble) { s.ensembles.sessions.Go(func() { e.Client.Run(e.Lifetime) }) }
-
-// whileUsed runs a part until ctx ends, or a reload removes the ensemble.
-func (e *ensemble) whileUsed(ctx context.Context, run func(context.Context)) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(e.Lifetime, cancel)()
-	run(ctx)
+func (s *Sidecar) connect(e *ensemble) {
+	ctx, cancel := context.WithCancel(s.ensembles.sessionsLifetime)
+	e.endSession = cancel
+	s.ensembles.sessions.Go(func() { e.Client.Run(ctx) })
 }
 
 func (s *Sidecar) track(e *ensemble) {
 	if e.cfg.Unread {
 		return
 	}
-	s.life.running.Go(func() { e.whileUsed(s.life.ctx, e.tracker.Run) })
+	e.readers.Go(func() { e.tracker.Run(e.Lifetime) })
 	if e.peers != nil {
-		s.life.running.Go(func() { e.whileUsed(s.life.ctx, e.peers.Run) })
+		e.readers.Go(func() { e.peers.Run(e.Lifetime) })
 	}
+	s.life.running.Go(e.readers.Wait)
 }
 
 func (s *Sidecar) watchServers(e *ensemble) {
-	s.duties.Go(func() { e.whileUsed(s.life.inCharge(), e.Client.WatchServers) })
+	ctx, cancel := context.WithCancel(s.life.inCharge())
+	s.duties.Go(func() {
+		defer cancel()
+		defer context.AfterFunc(e.Lifetime, cancel)()
+		e.Client.WatchServers(ctx)
+	})
 }
 
 // checkEnsembles says whether a reload can apply next's ensembles. It can add and remove them, and
@@ -181,7 +184,11 @@ func (s *Sidecar) applyEnsembles(cfg *config.Config) {
 			e.tracker.Configure(cfg.Watch, cfg.Hold)
 		} else {
 			s.log.Info("no longer using an ensemble", "ensemble", e.Name)
-			e.remove()
+			e.endLifetime()
+			s.life.running.Go(func() {
+				e.readers.Wait()
+				e.endSession()
+			})
 		}
 	}
 }

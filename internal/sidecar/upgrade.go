@@ -101,7 +101,7 @@ func (s *Sidecar) handOver(force bool) (err error) {
 		next.Dismiss()
 	}()
 	offer := handover.Offer{
-		Path: s.path, FileBlank: s.ports.settings().FileBlank, Connected: s.client.Current() != nil, Peers: s.ensembles.home().tracker.Knowledge(),
+		Path: s.path, FileBlank: s.ports.settings().FileBlank, Connected: s.client.Current() != nil, Peers: s.peersOf(s.ensembles.home()),
 		Registry: s.ensembles.home().Registry, Registered: s.registered(), Further: s.offerFurther(),
 	}
 	if err := next.SendOffer(offer, &s.ports.sockets); err != nil && !errors.Is(err, handover.ErrGone) {

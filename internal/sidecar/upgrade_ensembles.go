@@ -4,19 +4,35 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/internal/handover"
 )
 
 // An upgrade may add or remove ensembles, or make another the home. What the old process knows of
 // each goes to the one that has the same servers and roots.
 
+// peersOf leaves out the instances that another ensemble has taken out, which the new process could not know.
+func (s *Sidecar) peersOf(e *ensemble) discovery.Knowledge {
+	known := e.tracker.Knowledge()
+	for i := range known.Services {
+		service := &known.Services[i]
+		if snap := s.catalog.Snapshot(service.Name); snap != nil {
+			isWithdrawn := func(p discovery.Peer) bool { return snap.Withdrawn[netip.AddrPortFrom(p.Addr, p.Port)] }
+			service.Listed = slices.DeleteFunc(service.Listed, isWithdrawn)
+			service.Held = slices.DeleteFunc(service.Held, isWithdrawn)
+		}
+	}
+	return known
+}
+
 func (s *Sidecar) offerFurther() (list []handover.Ensemble) {
 	for _, e := range s.ensembles.list()[1:] {
-		list = append(list, handover.Ensemble{Registry: e.Registry, Connected: e.isConnected(), Peers: e.tracker.Knowledge()})
+		list = append(list, handover.Ensemble{Registry: e.Registry, Connected: e.isConnected(), Peers: s.peersOf(e)})
 	}
 	return list
 }

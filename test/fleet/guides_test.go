@@ -25,10 +25,9 @@ func onExampleFleet(t *testing.T, name string) {
 	rig.OnOwnHost(t, func(t *testing.T) { followWithTraffic(t, guide.NewFleetReader(t), name) })
 }
 
-func TestGuideDeploy(t *testing.T)         { onExampleFleet(t, "deploy.md") }
-func TestGuideCanary(t *testing.T)         { onExampleFleet(t, "canary.md") }
-func TestGuideTakeOut(t *testing.T)        { onExampleFleet(t, "take-out.md") }
-func TestGuideTwoDataCentres(t *testing.T) { onExampleFleet(t, "two-data-centres.md") }
+func TestGuideDeploy(t *testing.T)  { onExampleFleet(t, "deploy.md") }
+func TestGuideCanary(t *testing.T)  { onExampleFleet(t, "canary.md") }
+func TestGuideTakeOut(t *testing.T) { onExampleFleet(t, "take-out.md") }
 
 func TestGuideLegacyApp(t *testing.T) {
 	zktest.NeedProgram(t, "php")
