@@ -36,7 +36,7 @@ func TestWhatOtherUsersMayDo(t *testing.T) {
 			for _, rt := range server.routes() {
 				method, path, _ := strings.Cut(rt.pattern, " ")
 				usesSession := regexp.MustCompile(`^/(fleet|v1/(locks|counters|ids|config)/)`).MatchString(path)
-				want := method == http.MethodGet || path == "/v1/heartbeat"
+				want := method == http.MethodGet && path != "/v1/tail" || path == "/v1/heartbeat"
 				if usesSession {
 					want = !hasCredentials
 				}
@@ -112,7 +112,7 @@ func TestOnlyReportsAreOpenToOtherHosts(t *testing.T) {
 	handler := serverOn("0.0.0.0:8055").Handler()
 	for _, rt := range serverOn("0.0.0.0:8055").routes() {
 		method, path, _ := strings.Cut(rt.pattern, " ")
-		report := !strings.HasPrefix(path, "/v1/") || path == "/v1/status" || path == "/v1/prometheus" || strings.HasPrefix(path, "/v1/services")
+		report := !strings.HasPrefix(path, "/v1/") || path == "/v1/status" || path == "/v1/top" || path == "/v1/prometheus" || strings.HasPrefix(path, "/v1/services")
 		if method == http.MethodGet && report && path != "/fleet" {
 			continue
 		}

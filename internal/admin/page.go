@@ -30,15 +30,17 @@ var (
 // pageTemplates are parsed at their first use, which most commands never reach.
 var pageTemplates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
-		"style":  func() template.CSS { return template.CSS(pageStyle) },
-		"script": func() template.JS { return template.JS(pageScript) },
-		"since":  func(t time.Time) string { return Age(time.Since(t)) },
-		"count":  spelling.Plural,
-		"short":  shorten,
-		"join":   strings.Join,
-		"spans":  spansOf,
-		"words":  func(command string) []string { return strings.Split(command, " ") },
-		"halves": func(text string) []string { return strings.SplitAfterN(text, ": ", 2) },
+		"style":   func() template.CSS { return template.CSS(pageStyle) },
+		"script":  func() template.JS { return template.JS(pageScript) },
+		"since":   func(t time.Time) string { return Age(time.Since(t)) },
+		"count":   spelling.Plural,
+		"short":   shorten,
+		"join":    strings.Join,
+		"number":  numberText,
+		"latency": latencyText,
+		"spans":   spansOf,
+		"words":   func(command string) []string { return strings.Split(command, " ") },
+		"halves":  func(text string) []string { return strings.SplitAfterN(text, ": ", 2) },
 	}).ParseFS(pageFiles, "page/*.html"))
 })
 

@@ -3,8 +3,11 @@ package admin
 import (
 	"cmp"
 	"net/http"
+	"net/netip"
 	"slices"
+	"time"
 
+	"github.com/zksidecar/zksidecar/balancer/recent"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/api"
@@ -23,6 +26,10 @@ type sidecarView struct {
 	Instances, Troubled int
 	Shared              capped[catalog.Collision]
 	Latest              []api.Event
+	// Requests are private, and HidesRequests says that this caller may not see them.
+	Requests      []*recent.Request
+	HidesRequests bool
+	Tail          string
 }
 
 type serviceTable struct {
@@ -34,10 +41,10 @@ type serviceTable struct {
 	State, Trouble string
 	Rules          capped[registry.Override]
 	// Link leads to the service's own view.
-	Link string
-	Rows paged[instanceRow]
-	// Sum adds up the traffic of all its instances.
-	Sum api.Traffic
+	Link    string
+	Rows    paged[instanceRow]
+	Figures figures
+	Charts  *serviceCharts
 }
 
 var serviceStates = map[api.Severity]string{api.Good: "live", api.Warn: "degraded", api.Bad: "down"}
@@ -48,15 +55,45 @@ type instanceRow struct {
 	Weight  int
 	Labels  capped[string]
 	Traffic api.Traffic
-	// Share is the percentage of draws that the instance gets. NoShare says why it has none.
+	Figures figures
+	// Share is its percentage of the traffic. Planned says that this is not measured, but is the share
+	// that DNS and the balancer start from. NoShare says why there is neither.
 	Share   float64
+	Planned bool
 	NoShare string
 }
 
 func (s *Server) sidecarPage(w http.ResponseWriter, r *http.Request) error {
 	view := newSidecarView(s.opts.Sidecar.Status(), newPageQuery(r))
 	view.HidesFleet = !s.mayShow(credentials, r)
+	view.addFigures(s.opts.Recent, s.opts.Catalog, time.Now())
+	view.HidesRequests = !s.mayShow(control, r)
+	if !view.HidesRequests {
+		view.Requests, view.Tail = troubledRequests(s.opts.Recent.Feed(), view.Query), api.Client{Addr: view.Listeners.Admin}.CommandLine("tail --failed", "")
+	}
 	return renderPage(w, "sidecar.html", view)
+}
+
+// addFigures reads only those of the rows that are shown.
+func (view *sidecarView) addFigures(source Recent, services *catalog.Catalog, now time.Time) {
+	all := source.Figures()
+	for i := range view.Tables.Items {
+		table := &view.Tables.Items[i]
+		if all[table.Name] == nil {
+			continue
+		}
+		open := source.Open(table.Name)
+		table.Figures = newFigures(all[table.Name], netip.AddrPort{}, open[netip.AddrPort{}], now)
+		if view.Compact {
+			continue
+		}
+		table.Charts = newServiceCharts(table.Figures, services.Snapshot(table.Name), now)
+		for i, row := range table.Rows.Items {
+			if addr, err := netip.ParseAddrPort(row.Address); err == nil {
+				table.Rows.Items[i].Figures = newFigures(all[table.Name], addr, open[addr], now)
+			}
+		}
+	}
 }
 
 // mayShow reports whether a page may show its caller what needs that access.
@@ -113,11 +150,6 @@ func newServiceTable(f api.Followed, domain string, q pageQuery) (table serviceT
 	if q.Service != "" {
 		size = rowsPerPage
 	}
-	for _, t := range f.Traffic {
-		table.Sum.Requests += t.Requests
-		table.Sum.Failures += t.Failures
-		table.Sum.ServerErrors += t.ServerErrors
-	}
 	rows = slices.DeleteFunc(rows, func(row instanceRow) bool { return !row.matches(own) })
 	if len(rows) > size {
 		slices.SortStableFunc(rows, func(a, b instanceRow) int { return cmp.Compare(b.problemRank(), a.problemRank()) })
@@ -135,9 +167,18 @@ func instanceRows(f api.Followed) (rows []instanceRow) {
 		traffic[t.Address.String()] = t
 	}
 	states, shown := f.AllStates(), map[string]bool{}
+	avoidsAny := f.AvoidsAny()
 	add := func(in api.Instance, share float64, noShare string) {
 		address := in.AddrPort().String()
 		row := instanceRow{Address: address, Status: states[address], Weight: in.Weight, Traffic: traffic[address], Share: share, NoShare: noShare}
+		switch measured := f.Shares[in.AddrPort()]; {
+		case f.Shares != nil && (noShare == "" || measured > 0):
+			row.Share, row.NoShare = measured, ""
+		case noShare == "" && avoidsAny:
+			row.NoShare = "too little traffic"
+		default:
+			row.Planned = noShare == ""
+		}
 		row.Labels.Items = append([]string{in.Protocol}, in.Labels()...)
 		rows = append(rows, row)
 		shown[address] = true

@@ -29,6 +29,11 @@ type Followed struct {
 	Overrides []registry.Override `json:"overrides,omitempty"`
 	// Traffic is empty until the balancer has been used for the service.
 	Traffic []Traffic `json:"traffic,omitempty"`
+	// Shares has each instance's percentage of the last 10 s of traffic. It is nil if that was too little to tell.
+	Shares map[netip.AddrPort]float64 `json:"shares,omitempty"`
+	// RecentRequests and RecentFailures cover the last 10 s, or up to a minute of a quiet service.
+	RecentRequests uint64 `json:"recent_requests,omitempty"`
+	RecentFailures uint64 `json:"recent_failures,omitempty"`
 	// Errors counts the requests and tunnels that got the balancer's own error.
 	Errors uint64 `json:"errors,omitempty"`
 	// Unused says that only --watch '*' asks for it, and that it has had no instance and no request.

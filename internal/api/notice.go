@@ -191,10 +191,14 @@ func (f Followed) Trouble() (Severity, string) {
 		return Bad, "has no instance: calls to it fail"
 	case listed > 0 && !slices.ContainsFunc(f.Instances, works):
 		return Bad, "has no working instance: each one failed this sidecar's latest requests to it"
+	case f.failsOver(50):
+		return Bad, "is failing: " + f.failuresInWords()
 	case counts.Fenced > 0:
 		return Warn, "has a fenced instance: it was the primary, and may lack later writes"
 	case counts.Sick > 0:
 		return Warn, fmt.Sprintf("has sick instances: %d of %d", counts.Sick, counts.Sick+counts.Healthy)
+	case f.failsOver(5): // as the alert does
+		return Warn, "is failing in part: " + f.failuresInWords()
 	case f.Problem != "":
 		return Warn, "cannot be read in full: " + f.Problem
 	case f.PolicyProblem != "":

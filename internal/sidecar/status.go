@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
@@ -66,9 +67,11 @@ func (s *Sidecar) followed() []api.Followed {
 		})
 	}
 	list, errorCounts, unused := []api.Followed{}, s.balancer.Errors(), s.catalog.Unused(s.ports.settings().Watch)
+	figures, now := s.balancer.Figures(), time.Now()
 	for _, snap := range s.catalog.Snapshots() {
 		followed := api.NewFollowed(snap)
 		followed.SetTraffic(traffic[snap.Name])
+		followed.SetRecent(figures[snap.Name], now)
 		followed.Errors = errorCounts[snap.Name]
 		followed.Unused = unused[snap.Name] && followed.Errors == 0
 		list = append(list, followed)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -55,8 +54,7 @@ func TestPageFollowsTheSidecar(t *testing.T) {
 	b.await(".events", "registered service orders")
 	b.checkLayout("healthy")
 	traffic := sidecar.Status().Followed[0].Traffic
-	sent := traffic[slices.IndexFunc(traffic, func(t api.Traffic) bool { return t.Address.String() == steady.Addr })].Requests
-	b.await("tr", fmt.Sprintf("%s http 300 75%% %d ", steady.Addr, sent))
+	b.await("tr", steady.Addr+" http 300 ")
 	if events := b.text(".events"); traffic[0].Requests+traffic[1].Requests != 40 || strings.Contains(events, "request") {
 		t.Errorf("40 requests left the traffic %v and the events %s", traffic, events)
 	}
@@ -162,7 +160,8 @@ func TestPageAndStatusKeepRegistryTextAsText(t *testing.T) {
 		}
 	}
 	check()
-	b.await("td.rate", "0.0") // so it has refreshed, by another way than it loaded
+	about := b.text("#about")
+	zktest.Eventually(t, "the page has refreshed, by another way than it loaded", func() bool { return b.text("#about") != about })
 	check()
 	b.checkLayout("hostile")
 	for where, text := range map[string]string{"the page": b.text("body"), "status": sidecar.Command("status").Stdout, "status --json": sidecar.Command("status", "--json").Stdout} {

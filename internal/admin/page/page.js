@@ -1,6 +1,5 @@
 // @ts-check
-// The sidecar renders and escapes everything. This only fetches the page again,
-// and turns two readings of a total into a rate.
+// The sidecar renders and escapes everything. This only fetches the page again.
 "use strict";
 
 // A tab in the background shows only its icon and its title.
@@ -11,29 +10,6 @@ const hiddenInterval = 10000;
 let clickingUntil = 0;
 addEventListener("pointerdown", () => (clickingUntil = performance.now() + 5000), true);
 for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => (clickingUntil = performance.now() + 300), true);
-
-/** @typedef {{at: number, totals: Map<string, number>}} Reading */
-
-/**
- * Fills in a page's rates, and returns its totals for the next page.
- * @param {Document} page
- * @param {Reading} [before]
- * @returns {Reading}
- */
-function showRates(page, before) {
-  /** @type {Reading} */
-  const now = { at: performance.now(), totals: new Map() };
-  for (const cell of page.querySelectorAll("[data-total]")) {
-    const key = String(cell.getAttribute("data-key"));
-    const total = Number(cell.getAttribute("data-total"));
-    const earlier = before?.totals.get(key);
-    now.totals.set(key, total);
-    if (before && earlier !== undefined && total >= earlier) {
-      cell.textContent = ((1000 * (total - earlier)) / (now.at - before.at)).toFixed(1);
-    }
-  }
-  return now;
-}
 
 /** @returns {Promise<Document>} */
 async function fetchPage() {
@@ -76,7 +52,6 @@ function show(page) {
 /** @returns {Promise<never>} */
 async function keepFresh() {
   const notice = /** @type {HTMLElement} */ (document.getElementById("silence"));
-  let reading = showRates(document);
   let shown = new Date();
   for (;;) {
     await new Promise((resolve) => {
@@ -84,9 +59,7 @@ async function keepFresh() {
       document.onvisibilitychange = resolve;
     });
     try {
-      const page = await fetchPage();
-      reading = showRates(page, reading);
-      show(page);
+      show(await fetchPage());
       shown = new Date();
       notice.hidden = true;
     } catch {
