@@ -222,10 +222,12 @@ func TestBadInputNamesTheSettingAndTheFix(t *testing.T) {
 		{"upstream: {a: '127.0.0.1:9001', b: '127.0.0.1:9001'}", "", "--upstream a and --upstream b both listen on 127.0.0.1:9001"},
 		{"", "admin=localhost:8054", "--proxy and --admin both listen"},
 		{"service: a\nport: eighty", "", "f.yaml:2: port: \"eighty\""},
-		{"hold: 1s\nhold: 2s", "", "line 2"},
+		{"hold: 1s\nhold: 2s", "", `f.yaml:2: "hold" is already on line 1`},
 		{"advertise: {{ GetPrivateIP }}", "", "put quotes"},
 		{"zk: a\n---\nzk: b", "", "second document"},
-		{"a:\n\tb: c", "", "line 2"},
+		{"a:\n\tb: c", "", "f.yaml:2: this line is indented with a tab"},
+		{"```yaml\nzk: a\n```", "", "f.yaml:1: this line is a code fence"},
+		{"meta:\n\u00a0\u00a0a: b", "", "f.yaml:2: this line has a no-break space"},
 		{strings.Repeat("#\n", maxFile), "", "1 MiB"},
 	} {
 		_, err := Load(from(t, c.file, strings.Fields(c.settings)...))

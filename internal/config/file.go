@@ -1,10 +1,8 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -13,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/zksidecar/zksidecar/base/spelling"
+	"github.com/zksidecar/zksidecar/base/yamlfile"
 )
 
 // The keys of the file's lists.
@@ -42,100 +41,80 @@ type entry struct {
 // yamlFile reads settings from the nodes of the file at that path. Every scalar
 // is taken as the text that was written, so 1.10 stays 1.10 and "80" is 80.
 type yamlFile struct {
-	path      string
+	yamlfile.File
 	lookupEnv func(string) (string, bool)
 }
 
 func (f yamlFile) read() (contents, error) {
-	if f.path == "" {
+	if f.File == "" {
 		return contents{}, nil
 	}
-	text, err := ReadText(f.path)
+	text, err := ReadText(string(f.File))
 	if err != nil {
 		return contents{}, fmt.Errorf("--config: %w", err)
 	}
-	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(hideBraces(text))); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return contents{}, f.wrap(err)
-		}
-		restoreBraces(&document)
-		if root := document.Content[0]; !isNull(root) {
-			roots = append(roots, root)
-		}
+	root, err := f.Parse(hideBraces(text))
+	if root == nil {
+		return contents{}, err
 	}
-	switch len(roots) {
-	case 0:
-		return contents{}, nil
-	case 1:
-		return f.readTop(roots[0])
-	default:
-		return contents{}, fmt.Errorf("%s: a second document would be ignored; remove the --- before it", f.at(roots[1]))
-	}
+	restoreBraces(root)
+	return f.readTop(root)
 }
 
 func (f yamlFile) readTop(root *yaml.Node) (file contents, err error) {
-	fields, err := f.fields(root)
+	fields, err := f.Fields(root, "settings")
 	if err != nil {
 		return file, err
 	}
-	services, ensembles := fields[servicesKey], fields[ensemblesKey]
-	delete(fields, servicesKey)
-	delete(fields, ensemblesKey)
-	file.top, err = f.readSettings(root, fields, "")
+	services, ensembles := take(&fields, servicesKey), take(&fields, ensemblesKey)
+	file.top, err = f.readSettings(fields, "")
 	if err != nil {
 		return file, err
 	}
-	for _, item := range items(&services) {
-		fields, err := f.fields(item)
+	for _, item := range yamlfile.Items(services) {
+		fields, err := f.Fields(item, "settings")
 		if err != nil {
 			return file, err
 		}
-		settings, err := f.readSettings(item, fields, servicesKey)
+		settings, err := f.readSettings(fields, servicesKey)
 		if err != nil {
 			return file, err
 		}
-		file.services = append(file.services, entry{settings, f.at(item)})
+		file.services = append(file.services, entry{settings, f.At(item)})
 	}
-	for _, item := range items(&ensembles) {
-		fields, err := f.fields(item)
+	for _, item := range yamlfile.Items(ensembles) {
+		fields, err := f.Fields(item, "settings")
 		if err != nil {
 			return file, err
 		}
-		name := fields["name"]
-		delete(fields, "name")
-		settings, err := f.readSettings(item, fields, ensemblesKey)
+		name := take(&fields, "name").Value
+		settings, err := f.readSettings(fields, ensemblesKey)
 		if err != nil {
 			return file, err
 		}
-		if resolve(&name).Value == "" {
-			return file, fmt.Errorf("%s: this entry has no name; add name: NAME", f.at(item))
+		if name == "" {
+			return file, f.Errorf(item, "this entry has no name; add name: NAME")
 		}
-		file.ensembles = append(file.ensembles, ensembleEntry{entry: entry{settings, f.at(item)}, name: resolve(&name).Value})
+		file.ensembles = append(file.ensembles, ensembleEntry{entry: entry{settings, f.At(item)}, name: name})
 	}
 	return file, nil
 }
 
-// fields leaves merge keys and repeated keys to the library.
-func (f yamlFile) fields(mapping *yaml.Node) (map[string]yaml.Node, error) {
-	if mapping.Kind != yaml.MappingNode {
-		return nil, fmt.Errorf("%s: settings belong here, each as key: value", f.at(mapping))
+// take removes a key from the fields, and returns its value. That of a missing key is empty.
+func take(fields *[]yamlfile.Field, key string) *yaml.Node {
+	i := slices.IndexFunc(*fields, func(field yamlfile.Field) bool { return field.Key == key })
+	if i < 0 {
+		return new(yaml.Node)
 	}
-	var fields map[string]yaml.Node
-	if err := mapping.Decode(&fields); err != nil {
-		return nil, f.wrap(err)
-	}
-	return fields, nil
+	value := (*fields)[i].Value
+	*fields = slices.Delete(*fields, i, i+1)
+	return value
 }
 
-func (f yamlFile) readSettings(mapping *yaml.Node, fields map[string]yaml.Node, list string) (layer, error) {
+func (f yamlFile) readSettings(fields []yamlfile.Field, list string) (layer, error) {
 	l := layer{}
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		value := fields[key]
-		place := f.at(keyNode(mapping, key, &value))
+	for _, field := range fields {
+		key, place := field.Key, f.At(field.Place)
 		i := slices.IndexFunc(Settings, func(s Setting) bool { return s.Name == key })
 		switch {
 		case i < 0:
@@ -143,7 +122,7 @@ func (f yamlFile) readSettings(mapping *yaml.Node, fields map[string]yaml.Node, 
 		case !Settings[i].belongsIn(list):
 			return nil, fmt.Errorf("%s: %s is a setting of the whole sidecar; move it out of %s", place, key, list)
 		}
-		if err := f.readValue(l, &Settings[i], place+": "+key, resolve(&value)); err != nil {
+		if err := f.readValue(l, &Settings[i], place+": "+key, field.Value); err != nil {
 			return nil, fmt.Errorf("%s: %s: %w", place, key, err)
 		}
 	}
@@ -160,11 +139,11 @@ func (f yamlFile) readValue(l layer, s *Setting, origin string, value *yaml.Node
 	fill := func(text string, place *yaml.Node) string {
 		text, err := expand(s, text, f.lookupEnv)
 		if err != nil && unfilled == nil {
-			unfilled = fmt.Errorf("%s: %s: %w", f.at(place), s.Name, err)
+			unfilled = fmt.Errorf("%s: %s: %w", f.At(place), s.Name, err)
 		}
 		return text
 	}
-	for _, item := range items(value) {
+	for _, item := range yamlfile.Items(value) {
 		switch {
 		case item.Kind == yaml.ScalarNode:
 			texts = append(texts, fill(item.Value, item))
@@ -207,40 +186,8 @@ func (f yamlFile) resolvePath(s *Setting, text string) string {
 	if (s.Arg != "FILE" && s.Arg != "DIR") || text == "" || text == "system" || isOff(text) || filepath.IsAbs(text) || text[0] == '~' {
 		return text
 	}
-	return filepath.Join(filepath.Dir(f.path), text)
+	return filepath.Join(filepath.Dir(string(f.File)), text)
 }
-
-func (f yamlFile) at(node *yaml.Node) string { return fmt.Sprintf("%s:%d", f.path, node.Line) }
-
-func (f yamlFile) wrap(err error) error {
-	cause := strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " ")
-	if strings.HasSuffix(cause, "expected alphabetic or numeric character") {
-		cause += `; YAML gives a bare * or & a meaning of its own, so write "*" in quotes`
-	}
-	return fmt.Errorf("%s: %s", f.path, cause)
-}
-
-// items takes one value for a list of one.
-func items(node *yaml.Node) []*yaml.Node {
-	node = resolve(node)
-	all := []*yaml.Node{node}
-	if node.Kind == yaml.SequenceNode {
-		all = slices.Clone(node.Content)
-	}
-	for i := range all {
-		all[i] = resolve(all[i])
-	}
-	return slices.DeleteFunc(all, isNull)
-}
-
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-func isNull(node *yaml.Node) bool { return node.IsZero() || node.ShortTag() == "!!null" }
 
 // keyNode finds where a key is written. A merged one is placed at its value.
 func keyNode(mapping *yaml.Node, key string, value *yaml.Node) *yaml.Node {

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/zksidecar/zksidecar/base/yamlfile"
 	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
@@ -67,7 +68,7 @@ func LoadGroups(src Sources, groups ...Group) (*Config, error) {
 }
 
 func load(src Sources, wanted func(Group) bool) (*Config, []entry, error) {
-	file, err := yamlFile{src.File, src.LookupEnv}.read()
+	file, err := yamlFile{yamlfile.File(src.File), src.LookupEnv}.read()
 	if err != nil {
 		return nil, nil, err
 	}
