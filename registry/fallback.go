@@ -1,15 +1,12 @@
 package registry
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/zksidecar/zksidecar/session"
 )
 
 const fallbackKey = "fallback"
@@ -43,21 +40,4 @@ func CheckFallback(service, fallback string, fallbackOf func(service string) (st
 		return fmt.Errorf("the fallbacks would make a loop: %s -> %s", strings.Join(chain, " -> "), service)
 	}
 	return err
-}
-
-// checkFallback reads what CheckFallback needs, and also refuses an exclusive service.
-func (e PolicyEdit) checkFallback(ctx context.Context, s *session.Session, layout Layout, service string) error {
-	if e.Set.Fallback == "" {
-		return nil
-	}
-	if _, absent := s.Stat(ctx, layout.Primary(service)); absent == nil {
-		return fmt.Errorf("%w; %s records a primary", ErrExclusiveFallback, layout.Primary(service))
-	}
-	return CheckFallback(service, e.Set.Fallback, func(other string) (string, error) {
-		document, _, err := readPolicyDocument(ctx, s, layout, other)
-		if !session.Inconclusive(err) {
-			err = nil // callers cannot read that policy either
-		}
-		return document.Keys[fallbackKey], err
-	})
 }

@@ -17,6 +17,7 @@ const (
 	MarksRoot     = "/zksidecar/marks/v1"
 	ClaimsRoot    = "/zksidecar/claims/v1"
 	AddressesRoot = "/zksidecar/addresses/v1"
+	HistoryRoot   = "/zksidecar/history/v1"
 	PolicyRoot    = "/zksidecar/policy"
 	SidecarsRoot  = "/zksidecar/sidecars/v1"
 	TLSRoot       = "/zksidecar/tls/v1"
@@ -69,6 +70,11 @@ func (l Layout) ServiceOfPolicy(child string) (string, bool) {
 	escaped, _, _ := strings.Cut(child, "@")
 	service, err := url.QueryUnescape(escaped)
 	return service, err == nil && l.Policy(service) == PolicyRoot+"/"+child
+}
+
+// History is the node that lists the latest changes to a service's policy and overrides.
+func (l Layout) History(service string) string {
+	return HistoryRoot + "/" + JavaEscape(service) + l.suffix()
 }
 
 // InheritedPolicy is the node whose policy counts while the environment has no node of its own for

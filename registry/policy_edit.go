@@ -3,9 +3,9 @@ package registry
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,49 +17,55 @@ type PolicyEdit struct {
 	// Set holds the keys to set.
 	Set   Policy
 	Unset []string
-	By    string
+	// Replace unsets every other key.
+	Replace bool
+	// From is the policy to start from if the service has none.
+	From Policy
+	By   string
 }
 
-// Apply merges the edit into a service's policy and returns the result. If another writer comes
-// between its read and its write, it merges again. An edit that changes nothing is not written.
+// PolicyWrite is an edit that is ready to be sent.
+type PolicyWrite struct {
+	Before, After Policy
+	// Ops is empty for an edit that changes nothing. It fails if another writer has come in between.
+	Ops []session.Op
+}
+
+// Prepare merges the edit into a service's policy as it is now. PolicyRoot must exist for its Ops.
 //
 // The node stays when its last key goes. It still records who did that, and its version never
 // starts again, so a write that was based on an earlier policy always fails.
-func (e PolicyEdit) Apply(ctx context.Context, s *session.Session, layout Layout, service string) (Policy, error) {
-	if err := e.checkFallback(ctx, s, layout, service); err != nil {
-		return Policy{}, err
-	}
+func (e PolicyEdit) Prepare(ctx context.Context, s *session.Session, layout Layout, service string) (PolicyWrite, error) {
 	path := layout.Policy(service)
-	for {
-		document, stat, err := readPolicyDocument(ctx, s, layout, service)
-		if errors.Is(err, session.ErrInterrupted) {
-			continue
-		} else if err != nil {
-			return Policy{}, err
-		}
-		missing := stat.Czxid == 0
-		policy, data, err := e.merge(document, missing, service, path)
-		switch {
-		case err != nil || data == nil:
-			return policy, err
-		case missing:
-			_, err = s.Create(ctx, path, session.Spec{Kind: session.Persistent, Parents: session.Persistent, Data: data})
-		default:
-			_, err = s.Set(ctx, path, data, stat.Version)
-		}
-		if !errors.Is(err, session.ErrBadVersion) && !errors.Is(err, session.ErrNodeExists) && !errors.Is(err, session.ErrInterrupted) {
-			return policy, err
-		}
+	document, stat, err := readPolicyDocument(ctx, s, layout, service)
+	if err != nil {
+		return PolicyWrite{}, err
 	}
+	missing := stat.Czxid == 0
+	policy, data, err := e.merge(document, missing, service, path)
+	write := PolicyWrite{Before: Policy{keys: document.Keys}, After: policy}
+	switch {
+	case data != nil && missing:
+		write.Ops = []session.Op{session.CreateOp(path, session.Spec{Kind: session.Persistent, Data: data})}
+	case data != nil:
+		write.Ops = []session.Op{session.SetOp(path, data, stat.Version)}
+	}
+	return write, err
 }
 
 // merge returns the policy after the edit, and the node's new data, which is nil if it stays.
 func (e PolicyEdit) merge(document policyDocument, missing bool, service, path string) (policy Policy, data []byte, err error) {
 	keys := map[string]string{}
-	maps.Copy(keys, document.Keys)
+	switch {
+	case e.Replace:
+	case len(document.Keys) == 0:
+		maps.Copy(keys, e.From.Portable(service).keys)
+	default:
+		maps.Copy(keys, document.Keys)
+	}
 	maps.Copy(keys, e.Set.keys)
 	for _, key := range e.Unset {
-		if _, set := document.Keys[key]; !set && findPolicyKey(key) == nil {
+		if _, set := keys[key]; !set && findPolicyKey(key) == nil {
 			return Policy{}, nil, unknownPolicyKey(key)
 		}
 		delete(keys, key)
@@ -76,10 +82,23 @@ func (e PolicyEdit) merge(document policyDocument, missing bool, service, path s
 	if err != nil {
 		return Policy{}, nil, fmt.Errorf("%w: %s: %w; set or unset that key too, or use the release that wrote it", ErrUnreadablePolicy, path, err)
 	}
-	if len(data) > maxPolicySize {
-		return Policy{}, nil, fmt.Errorf("the policy would have %d bytes, and the limit is %d", len(data), maxPolicySize)
+	if err := checkPolicySize(data); err != nil {
+		return Policy{}, nil, err
 	}
 	return policy, data, nil
+}
+
+// CheckSize refuses a policy whose keys alone are too large for its node.
+func (p Policy) CheckSize() error {
+	data, _ := p.MarshalJSON() // strings cannot fail
+	return checkPolicySize(data)
+}
+
+func checkPolicySize(data []byte) error {
+	if len(data) > maxPolicySize {
+		return fmt.Errorf("the policy would have %d bytes, and the limit is %d", len(data), maxPolicySize)
+	}
+	return nil
 }
 
 // saltFor gives the salt that goes with new keys. It follows from the keys and the service, so the
@@ -95,4 +114,33 @@ func (d policyDocument) saltFor(keys map[string]string, service string) string {
 	default:
 		return d.Salt
 	}
+}
+
+// Portable gives the keys that make the same cookies on another ensemble. They state a salt that
+// saltFor would not derive.
+func (p Policy) Portable(service string) Policy {
+	if p.Sticky.By == StickyCookie && p.Salt != service {
+		_ = p.Set(cookieSaltKey, p.Salt) // every salt that a release has stored is valid
+	}
+	return p
+}
+
+// HasKeysOf reports whether two policies have the same keys and values.
+func (p Policy) HasKeysOf(other Policy) bool { return maps.Equal(p.keys, other.keys) }
+
+// ChangesTo says in words how the keys of another policy differ. It may hold any text.
+func (p Policy) ChangesTo(after Policy) (changes []string) {
+	for _, entry := range after.Entries() {
+		if was, set := p.keys[entry.Key]; !set {
+			changes = append(changes, fmt.Sprintf("set %s=%s", entry.Key, entry.Value))
+		} else if was != entry.Value {
+			changes = append(changes, fmt.Sprintf("set %s=%s (was %s)", entry.Key, entry.Value, was))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(p.keys)) {
+		if _, stays := after.keys[key]; !stays {
+			changes = append(changes, fmt.Sprintf("unset %s (was %s)", key, p.keys[key]))
+		}
+	}
+	return changes
 }

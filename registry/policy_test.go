@@ -93,40 +93,22 @@ func connect(t *testing.T) (*session.Session, *zktest.Observer, *zktest.Relay) {
 	return s, zktest.Observe(t, addr+chroot), relay
 }
 
-func TestPolicyEditsAtOneTimeAllStay(t *testing.T) {
-	s, _, relay := connect(t)
-	relay.LoseReply(zktest.OpSetData)
-	var editing sync.WaitGroup
-	for _, word := range soundKeys {
-		edit := PolicyEdit{Set: policyOf(t, word), By: "ops"}
-		editing.Go(func() {
-			if _, err := edit.Apply(t.Context(), s, DefaultLayout, "orders"); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	editing.Wait()
-	if got, err := ReadPolicy(t.Context(), s, DefaultLayout, "orders"); err != nil || got.String() != policyOf(t, soundKeys...).String() || got.ChangedBy != "ops" || got.Salt == "" {
-		t.Errorf("got %#v, %v", got, err)
-	}
-}
-
 func TestPolicyEditKeepsWhatANewerReleaseWrote(t *testing.T) {
 	s, o, _ := connect(t)
 	o.Put(DefaultLayout.Policy("orders"), `{"version":1,"salt":"s","keys":{"mirror":"shadow","sticky":"jwt"}}`)
 	edit := PolicyEdit{Set: policyOf(t, "outliers=off")}
-	if _, err := edit.Apply(t.Context(), s, DefaultLayout, "orders"); !errors.Is(err, ErrUnreadablePolicy) || !strings.Contains(o.Get(DefaultLayout.Policy("orders")), "jwt") {
+	if _, err := edit.Prepare(t.Context(), s, DefaultLayout, "orders"); !errors.Is(err, ErrUnreadablePolicy) || !strings.Contains(o.Get(DefaultLayout.Policy("orders")), "jwt") {
 		t.Errorf("beside a value that is not known: %v", err)
 	}
 	edit.Unset = []string{"sticky"}
-	if got, err := edit.Apply(t.Context(), s, DefaultLayout, "orders"); err != nil || got.String() != `"mirror=shadow" (not known to this release) outliers=off` || got.Salt != "s" {
+	if got, err := edit.Prepare(t.Context(), s, DefaultLayout, "orders"); err != nil || got.After.String() != `"mirror=shadow" (not known to this release) outliers=off` || got.After.Salt != "s" {
 		t.Errorf("got %v, %v", got, err)
 	}
-	if _, err := (PolicyEdit{Unset: []string{"outlier"}}).Apply(t.Context(), s, DefaultLayout, "orders"); !errors.Is(err, ErrUnknownPolicyKey) {
+	if _, err := (PolicyEdit{Unset: []string{"outlier"}}).Prepare(t.Context(), s, DefaultLayout, "orders"); !errors.Is(err, ErrUnknownPolicyKey) {
 		t.Errorf("a misspelt key gives %v", err)
 	}
 	o.Put(DefaultLayout.Policy("orders"), `{"version":2}`)
-	if _, err := edit.Apply(t.Context(), s, DefaultLayout, "orders"); !errors.Is(err, ErrUnreadablePolicy) || o.Get(DefaultLayout.Policy("orders")) != `{"version":2}` {
+	if _, err := edit.Prepare(t.Context(), s, DefaultLayout, "orders"); !errors.Is(err, ErrUnreadablePolicy) || o.Get(DefaultLayout.Policy("orders")) != `{"version":2}` {
 		t.Errorf("a newer format gives %v", err)
 	}
 }

@@ -18,8 +18,9 @@ import (
 
 // connection is a command's own session with ZooKeeper.
 type connection struct {
-	cfg    *config.Config
-	client *session.Client
+	cfg      *config.Config
+	ensemble config.Ensemble
+	client   *session.Client
 	// session is the first one. A command that outlasts sessions asks the client.
 	session *session.Session
 	// close ends the session, and with it any ephemeral nodes.
@@ -37,21 +38,25 @@ func connect(ctx context.Context, c *cli.Context) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	if cfg.Session.SASL != nil {
+	return connectTo(ctx, cfg, cfg.Ensembles[0])
+}
+
+func connectTo(ctx context.Context, cfg *config.Config, e config.Ensemble) (_ *connection, err error) {
+	if e.Session.SASL != nil {
 		// Whoever forgot kinit should not wait for the timeout to learn it.
-		if err := cfg.Session.SASL.Check(); err != nil {
+		if err := e.Session.SASL.Check(); err != nil {
 			return nil, err
 		}
 	}
 	life, end := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	conn := &connection{cfg: cfg, client: session.New(cfg.Session, slog.New(slog.DiscardHandler)), close: func() {
+	conn := &connection{cfg: cfg, ensemble: e, client: session.New(e.Session, slog.New(slog.DiscardHandler)), close: func() {
 		end()
 		running.Wait()
 	}}
 	running.Go(func() { conn.client.Run(life) })
 
-	ctx, cancel := context.WithTimeout(ctx, cfg.Session.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, e.Session.Timeout)
 	defer cancel()
 	conn.session, err = conn.client.Session(ctx)
 	if err != nil {

@@ -1,27 +1,13 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/fleet"
 )
-
-// withFleet calls act with a reader that lasts until it returns or is interrupted.
-func withFleet(c *cli.Context, act func(context.Context, fleet.Reader) error) error {
-	return withConnection(c, func(ctx context.Context, conn *connection) error {
-		r := fleet.Reader{Session: conn.session, Layout: conn.cfg.Layout}
-		if others := r.SidecarsElsewhere(ctx); len(others) > 0 {
-			fmt.Fprintf(c.App.ErrWriter, "note: this command uses the root %s, and sidecars are listed only for %s; give it their --dubbo-root and --curator-root\n",
-				r.Layout.Environment(), printable(strings.Join(others, ", ")))
-		}
-		return act(ctx, r)
-	})
-}
 
 func hostFlag() cli.Flag {
 	return &cli.StringFlag{Name: "host", Usage: "every instance at this `IP` address or host name"}

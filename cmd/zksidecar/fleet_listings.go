@@ -68,8 +68,9 @@ func listAllInstances(c *cli.Context) error {
 		for _, m := range matches {
 			instances = append(instances, m.Instances...)
 		}
-		header := []string{"SERVICE", "ADDRESS", "STATE", "FOR", "PROTOCOL", "WEIGHT", "LABELS", "WHY"}
-		return cmp.Or(printList(c, instances, header, stateRow), incomplete(readErr))
+		header := withEnsembleColumn(r, "SERVICE", "ADDRESS", "STATE", "FOR", "PROTOCOL", "WEIGHT", "LABELS", "WHY")
+		row := func(in fleet.Instance) []string { return withEnsembleCell(r, in.Ensembles, stateRow(in)...) }
+		return cmp.Or(printList(c, instances, header, row), incomplete(readErr))
 	})
 }
 

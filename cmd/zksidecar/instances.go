@@ -24,7 +24,7 @@ func instancesCommand() *cli.Command {
 		Category:  toZooKeeper,
 		Usage:     "list the instances of a service, which may have selectors in front",
 		ArgsUsage: "NAME | [NAME] --all | [NAME] --host IP",
-		Flags: zooKeeperFlags(jsonFlag(), hostFlag(),
+		Flags: fleetFlags(jsonFlag(), hostFlag(),
 			&cli.BoolFlag{Name: "all", Usage: "also the sick and the disabled, with the cause", DisableDefaultText: true}),
 		Action: func(c *cli.Context) error {
 			if c.Bool("all") || c.IsSet("host") {

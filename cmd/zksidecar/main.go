@@ -47,6 +47,9 @@ func commands() []*cli.Command {
 		weightCommand(),
 		promoteCommand(),
 		policyCommand(),
+		historyCommand(),
+		exportCommand(),
+		applyCommand(),
 
 		lockCommand(),
 		electCommand(),

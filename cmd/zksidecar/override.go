@@ -8,7 +8,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -18,9 +17,6 @@ import (
 	"github.com/zksidecar/zksidecar/registry/format"
 )
 
-// maxNoteText bounds --reason and --by, which every caller of the service receives.
-const maxNoteText = 200
-
 const targetUsage = "NAME ADDRESS | [NAME] --host IP"
 
 func disableCommand() *cli.Command {
@@ -29,7 +25,7 @@ func disableCommand() *cli.Command {
 		Category:  toZooKeeper,
 		Usage:     "stop traffic to an instance or a host, until enable",
 		ArgsUsage: targetUsage,
-		Flags:     zooKeeperFlags(noteFlags(hostFlag(), jsonFlag())...),
+		Flags:     fleetFlags(noteFlags(hostFlag(), jsonFlag())...),
 		Action:    func(c *cli.Context) error { return switchInstances(c, fleet.Disable) },
 	}
 }
@@ -40,7 +36,7 @@ func enableCommand() *cli.Command {
 		Category:  toZooKeeper,
 		Usage:     "undo disable",
 		ArgsUsage: targetUsage,
-		Flags:     zooKeeperFlags(hostFlag(), jsonFlag()),
+		Flags:     fleetFlags(hostFlag(), byFlag(), jsonFlag()),
 		Action:    func(c *cli.Context) error { return switchInstances(c, fleet.Enable) },
 	}
 }
@@ -52,7 +48,7 @@ func weightCommand() *cli.Command {
 		Usage:       "override the weight of an instance or a host",
 		ArgsUsage:   "NAME ADDRESS N | [NAME] --host IP N",
 		Description: "N is a whole number, and an instance has 100 unless it says otherwise.\nGive reset for N to return to the instance's own weight.",
-		Flags:       zooKeeperFlags(noteFlags(hostFlag(), jsonFlag())...),
+		Flags:       fleetFlags(noteFlags(hostFlag(), jsonFlag())...),
 		Action:      setWeight,
 	}
 }
@@ -60,8 +56,16 @@ func weightCommand() *cli.Command {
 func noteFlags(own ...cli.Flag) []cli.Flag {
 	return append(own,
 		&cli.StringFlag{Name: "reason", Usage: "`TEXT` that status and instances --all show"},
-		byFlag(),
-		&cli.BoolFlag{Name: "force", Usage: "even if no instance is left to take traffic", DisableDefaultText: true})
+		byFlag(), forceFlag())
+}
+
+func forceFlag() cli.Flag { return switchFlag("force", "even if no instance is left to take traffic") }
+
+func suggestForce(err error) error {
+	if errors.Is(err, fleet.ErrWouldEmpty) {
+		return fmt.Errorf("%w; give --force if you mean that", err)
+	}
+	return err
 }
 
 func switchInstances(c *cli.Context, action fleet.Action) error {
@@ -96,11 +100,12 @@ func override(c *cli.Context, args []string, change fleet.Change) error {
 	if err != nil {
 		return err
 	}
-	if size := len(c.String("reason")); size > maxNoteText {
-		return usageErrorf("--reason has %d bytes, and the limit is %d", size, maxNoteText)
+	if size := len(c.String("reason")); size > fleet.MaxNoteText {
+		return usageErrorf("--reason has %d bytes, and the limit is %d", size, fleet.MaxNoteText)
 	}
 	change.Force = c.Bool("force")
-	change.Note = registry.NewNote(cmp.Or(c.String("by"), whoAmI()), c.String("reason"), time.Now())
+	by := authorOf(c)
+	change.Note = registry.NewNote(by.Who, c.String("reason"), by.At)
 	change.Note.WholeHost = c.IsSet("host")
 	return withFleet(c, func(ctx context.Context, r fleet.Reader) error {
 		// A part that cannot be read must not keep the instances that were found in traffic.
@@ -108,17 +113,15 @@ func override(c *cli.Context, args []string, change fleet.Change) error {
 		if len(matches) == 0 {
 			return unread
 		}
-		results, err := r.Apply(ctx, matches, change)
-		if errors.Is(err, fleet.ErrWouldEmpty) {
-			err = fmt.Errorf("%w; give --force if you mean that", err)
-		}
+		results, err := r.Apply(ctx, matches, change, by)
+		err = suggestForce(err)
 		if len(results) == 0 {
 			return err
 		}
 		if err == nil && unread != nil && target.Port == 0 {
 			err = fmt.Errorf("the host may have more instances: %w", unread)
 		}
-		defer noteOtherCallers(ctx, c, r, matches, change)
+		defer noteOtherCallers(ctx, r, matches, change)
 		return cmp.Or(printResults(c, results), err, stillDisabled(results, change))
 	})
 }
@@ -159,14 +162,14 @@ func stillDisabled(results []fleet.Result, change fleet.Change) error {
 }
 
 // noteOtherCallers warns of the Java callers that an override does not reach.
-func noteOtherCallers(ctx context.Context, c *cli.Context, r fleet.Reader, matches []fleet.Match, change fleet.Change) {
+func noteOtherCallers(ctx context.Context, r fleet.Reader, matches []fleet.Match, change fleet.Change) {
 	if change.Action != fleet.Disable && change.Action != fleet.SetWeight {
 		return
 	}
 	for _, m := range matches {
 		for _, in := range m.Instances {
-			if note := r.NotObeyedBy(ctx, m.Service, in); note != "" {
-				fmt.Fprintln(c.App.ErrWriter, "note:", printable(note))
+			if note := m.Service.NotObeyedBy(ctx, in); note != "" {
+				r.Notify(note)
 			}
 		}
 	}

@@ -32,21 +32,21 @@ func policyCommand() *cli.Command {
 			Name:      "get",
 			Usage:     "print a service's policy",
 			ArgsUsage: "NAME",
-			Flags:     zooKeeperFlags(jsonFlag()),
+			Flags:     fleetFlags(jsonFlag()),
 			Action:    getPolicy,
 		}, {
 			Name:        "set",
 			Usage:       "set keys, and leave the others as they are",
 			Description: registry.PolicyHelp(),
 			ArgsUsage:   "NAME KEY=VALUE...",
-			Flags: zooKeeperFlags(jsonFlag(), byFlag(),
+			Flags: fleetFlags(jsonFlag(), byFlag(),
 				&cli.BoolFlag{Name: "force", Usage: "take the service's name and the selectors as they are written", DisableDefaultText: true}),
 			Action: setPolicy,
 		}, {
 			Name:      "unset",
 			Usage:     "return keys to their defaults",
 			ArgsUsage: "NAME KEY...",
-			Flags:     zooKeeperFlags(jsonFlag(), byFlag()),
+			Flags:     fleetFlags(jsonFlag(), byFlag()),
 			Action:    unsetPolicy,
 		}},
 	}
@@ -58,7 +58,7 @@ func getPolicy(c *cli.Context) error {
 		return err
 	}
 	return withPolicyOf(c, args[0], func(ctx context.Context, r fleet.Reader, service string) (registry.Policy, error) {
-		return registry.ReadPolicy(ctx, r.Session, r.Layout, service)
+		return r.Policy(ctx, service)
 	})
 }
 
@@ -89,7 +89,6 @@ func unsetPolicy(c *cli.Context) error {
 }
 
 func editPolicy(c *cli.Context, name string, edit registry.PolicyEdit) error {
-	edit.By = cmp.Or(c.String("by"), whoAmI())
 	return withPolicyOf(c, name, func(ctx context.Context, r fleet.Reader, service string) (registry.Policy, error) {
 		if err := checkSplit(ctx, c, r, service, edit.Set.Split); err != nil {
 			return registry.Policy{}, err
@@ -97,7 +96,7 @@ func editPolicy(c *cli.Context, name string, edit registry.PolicyEdit) error {
 		if err := findFallback(ctx, c, r, &edit.Set); err != nil {
 			return registry.Policy{}, err
 		}
-		policy, err := edit.Apply(ctx, r.Session, r.Layout, service)
+		policy, err := r.EditPolicy(ctx, service, edit, authorOf(c))
 		if errors.Is(err, registry.ErrUnknownPolicyKey) {
 			err = usageErrorf("%w", err)
 		}
@@ -107,6 +106,17 @@ func editPolicy(c *cli.Context, name string, edit registry.PolicyEdit) error {
 
 // withPolicyOf calls act with the registry's name for a service, and prints what it returns.
 func withPolicyOf(c *cli.Context, name string, act func(context.Context, fleet.Reader, string) (registry.Policy, error)) error {
+	return withRemembered(c, name, func(ctx context.Context, r fleet.Reader, service string) error {
+		policy, err := act(ctx, r, service)
+		if err != nil {
+			return err
+		}
+		return printPolicy(c, service, api.NewPolicy(policy))
+	})
+}
+
+// withRemembered calls act with the registry's name for a service, which need not have an instance now.
+func withRemembered(c *cli.Context, name string, act func(context.Context, fleet.Reader, string) error) error {
 	name = catalog.PlainName(name, usualDomains)
 	if name == "" {
 		return wrongArguments(c)
@@ -115,8 +125,7 @@ func withPolicyOf(c *cli.Context, name string, act func(context.Context, fleet.R
 		service, err := r.Find(ctx, name)
 		if errors.Is(err, catalog.ErrUnknown) {
 			// A policy outlasts its service, and may be set before the first instance starts.
-			policy, _ := registry.ReadPolicy(ctx, r.Session, r.Layout, name) // it may be inherited
-			if _, absent := r.Session.Stat(ctx, r.Layout.Policy(name)); absent == nil || !policy.IsZero() || c.Bool("force") {
+			if c.Bool("force") || r.Remembers(ctx, name) {
 				service, err = name, nil
 			} else if c.Command.Name == "set" {
 				err = fmt.Errorf("%w; --force sets a policy before the first instance starts", err)
@@ -125,11 +134,7 @@ func withPolicyOf(c *cli.Context, name string, act func(context.Context, fleet.R
 		if err != nil {
 			return err
 		}
-		policy, err := act(ctx, r, service)
-		if err != nil {
-			return err
-		}
-		return printPolicy(c, service, api.NewPolicy(policy))
+		return act(ctx, r, service)
 	})
 }
 

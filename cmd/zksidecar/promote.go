@@ -20,7 +20,7 @@ func promoteCommand() *cli.Command {
 		Usage:       "let a fenced instance become the primary again",
 		ArgsUsage:   "NAME ADDRESS",
 		Description: "It does not change the database. Writes that only a later primary has are lost when this instance takes over.",
-		Flags:       zooKeeperFlags(),
+		Flags:       fleetFlags(byFlag()),
 		Action:      promote,
 	}
 }
@@ -34,13 +34,15 @@ func promote(c *cli.Context) error {
 	if err != nil {
 		return usageErrorf("%.80q is not an address: %w", args[1], err)
 	}
-	return withFleet(c, func(ctx context.Context, r fleet.Reader) error {
+	// Only the home has claims, so no other ensemble is asked.
+	return withConnection(c, func(ctx context.Context, home *connection) error {
+		r := newReader(ctx, c, home)
 		name, err := r.Find(ctx, catalog.PlainName(args[0], usualDomains))
 		if err != nil {
 			return err
 		}
 		before, _ := r.Service(ctx, name) // only for the message
-		if err := r.Promote(ctx, name, addr); err != nil {
+		if err := r.Promote(ctx, name, addr, authorOf(c)); err != nil {
 			return err
 		}
 		next := "It becomes the primary when it passes its checks."

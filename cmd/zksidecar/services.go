@@ -16,7 +16,7 @@ func servicesCommand() *cli.Command {
 		Name:     "services",
 		Category: toZooKeeper,
 		Usage:    "list the services in the registry",
-		Flags: zooKeeperFlags(jsonFlag(),
+		Flags: fleetFlags(jsonFlag(),
 			&cli.BoolFlag{Name: "long", Usage: "also count the instances by state, and give each policy", DisableDefaultText: true}),
 		Action: func(c *cli.Context) error {
 			if c.Bool("long") {

@@ -19,7 +19,7 @@ func sidecarsCommand() *cli.Command {
 		Name:     "sidecars",
 		Category: toZooKeeper,
 		Usage:    "list the running sidecars, with their versions and services",
-		Flags:    zooKeeperFlags(jsonFlag()),
+		Flags:    fleetFlags(jsonFlag()),
 		Action:   listSidecars,
 	}
 }
@@ -30,10 +30,10 @@ func listSidecars(c *cli.Context) error {
 	}
 	return withFleet(c, func(ctx context.Context, r fleet.Reader) error {
 		sidecars, err := r.Sidecars(ctx)
-		if err != nil {
+		if len(sidecars) == 0 && err != nil {
 			return err
 		}
-		return printList(c, sidecars, []string{"HOST", "VERSION", "ZONE", "UP", "FOLLOWS", "SERVICES"}, func(s fleet.Sidecar) []string {
+		return cmp.Or(printList(c, sidecars, withEnsembleColumn(r, "HOST", "VERSION", "ZONE", "UP", "FOLLOWS", "SERVICES"), func(s fleet.Sidecar) []string {
 			follows := strconv.Itoa(len(s.Follows))
 			if s.FollowsAll {
 				follows = "all"
@@ -42,8 +42,8 @@ func listSidecars(c *cli.Context) error {
 			for _, service := range s.Services {
 				services = append(services, strings.TrimSuffix(service.Name+"@"+service.Address, "@"))
 			}
-			return []string{s.Host, s.Version, cmp.Or(s.Zone, "-"), admin.Age(time.Since(s.Started)), follows, strings.Join(services, " ")}
-		})
+			return withEnsembleCell(r, []string{s.Home}, s.Host, s.Version, cmp.Or(s.Zone, "-"), admin.Age(time.Since(s.Started)), follows, strings.Join(services, " "))
+		}), incomplete(err))
 	})
 }
 
@@ -53,7 +53,7 @@ func callersCommand() *cli.Command {
 		Category:  toZooKeeper,
 		Usage:     "list the sidecars and Dubbo consumers that follow a service",
 		ArgsUsage: "NAME",
-		Flags:     zooKeeperFlags(jsonFlag()),
+		Flags:     fleetFlags(jsonFlag()),
 		Action:    listCallers,
 	}
 }
@@ -70,12 +70,12 @@ func listCallers(c *cli.Context) error {
 		}
 		sidecars, sidecarsErr := r.Sidecars(ctx)
 		callers, consumersErr := r.Callers(ctx, name, sidecars)
-		err = printList(c, callers, []string{"HOST", "KIND", "VERSION", "ZONE", "SERVICES"}, func(caller fleet.Caller) []string {
+		err = printList(c, callers, withEnsembleColumn(r, "HOST", "KIND", "VERSION", "ZONE", "SERVICES"), func(caller fleet.Caller) []string {
 			services := strings.Join(caller.Services, " ")
 			if caller.FollowsAll {
 				services = strings.TrimSpace(services + " (follows every service)")
 			}
-			return []string{caller.Host, caller.Kind, cmp.Or(caller.Version, "-"), cmp.Or(caller.Zone, "-"), services}
+			return withEnsembleCell(r, caller.Ensembles, caller.Host, caller.Kind, cmp.Or(caller.Version, "-"), cmp.Or(caller.Zone, "-"), services)
 		})
 		return cmp.Or(err, incomplete(cmp.Or(sidecarsErr, consumersErr)))
 	})

@@ -22,5 +22,5 @@ func (s *Server) withFleet(ctx context.Context, read func(context.Context, fleet
 	if session == nil {
 		return api.Errorf(http.StatusServiceUnavailable, "the fleet cannot be read while ZooKeeper is unreachable")
 	}
-	return read(ctx, fleet.Reader{Session: session, Layout: s.opts.Layout})
+	return read(ctx, fleet.Reader{Ensembles: []fleet.Ensemble{{Session: session, Layout: s.opts.Layout}}})
 }

@@ -20,15 +20,18 @@ import (
 const maxFile = 1 << 20
 
 // ReadText reads a small text file as UTF-8, without a byte order mark.
-func ReadText(path string) ([]byte, error) {
+func ReadText(path string) ([]byte, error) { return ReadTextUpTo(path, maxFile>>20) }
+
+// ReadTextUpTo is ReadText with another limit.
+func ReadTextUpTo(path string, limitMiB int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFile+1))
-	if len(text) > maxFile {
-		return nil, fmt.Errorf("%s is over the limit of 1 MiB", path)
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), int64(limitMiB)<<20+1))
+	if len(text) > limitMiB<<20 {
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, limitMiB)
 	}
 	return text, err
 }

@@ -1,16 +1,12 @@
 package fleet
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
+	"context"
 	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
-	"github.com/zksidecar/zksidecar/registry/format"
 )
 
 // Action is what a Change does to each instance.
@@ -33,9 +29,6 @@ type Change struct {
 	Force bool
 }
 
-// ErrWouldEmpty comes with the services that a change without Force would empty.
-var ErrWouldEmpty = errors.New("no instance would be left to take traffic")
-
 // Result is what a Change did to one instance.
 type Result struct {
 	Service string `json:"service"`
@@ -48,33 +41,23 @@ type Result struct {
 	Kept []registry.Override `json:"kept,omitempty"`
 }
 
-// plan is the nodes to create and delete for one instance, by name.
-type plan struct {
-	add, remove, keep map[string]registry.Rule
-}
-
 func (c Change) adds() bool { return c.Action == Disable || c.Action == SetWeight }
 
-// plan works out the change for one instance of a service. Rules that other tools wrote are
-// never touched, since they may set more than we read.
-func (c Change) plan(service Service, in Instance) (plan, error) {
-	p := plan{map[string]registry.Rule{}, map[string]registry.Rule{}, map[string]registry.Rule{}}
-	for node, rule := range service.rules {
-		if rule.Host == in.Host && rule.Port == in.Port {
-			p.keep[node] = rule
+// plan works out the change in one ensemble, which has own of the service. Rules that other tools
+// wrote are never touched, since they may set more than we read.
+func (c Change) plan(service, own Service, instances []Instance) (plan, error) {
+	p := newPlan()
+	for _, in := range instances {
+		earlier := own.rulesFor(in)
+		if err := p.want(service.Name, c.newRules(service, in, earlier)); err != nil {
+			return plan{}, err
 		}
-	}
-	for _, rule := range c.newRules(service, in, p.keep) {
-		node := format.OverrideNode(service.Name, rule)
-		if parsed, err := format.ParseOverride(node); err != nil || !reflect.DeepEqual(parsed, rule) {
-			return plan{}, fmt.Errorf("the name, group or version of %s at %s cannot be written in an override:// rule", service.Name, in.Address())
-		}
-		p.add[node] = rule
-	}
-	for node, rule := range p.keep {
-		if c.replaces(rule) {
-			p.remove[node] = rule
-			delete(p.keep, node)
+		for node, rule := range earlier {
+			if c.replaces(rule) {
+				p.remove[node] = rule
+			} else {
+				p.keep[node] = rule
+			}
 		}
 	}
 	return p, nil
@@ -128,51 +111,39 @@ func (c Change) newRules(service Service, in Instance, earlier map[string]regist
 	return rules
 }
 
-func (p plan) result(in Instance) Result {
-	return Result{
-		Service: in.Service, Address: in.Address(), Was: in.State,
-		Added: registry.DescribeRules(p.add), Removed: registry.DescribeRules(p.remove), Kept: registry.DescribeRules(p.keep),
+// Apply makes a change to the matched instances, with one transaction for each service and ensemble.
+// If it would empty any of them it writes nothing. An error comes with the results so far.
+func (r Reader) Apply(ctx context.Context, matches []Match, change Change, by Author) (results []Result, err error) {
+	if !r.keepsOverrides() {
+		return nil, errNoOverrides
 	}
+	updates := make([]update, len(matches))
+	for i, m := range matches {
+		updates[i] = update{m.Service, change.Force, func(service, own Service) (plan, error) { return change.plan(service, own, m.Instances) }}
+	}
+	if _, err := preview(updates); err != nil {
+		return nil, err
+	}
+	done, err := r.carryOut(ctx, updates, by)
+	for i, plans := range done {
+		all := newPlan()
+		for _, p := range plans {
+			maps.Copy(all.add, p.add)
+			maps.Copy(all.remove, p.remove)
+			maps.Copy(all.keep, p.keep)
+		}
+		for _, in := range matches[i].Instances {
+			if len(plans) > 0 {
+				results = append(results, all.result(in))
+			}
+		}
+	}
+	return results, err
 }
 
-// emptied names what the change would leave without traffic: the service, or one of the
-// groups and versions that Dubbo's consumers ask for. It is empty if there is none.
-func (c Change) emptied(service Service, changed []Instance) string {
-	if c.Force || !c.adds() || (c.Action == SetWeight && c.Weight > 0) {
-		return ""
+func (p plan) result(in Instance) Result {
+	describe := func(rules map[string]registry.Rule) []registry.Override {
+		return slices.DeleteFunc(registry.DescribeRules(rules), func(o registry.Override) bool { return o.Address != in.Address() })
 	}
-	isChanged := func(address string) bool {
-		return slices.ContainsFunc(changed, func(in Instance) bool { return in.Address() == address })
-	}
-	standsBy := func(in Instance) bool { return in.Cause == registry.CauseStandby && !in.hasDisablingOverride() }
-	takesOver := func(in Instance) bool { return standsBy(in) && !isChanged(in.Address()) }
-	switch {
-	case c.Action != Disable:
-	case slices.ContainsFunc(service.Instances, takesOver):
-		return ""
-	case service.Healthy == 0 && slices.ContainsFunc(service.Instances, standsBy):
-		return service.Name // the primary has just left, and the change takes out all that could follow it
-	}
-	// An instance of weight 0 is no replacement for one that has weight.
-	losing, staying := map[string]int{}, map[string]int{}
-	for _, node := range service.nodes {
-		if node.Disabled || node.DubboTag != "" {
-			continue
-		}
-		pool := service.Name
-		if (node.Protocol == registry.Dubbo || node.Protocol == registry.Triple) && node.Group+node.Version != "" {
-			pool += fmt.Sprintf(" (group %s, version %s)", cmp.Or(node.Group, "none"), cmp.Or(node.Version, "none"))
-		}
-		side := staying
-		if isChanged(node.HostPort()) {
-			side = losing
-		}
-		side[pool] = max(side[pool], 1+min(node.Weight, 1))
-	}
-	for _, pool := range slices.Sorted(maps.Keys(losing)) {
-		if staying[pool] < losing[pool] {
-			return pool
-		}
-	}
-	return ""
+	return Result{Service: in.Service, Address: in.Address(), Was: in.State, Added: describe(p.add), Removed: describe(p.remove), Kept: describe(p.keep)}
 }

@@ -28,6 +28,14 @@ func marked(port uint16, cause registry.Cause) members.Mark {
 	return members.Mark{Mark: registry.Mark{Addr: registry.AddressOf(addr), Cause: cause}}
 }
 
+func emptiedByDisablingFirst(t *testing.T, service Service) string {
+	p, err := Change{Action: Disable, Note: registry.NewNote("ann", "", time.Now())}.plan(service, service, service.Instances[:1])
+	if err != nil {
+		t.Fatal(err)
+	}
+	return emptied(service, p.appliedTo(service))
+}
+
 func TestWhatNeedsForce(t *testing.T) {
 	disabled, hidden, v1, v2, httpV2 := node(2, 100), node(2, 100), node(1, 100), node(2, 100), node(2, 100)
 	disabled.Disabled, hidden.DubboTag, httpV2.Version = true, "gray", "2"
@@ -46,7 +54,7 @@ func TestWhatNeedsForce(t *testing.T) {
 		"another Dubbo version":     {v1, v2, "orders (group none, version 1)"},
 	} {
 		service := serviceOf(c.first, c.second)
-		if got := (Change{Action: Disable}).emptied(service, service.Instances[:1]); got != c.want {
+		if got := emptiedByDisablingFirst(t, service); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -56,7 +64,7 @@ func TestAJavaProviderGetsARuleWithItsGroupAndVersion(t *testing.T) {
 	java := node(1, 100)
 	java.Application, java.Group, java.Version = "shop", "eu", "2"
 	service := serviceOf(java)
-	p, err := Change{Action: Disable, Note: registry.NewNote("ann", "", time.Now())}.plan(service, service.Instances[0])
+	p, err := Change{Action: Disable, Note: registry.NewNote("ann", "", time.Now())}.plan(service, service, service.Instances[:1])
 	var got []string
 	for rule := range maps.Values(p.add) {
 		got = append(got, rule.Group+":"+rule.Version)
@@ -73,7 +81,7 @@ func TestAnyNoteSurvivesItsNode(t *testing.T) {
 		text := rapid.Map(rapid.SliceOfN(rapid.Byte(), 0, 200), func(b []byte) string { return string(b) })
 		note := registry.NewNote(rapid.String().Draw(t, "by"), text.Draw(t, "reason"), time.Now())
 		service := serviceOf(node(1, 100))
-		p, err := Change{Action: SetWeight, Weight: 5, Note: note}.plan(service, service.Instances[0])
+		p, err := Change{Action: SetWeight, Weight: 5, Note: note}.plan(service, service, service.Instances[:1])
 		if err != nil || len(p.add) != 1 {
 			t.Fatalf("%+v, %v", p, err)
 		}
@@ -110,7 +118,7 @@ func TestEnablingAHostTwiceLeavesAnInstanceThatIsOutForItsOwnReason(t *testing.T
 	rules := map[string]registry.Rule{"own": {Host: "10.0.0.1", Port: 1, Disabled: new(true), Note: note}}
 	service := newService(members.Facts{Service: "orders", Nodes: []registry.Instance{node(1, 100)}, Rules: rules})
 	note.WholeHost = true
-	if p, err := (Change{Action: Enable, Note: note}).plan(service, service.Instances[0]); err != nil || len(p.remove) > 0 {
+	if p, err := (Change{Action: Enable, Note: note}).plan(service, service, service.Instances[:1]); err != nil || len(p.remove) > 0 {
 		t.Errorf("got %+v, %v", p, err)
 	}
 }
@@ -131,7 +139,7 @@ func TestTheStandbyThatIsAboutToTakeOverNeedsForce(t *testing.T) {
 		"another standby":    {nil, []members.Mark{standby(1), standby(2)}, ""},
 	} {
 		service := newService(members.Facts{Service: "db", Nodes: c.nodes, Marks: c.marks})
-		if got := (Change{Action: Disable}).emptied(service, service.Instances[:1]); got != c.want {
+		if got := emptiedByDisablingFirst(t, service); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

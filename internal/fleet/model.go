@@ -31,15 +31,20 @@ type Service struct {
 	// Problem says why a part of the service could not be read, if that is so.
 	Problem string `json:"problem,omitempty"`
 
-	// nodes holds every node after rules, and rules the override:// rules by node name.
+	// nodes holds every node after rules.
 	nodes []*registry.Instance
-	rules map[string]registry.Rule
+	// parts has what each ensemble has of the service. Only a part has an ensemble and facts.
+	parts    []Service
+	ensemble Ensemble
+	facts    members.Facts
+	// policyErr says why a part's policy is not known.
+	policyErr error
 	// partial says that the Problem may hide instances.
 	partial bool
 }
 
 func newService(facts members.Facts) Service {
-	service := Service{Name: facts.Service, DNSName: catalog.Fold(facts.Service), Overrides: registry.DescribeRules(facts.Rules), rules: facts.Rules}
+	service := Service{Name: facts.Service, DNSName: catalog.Fold(facts.Service), Overrides: registry.DescribeRules(facts.Rules), facts: facts}
 	list := members.List(facts)
 	slices.SortFunc(list, members.InAddressOrder)
 	for _, m := range list {
@@ -47,6 +52,7 @@ func newService(facts members.Facts) Service {
 			Service: facts.Service, Host: m.Host, Port: m.Port, Status: m.Status, Since: m.Since, Detail: m.Detail, Protocol: m.Protocol, Weight: m.Weight,
 			Tags: m.Tags, Zone: m.Zone, Meta: m.Meta, Group: m.Group, Version: m.Version, DubboTag: m.DubboTag,
 		}
+		in.serving = m.Serving
 		for _, override := range service.Overrides {
 			if override.Address == in.Address() {
 				in.Overrides = append(in.Overrides, override)
@@ -72,6 +78,11 @@ type Instance struct {
 	Since time.Time `json:"since,omitzero"`
 	// Overrides are those for exactly this address.
 	Overrides []registry.Override `json:"overrides,omitempty"`
+
+	// Ensembles names those that have the instance, if the fleet has several.
+	Ensembles []string `json:"ensembles,omitempty"`
+	// serving holds the nodes that get traffic.
+	serving []*registry.Instance
 
 	// The rest is not known of an instance that is gone.
 	Protocol string `json:"protocol,omitempty"`

@@ -10,31 +10,34 @@ import (
 	"github.com/zksidecar/zksidecar/session"
 )
 
-// Promote lets a fenced instance of a service become the primary again.
-func (r Reader) Promote(ctx context.Context, service string, addr registry.Address) error {
-	path := r.Layout.Primary(service)
-	for mayBeWritten := false; ; {
-		node, err := session.Retry(func() (session.Node, error) { return r.Session.Get(ctx, path) })
+// Promote lets a fenced instance of a service become the primary again. Only the home has claims.
+func (r Reader) Promote(ctx context.Context, service string, addr registry.Address, by Author) error {
+	home := r.Ensembles[0]
+	path := home.Layout.Primary(service)
+	var record registry.PrimaryRecord
+	changes, err := commit(ctx, r, home, service, by, func() (transaction[[]string], error) {
+		node, err := home.Session.Get(ctx, path)
 		if errors.Is(err, session.ErrNoNode) {
-			return fmt.Errorf("%s has had no primary, so none of its instances is fenced", service)
+			return transaction[[]string]{}, fmt.Errorf("%s has had no primary, so none of its instances is fenced", service)
 		} else if err != nil {
-			return err
+			return transaction[[]string]{}, err
 		}
-		record, err := registry.ParsePrimaryRecord(node.Data)
-		switch {
-		case err != nil:
-			return fmt.Errorf("%s: %w", path, err)
-		case !record.IsFenced(addr) && mayBeWritten:
-			return nil
-		case !record.IsFenced(addr):
-			return notFenced(service, addr, record)
+		record, err = registry.ParsePrimaryRecord(node.Data)
+		if err != nil {
+			return transaction[[]string]{}, fmt.Errorf("%s: %w", path, err)
 		}
-		_, err = r.Session.Set(ctx, path, record.WithoutFence(addr).Encode(), node.Version)
-		mayBeWritten = mayBeWritten || errors.Is(err, session.ErrInterrupted)
-		if !errors.Is(err, session.ErrInterrupted) && !errors.Is(err, session.ErrBadVersion) {
-			return err
+		var tx transaction[[]string]
+		if record.IsFenced(addr) {
+			tx.ops = []session.Op{session.SetOp(path, record.WithoutFence(addr).Encode(), node.Version)}
+			tx.changes = []string{"promoted " + addr.String()}
+			tx.result = tx.changes
 		}
+		return tx, nil
+	})
+	if err == nil && len(changes) == 0 {
+		return notFenced(service, addr, record)
 	}
+	return err
 }
 
 func notFenced(service string, addr registry.Address, record registry.PrimaryRecord) error {

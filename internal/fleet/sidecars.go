@@ -28,6 +28,8 @@ type Sidecar struct {
 	// FollowsAll says that Follows is left empty, because the sidecar watches every service,
 	// or more than its node has room for.
 	FollowsAll bool `json:"follows_all,omitempty"`
+	// Home is the reader's name for the ensemble that has the node, if there are several. The node does not have it.
+	Home string `json:"home,omitempty"`
 }
 
 // HostService is a service that a sidecar checks and registers.
@@ -49,13 +51,20 @@ func (s Sidecar) ServiceNames() []string {
 
 // Sidecars reads every running sidecar, in order of host. It costs one request for each.
 func (r Reader) Sidecars(ctx context.Context) ([]Sidecar, error) {
-	dir, err := r.Session.Children(ctx, registry.SidecarsRoot)
-	if err != nil && !errors.Is(err, session.ErrNoNode) {
+	lists, err := inEach(r, func(e Ensemble) ([]Sidecar, error) { return e.sidecars(ctx) })
+	sidecars := slices.Concat(lists...)
+	slices.SortFunc(sidecars, func(a, b Sidecar) int { return cmp.Or(cmp.Compare(a.Host, b.Host), a.Started.Compare(b.Started)) })
+	return sidecars, err
+}
+
+func (e Ensemble) sidecars(ctx context.Context) ([]Sidecar, error) {
+	children, err := e.children(ctx, registry.SidecarsRoot)
+	if err != nil {
 		return nil, err
 	}
-	ours := slices.DeleteFunc(dir.Children, func(child string) bool { return !r.Layout.HasSidecar(child) })
+	ours := slices.DeleteFunc(children, func(child string) bool { return !e.Layout.HasSidecar(child) })
 	sidecars, err := readEach(ctx, ours, func(ctx context.Context, child string) (Sidecar, error) {
-		node, err := r.Session.Get(ctx, registry.SidecarsRoot+"/"+child)
+		node, err := e.Session.Get(ctx, registry.SidecarsRoot+"/"+child)
 		if errors.Is(err, session.ErrNoNode) {
 			return Sidecar{}, nil // it has just stopped
 		}
@@ -63,18 +72,17 @@ func (r Reader) Sidecars(ctx context.Context) ([]Sidecar, error) {
 		if json.Unmarshal(node.Data, &sidecar) != nil {
 			sidecar = Sidecar{}
 		}
+		sidecar.Home = e.Name
 		return sidecar, err
 	})
-	sidecars = slices.DeleteFunc(sidecars, func(s Sidecar) bool { return s.Started.IsZero() })
-	slices.SortFunc(sidecars, func(a, b Sidecar) int { return cmp.Or(cmp.Compare(a.Host, b.Host), a.Started.Compare(b.Started)) })
-	return sidecars, err
+	return slices.DeleteFunc(sidecars, func(s Sidecar) bool { return s.Started.IsZero() }), err
 }
 
-// SidecarsElsewhere names the environments that have a running sidecar, if the reader's has none.
-// The reader then probably has the wrong roots.
-func (r Reader) SidecarsElsewhere(ctx context.Context) (environments []string) {
-	dir, _ := r.Session.Children(ctx, registry.SidecarsRoot) // this is only advice
-	if slices.ContainsFunc(dir.Children, r.Layout.HasSidecar) {
+// SidecarsElsewhere names the environments that have a running sidecar, if this one has none.
+// The roots are then probably wrong.
+func (e Ensemble) SidecarsElsewhere(ctx context.Context) (environments []string) {
+	dir, _ := e.Session.Children(ctx, registry.SidecarsRoot) // this is only advice
+	if slices.ContainsFunc(dir.Children, e.Layout.HasSidecar) {
 		return nil
 	}
 	for _, child := range dir.Children {
@@ -95,6 +103,8 @@ type Caller struct {
 	Services []string `json:"services"`
 	// FollowsAll says that it follows every service, and so may never call this one.
 	FollowsAll bool `json:"follows_all,omitempty"`
+	// Ensembles has a sidecar's home, or those in which a consumer is registered, if there are several.
+	Ensembles []string `json:"ensembles,omitempty"`
 }
 
 // Callers lists those of the sidecars that follow a service, and its Dubbo consumers.
@@ -103,23 +113,29 @@ func (r Reader) Callers(ctx context.Context, service string, sidecars []Sidecar)
 	callers := []Caller{}
 	for _, s := range sidecars {
 		if s.FollowsAll || slices.Contains(s.Follows, service) {
-			callers = append(callers, Caller{s.Host, "sidecar", s.Version, s.Zone, s.ServiceNames(), s.FollowsAll})
+			callers = append(callers, Caller{s.Host, "sidecar", s.Version, s.Zone, s.ServiceNames(), s.FollowsAll, strings.Fields(s.Home)})
 		}
 	}
-	if r.Layout.Dubbo == "" {
-		return callers, nil
-	}
-	dir, err := r.Session.Children(ctx, r.Layout.Consumers(service))
-	if errors.Is(err, session.ErrNoNode) {
-		err = nil
-	}
+	lists, err := inEach(r, func(e Ensemble) ([]string, error) {
+		if e.Layout.Dubbo == "" {
+			return nil, nil
+		}
+		return e.children(ctx, e.Layout.Consumers(service))
+	})
 	// A program has a node for each of its references.
-	seen := map[format.Consumer]bool{}
-	slices.Sort(dir.Children)
-	for _, child := range dir.Children {
-		if consumer, err := format.ParseConsumer(child); err == nil && !seen[consumer] {
-			seen[consumer] = true
-			callers = append(callers, Caller{Host: consumer.Host, Kind: "dubbo", Version: consumer.Release, Services: strings.Fields(consumer.Application)})
+	places := map[format.Consumer]int{}
+	for i, children := range lists {
+		for _, child := range slices.Sorted(slices.Values(children)) {
+			consumer, err := format.ParseConsumer(child)
+			if err != nil {
+				continue
+			}
+			if _, seen := places[consumer]; !seen {
+				places[consumer] = len(callers)
+				callers = append(callers, Caller{Host: consumer.Host, Kind: "dubbo", Version: consumer.Release, Services: strings.Fields(consumer.Application)})
+			}
+			caller := &callers[places[consumer]]
+			caller.Ensembles = r.Ensembles[i].addName(caller.Ensembles)
 		}
 	}
 	return callers, err

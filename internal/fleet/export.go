@@ -1,0 +1,121 @@
+package fleet
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/zksidecar/zksidecar/base/spelling"
+	"github.com/zksidecar/zksidecar/registry"
+)
+
+// withSettings reads every service, also those that have only a policy, and the further ones that are
+// named. It is an error if any policy or override may be missing.
+func (r Reader) withSettings(ctx context.Context, further []string) (services []Service, registered []string, err error) {
+	r = r.forMany(ctx)
+	registered, err = r.Names(ctx)
+	withPolicy, policyErr := inEach(r, func(e Ensemble) (names []string, err error) {
+		children, err := e.children(ctx, registry.PolicyRoot)
+		for _, child := range children {
+			name, isOwn := e.Layout.ServiceOfPolicy(child)
+			if _, mayBeInherited := registry.DefaultLayout.ServiceOfPolicy(child); isOwn || mayBeInherited {
+				names = append(names, name)
+			}
+		}
+		return names, err
+	})
+	if err := cmp.Or(err, policyErr); err != nil {
+		return nil, nil, err
+	}
+	services, err = readEach(ctx, sortedOnce(append(withPolicy, registered, further)...), r.Service)
+	return services, registered, err
+}
+
+// Export gives the environment's policies and overrides as YAML, in an order that depends on nothing else.
+// It gives all or nothing, because `apply --prune` would remove what is left out.
+func (r Reader) Export(ctx context.Context) ([]byte, error) {
+	services, _, err := r.withSettings(ctx, nil)
+	if err := cmp.Or(err, hiddenSettings(services)); err != nil {
+		return nil, err
+	}
+	return r.encode(services)
+}
+
+func (r Reader) encode(services []Service) ([]byte, error) {
+	type saved struct {
+		Policy    map[string]string `yaml:"policy,omitempty"`
+		Overrides []savedOverride   `yaml:"overrides,omitempty"`
+	}
+	all := map[string]saved{}
+	var foreign []string
+	for _, service := range services {
+		var policies []registry.Policy
+		for _, part := range service.parts {
+			policies = append(policies, part.Policy)
+		}
+		entry := saved{map[string]string{}, savedOverrides(service)}
+		for _, key := range r.inForce(service.Name, policies).Portable(service.Name).Entries() {
+			entry.Policy[key.Key] = key.Value
+		}
+		if len(entry.Policy)+len(entry.Overrides) > 0 {
+			all[service.Name] = entry
+		}
+		if slices.ContainsFunc(service.Overrides, registry.Override.IsZero) {
+			foreign = append(foreign, service.Name)
+		}
+	}
+	if len(foreign) > 0 {
+		r.Notify(fmt.Sprintf("the file leaves out the rules that another tool wrote for %s: %s", spelling.Plural(len(foreign), "service"), firstNames(foreign)))
+	}
+	text := bytes.NewBufferString("# Policies and overrides, for `zksidecar apply`.\n")
+	encoder := yaml.NewEncoder(text)
+	encoder.SetIndent(2)
+	err := cmp.Or(encoder.Encode(map[string]map[string]saved{"services": all}), encoder.Close())
+	return text.Bytes(), err
+}
+
+// hiddenSettings returns an error if a policy or an override of the services could not be read.
+func hiddenSettings(services []Service) error {
+	for _, service := range services {
+		for _, part := range service.parts {
+			if part.policyErr != nil {
+				return part.ensemble.wrap(part.policyErr)
+			}
+		}
+	}
+	return Incomplete(slices.DeleteFunc(slices.Clone(services), func(s Service) bool { return !s.partial }))
+}
+
+// savedOverrides lists each override once, with the groups and versions of its copies. Of the
+// weights for one address, the first ensemble's counts.
+func savedOverrides(service Service) (saved []savedOverride) {
+	for _, part := range service.parts {
+		for _, node := range slices.Sorted(maps.Keys(part.facts.Rules)) {
+			rule := part.facts.Rules[node]
+			in := Instance{Host: rule.Host, Port: rule.Port}
+			if rule.Note.IsZero() || !rule.HasEffect() {
+				continue
+			}
+			i := slices.IndexFunc(saved, func(o savedOverride) bool {
+				return o.describes(rule) || o.Address == in.Address() && o.Weight != nil && rule.Weight != nil
+			})
+			if i < 0 {
+				i = len(saved)
+				saved = append(saved, savedOverride{
+					Address: in.Address(), Disabled: rule.Weight == nil, Weight: rule.Weight, instance: in,
+					Reason: freeText(rule.Note.Reason), By: freeText(rule.Note.By), At: rule.Note.At, WholeHost: rule.Note.WholeHost,
+				})
+			}
+			if scope := (javaScope{rule.Group, rule.Version}); scope != (javaScope{"*", "*"}) && !slices.Contains(saved[i].Java, scope) {
+				saved[i].Java = append(saved[i].Java, scope)
+			}
+		}
+	}
+	slices.SortStableFunc(saved, func(a, b savedOverride) int { return a.instance.compare(b.instance) })
+	return saved
+}
