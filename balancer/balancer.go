@@ -59,6 +59,10 @@ type Options struct {
 	RootCAs *x509.CertPool
 	// Certificate, unless it is nil, gives the present client certificate for HTTPS instances.
 	Certificate func() *tls.Certificate
+	// Lane is that of the requests that name none, or empty. LaneHeader is DefaultLaneHeader if it is empty.
+	Lane, LaneHeader string
+	// IgnoreLanes removes from each request the lane that it names.
+	IgnoreLanes bool
 	// AccessLog, unless nil, gets a line for each request and tunnel.
 	AccessLog *slog.Logger
 	// Tracer, unless nil, makes a span for each request and each try.
@@ -116,6 +120,7 @@ type Opener func(Upstream) (*net.TCPListener, error)
 // finishes what it has open. After an error nothing has changed.
 func (b *Balancer) Configure(opts Options, open Opener) error {
 	opts.ConnectTimeout = cmp.Or(opts.ConnectTimeout, time.Second)
+	opts.LaneHeader = cmp.Or(opts.LaneHeader, DefaultLaneHeader)
 	var wanted []server.Spec
 	for _, u := range opts.Ports() {
 		service, _ := catalog.CutDomain(u.Service, opts.Domains)

@@ -97,7 +97,9 @@ func TestFallbackIsNoDowngrade(t *testing.T) {
 func TestFallbackHasItsOwnPolicyAndGetsNoTaggedCookie(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	b := serve(t, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.Host+" "+r.Header.Get("Cookie")) })
+	b := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, r.Host+" "+r.Header.Get("Cookie"))
+	})
 	r.publishUnder("a", "fallback=b sticky=cookie:SID host=a.example", listing())
 	r.publishUnder("b", "sticky=cookie host=b.example", listing(b.Endpoint))
 	got := r.dial().send("GET / HTTP/1.1\nHost: a.zk.local\nCookie: x=1; SID=zk0123456789abcdef-s1\n\n").reply()

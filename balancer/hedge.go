@@ -121,6 +121,7 @@ func (h *hedge) begin() *exchange {
 		return nil
 	}
 	c.name = strings.Clone(c.name)
+	c.request.Lane = strings.Clone(c.request.Lane)
 	c.exclude()
 	c.instance = c.redraw(now)
 	if c.instance == nil || c.candidates.snapshot.FailsChecks(c.instance.addr) || !h.spendRetry(&c, now) {

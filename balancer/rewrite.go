@@ -23,6 +23,9 @@ func (x *exchange) rewriteRequest() {
 	}
 	addToList(header, "X-Forwarded-For", x.peerIP)
 	addToList(header, "Via", x.port.b.via[req.Version])
+	if lane := x.call.request.Lane; lane != "" {
+		x.passLaneOn(lane)
+	}
 	if host := x.call.policy().Host; host != "" {
 		x.replaceHost(host)
 	}

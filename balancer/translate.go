@@ -23,6 +23,9 @@ func (x *exchange) runWithTranslator() error {
 		MayCall:  x.port.Loopback || x.port.Service != "",
 		ReadBody: x.readBodyUntil,
 	}
+	if lane := c.request.Lane; lane != "" {
+		req.Attachments = append(req.Attachments, translate.Attachment{Key: translate.LaneKey, Value: lane})
+	}
 	translated, err := translator.Translate(c.b.running, req)
 	if err != nil {
 		return err

@@ -104,6 +104,9 @@ func statusRows(status api.Status) (rows [][]string) {
 	for _, c := range status.Collisions {
 		row("  problem", "%q share the DNS name %s, and only the first gets it", c.Names, c.DNSName)
 	}
+	if status.Lane != "" {
+		row("Lane", "%s, for its services and for calls that name no other", status.Lane)
+	}
 	if status.Zone != "" {
 		row("Zone", "%s, which traffic stays in while enough instances are there", status.Zone)
 	}

@@ -540,6 +540,7 @@ components:
         version: {type: string}
         started: {type: string, format: date-time}
         zone: {type: string, description: The zone that this sidecar prefers}
+        lane: {type: string, description: The lane of its services and of its calls}
         pid: {type: integer}
         draining_pids: {type: array, items: {type: integer}, description: Earlier processes that are finishing what they had open at an upgrade}
         services: {type: array, items: {$ref: "#/components/schemas/HostService"}}

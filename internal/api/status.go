@@ -22,6 +22,8 @@ type Status struct {
 
 	// Zone is --zone.
 	Zone string `json:"zone,omitempty"`
+	// Lane is --lane.
+	Lane string `json:"lane,omitempty"`
 
 	Services []HostService `json:"services"`
 	// Docker is nil without --docker.

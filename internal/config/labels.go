@@ -46,6 +46,7 @@ func (c *Config) ContainerService(container string, labels map[string]string, at
 	}
 	given.add(settingNamed("port"), "its port", strconv.Itoa(int(at.Port())))
 	alone := Config{Layout: c.Layout, Ensembles: c.Ensembles, Zone: c.Zone}
+	alone.Balancer.Lane = c.Balancer.Lane
 	s, err := alone.loadService(entry{layer: merge(c.given.without(notForContainers...).without("advertise"), given)})
 	if err != nil {
 		return Service{}, err

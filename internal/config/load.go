@@ -144,7 +144,10 @@ func (c *Config) loadService(e entry) (Service, error) {
 	if len(s.Health.Checks) == 0 {
 		s.Health.Checks = []healthcheck.Check{healthcheck.Default(s.Protocol)}
 	}
-	err := c.checkService(s)
+	err := s.addLane(c.Balancer.Lane)
+	if err == nil {
+		err = c.checkService(s)
+	}
 	if err == nil {
 		s.RegisterIn, err = c.furtherEnsembles(s)
 	}

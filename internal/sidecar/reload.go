@@ -95,6 +95,7 @@ func (s *Sidecar) applySettings(cfg *config.Config) (awaitServices func(), err e
 		s.nameServers.choose(cfg.DNS)
 	}
 	s.catalog.SetZone(cfg.Zone)
+	s.catalog.SetLane(cfg.Balancer.Lane)
 	s.applyEnsembles(cfg)
 	before := s.ports.listeners()
 	s.ports.replace(old, next)

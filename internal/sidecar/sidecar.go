@@ -124,6 +124,7 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 	}
 
 	s.catalog.SetZone(cfg.Zone)
+	s.catalog.SetLane(cfg.Balancer.Lane)
 
 	s.balancer = balancer.New(s.catalog, log)
 	s.ports = &ports{life: s.life, log: log, catalog: s.catalog, balancer: s.balancer, newAdmin: s.newAdmin, failed: make(chan error, 1)}

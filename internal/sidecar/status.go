@@ -19,7 +19,7 @@ import (
 func (s *Sidecar) Status() api.Status {
 	now := s.ports.current.Load()
 	status := api.Status{
-		Version: s.opts.Version, Started: s.started, Zone: now.cfg.Zone, Session: s.sessionStatus(),
+		Version: s.opts.Version, Started: s.started, Zone: now.cfg.Zone, Lane: now.cfg.Balancer.Lane, Session: s.sessionStatus(),
 		Listeners: s.ports.listeners(), Upstreams: []api.Upstream{}, Domains: now.cfg.DNS.Domains,
 		DNSForward: []netip.AddrPort{}, DNSToProxy: append([]string{}, now.cfg.DNS.ToProxy...),
 		DubboRoot: s.opts.Config.Layout.Dubbo, CuratorRoot: s.opts.Config.Layout.Curator,

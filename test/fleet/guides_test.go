@@ -34,6 +34,11 @@ func TestGuideLegacyApp(t *testing.T) {
 	onExampleFleet(t, "legacy-app.md")
 }
 
+func TestGuideLanes(t *testing.T) {
+	zktest.NeedProgram(t, "php")
+	onExampleFleet(t, "lanes.md")
+}
+
 func TestGuideStickySessions(t *testing.T) {
 	zktest.NeedProgram(t, "php")
 	rig.OnOwnHost(t, func(t *testing.T) { guide.NewFleetReader(t).Follow("docs/guides/sticky-sessions.md") })
