@@ -84,9 +84,11 @@ func TestFallbackIsNoDowngrade(t *testing.T) {
 	hadTLS := catalog.Listing{TLSHistory: registry.TLSHistory{Use: registry.TLSAll}}
 	r.publishUnder("required", "fallback=b tls=required", listing())
 	r.publishUnder("had", "fallback=b", hadTLS)
+	merged := catalog.Merge([]catalog.Part{{Home: true, Listing: new(listing())}, {Ensemble: "old", Listing: &hadTLS}}, new(listing()))
+	r.publishUnder("merged", "fallback=b", merged)
 	r.publishUnder("optional", "fallback=b tls=optional", hadTLS)
 	r.get("/optional/").is(t, 200, "0")
-	for _, name := range []string{"required", "had"} {
+	for _, name := range []string{"required", "had", "merged"} {
 		r.get("/"+name+"/").isProxyError(t, 503, "no-instances", "fallback")
 		if chosen, _ := r.catalog.Fallback(name, catalog.Request{}); len(chosen.For(catalog.Request{Lane: "blue"}).Endpoints) > 0 {
 			t.Errorf("in a lane, %s falls back to clear text", name)
@@ -146,6 +148,16 @@ func TestATunnelToAFallback(t *testing.T) {
 		r.publishUnder("db", "", listing(exclusive(replica)))
 		isCut(w, "the service turned out to be exclusive")
 	})
+}
+
+func TestAnotherEnsembleGivesAnExclusiveServiceNoFallback(t *testing.T) {
+	t.Parallel()
+	var other catalog.Listing
+	must(t, other.Policy.Set("fallback", "b"))
+	home := catalog.Listing{FailingPrimary: anyPort}
+	if merged := catalog.Merge([]catalog.Part{{Home: true, Listing: &home}, {Ensemble: "old", Listing: &other}}, new(listing())); merged.Policy.Fallback != "" {
+		t.Errorf("the policy is %v", merged.Policy)
+	}
 }
 
 func TestAFallbackKeepsItsLease(t *testing.T) {

@@ -41,6 +41,7 @@ func Merge(parts []Part, before *Listing) Listing {
 		m.addService(i)
 	}
 	m.requiresTLS = m.Policy.TLS == registry.TLSRequired || m.Policy.TLS != registry.TLSOptional && slices.ContainsFunc(parts, m.hadOnlyTLS)
+	m.limitFallback()
 	for _, found := range byAddress(parts, func(l *Listing) []*Endpoint { return l.Endpoints }) {
 		m.addAddress(found)
 	}
@@ -135,6 +136,17 @@ func (m *merger) addService(i int) {
 		if marks {
 			m.marked[s.Address] = true
 		}
+	}
+}
+
+// limitFallback holds one ensemble's fallback to what the others know of the service.
+func (m *merger) limitFallback() {
+	if m.requiresTLS {
+		m.TLSHistory.Use = registry.TLSAll
+	}
+	if m.Policy.Fallback != "" && slices.ContainsFunc(m.parts, func(p Part) bool { return p.isExclusive() }) {
+		m.Policy = m.Policy.WithoutFallback()
+		m.PolicyProblem = cmp.Or(m.PolicyProblem, registry.ErrExclusiveFallback.Error())
 	}
 }
 
