@@ -35,6 +35,8 @@ type Result struct {
 	At     time.Time `json:"at,omitzero"`
 	// Failures counts the probes that have failed.
 	Failures uint64 `json:"failures"`
+	// PortClosed says that the latest probe's connection was refused.
+	PortClosed bool `json:"-"`
 
 	sign Sign
 }
@@ -154,7 +156,7 @@ func (m *Monitor) watch(ctx context.Context, i int, target Target, healthChanged
 		if err != nil {
 			output = err.Error()
 		}
-		m.record(i, Result{Health: v.health, Passed: err == nil, Output: output, At: time.Now(), sign: seen.sign})
+		m.record(i, Result{Health: v.health, Passed: err == nil, Output: output, At: time.Now(), PortClosed: errors.Is(err, syscall.ECONNREFUSED), sign: seen.sign})
 		if v.health != before || seen.sign != signBefore {
 			select {
 			case healthChanged <- struct{}{}:

@@ -141,7 +141,7 @@ func newServiceTable(f api.Followed, domain string, q pageQuery) (table serviceT
 	if f.Unused {
 		table.State = "unused"
 	}
-	words := append(policyWords(f.Policy), table.Address, table.State)
+	words := append(policyWords(f.Policy), table.Address, table.State, table.Trouble)
 	if f.Stale {
 		words = append(words, "stale")
 	}

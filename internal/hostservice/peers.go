@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/healthcheck"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -86,7 +87,8 @@ func summaryFromPeers(h api.HostService, cause string, snap *catalog.Snapshot) s
 		return ""
 	}
 	isOwn := func(e *catalog.Endpoint) bool { return e.Host == h.Address.Host() && e.Port == h.Address.Port() }
-	if lastResort := snap.LastResort(); lastResort != nil && h.Cause == registry.CauseFailed && slices.ContainsFunc(lastResort.Endpoints, isOwn) {
+	mayServe := h.Cause == registry.CauseFailed && !slices.ContainsFunc(h.Checks, func(r healthcheck.Result) bool { return r.PortClosed })
+	if lastResort := snap.LastResort(); lastResort != nil && mayServe && slices.ContainsFunc(lastResort.Endpoints, isOwn) {
 		return fmt.Sprintf("%s is still getting HTTP requests, as a last resort: %s, and no instance is registered.", h.Name, cause)
 	}
 	plain := snap.Plain()

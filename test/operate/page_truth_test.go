@@ -64,9 +64,11 @@ func TestTheHeadlineAgreesWithTheTraffic(t *testing.T) {
 	awaitHeadline(t, stableSidecar, lastResort)
 	awaitHeadline(t, canarySidecar, lastResort)
 	awaitAnswers(true, true)
-	canary.SetHealthy(true)
+	stable.Kill()
 	awaitHeadline(t, stableSidecar, "orders is not getting traffic: the check")
 	awaitAnswers(false, true)
+	canary.SetHealthy(true)
+	awaitHeadline(t, canarySidecar, getting)
 	if followed := stableSidecar.Status().Followed; len(followed) > 0 {
 		t.Errorf("it counts as its own caller: %v", followed)
 	}
@@ -145,6 +147,7 @@ func TestTheFilterFindsEachWordOnThePage(t *testing.T) {
 			finds(view, word, names)
 		}
 	}
+	finds("/", "no instance", "orders")
 	finds("/", "web", "web")
 	b.await("[aria-label='Host service']", "web healthy")
 	relay.Refuse()
