@@ -207,3 +207,15 @@ func TestUnion(t *testing.T) {
 		want("billing", "", ErrUnknown)
 	})
 }
+
+func BenchmarkMerge(b *testing.B) {
+	var home, other Listing
+	for n := range 500 {
+		home.Endpoints = append(home.Endpoints, endpoint(2*n, registry.Instance{}))
+		other.Endpoints = append(other.Endpoints, endpoint(2*n+1, registry.Instance{}))
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		mergeTwo(home, other, Listing{})
+	}
+}
