@@ -97,9 +97,9 @@ func (c *call) lookup(name string) error {
 	c.candidates = c.b.clusters.candidates[c.need].For(chosen)
 	switch protocols := c.candidates.protocols; {
 	case len(chosen.Endpoints) == 0 && chosen.Snapshot.FallsBack():
-		return proxyerr.New(proxyerr.NoInstances, "%q has no instances%s; its fallback %q has none that it may use", name, chosen.Snapshot.WhyEmpty(), chosen.Snapshot.Policy.Fallback)
-	case len(chosen.Endpoints) == 0:
-		return proxyerr.New(proxyerr.NoInstances, "%q has no instances%s", name, chosen.Snapshot.WhyEmpty())
+		return proxyerr.New(proxyerr.NoInstances, "%q has no instances%s; its fallback %q has none that it may use", name, chosen.WhyEmpty(), chosen.Snapshot.Policy.Fallback)
+	case len(chosen.Endpoints) == 0 && !c.candidates.hasTranslator:
+		return c.noInstances(chosen)
 	case !chosen.Snapshot.PrimaryLease.Valid():
 		return proxyerr.New(proxyerr.NoInstances, "the primary of %q is not known, because this sidecar has lost ZooKeeper", name)
 	case len(protocols) == 0 && c.need == needHTTPS:
@@ -114,6 +114,10 @@ func (c *call) lookup(name string) error {
 		return proxyerr.New(proxyerr.MixedProtocols, "the instances of %q speak different protocols; choose %s", name, strings.Join(choices, " or "))
 	}
 	return nil
+}
+
+func (c *call) noInstances(chosen *catalog.Selection) error {
+	return proxyerr.New(proxyerr.NoInstances, "%q has no instances%s", c.name, chosen.WhyEmpty())
 }
 
 // run calls try, with c.instance set, until an instance answers or the rules allow no more.

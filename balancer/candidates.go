@@ -61,6 +61,9 @@ func (cs *clusters) newCandidates(named *catalog.Selection, n need) *candidates 
 		hasTranslator: n == needHTTP && cs.translator.Applies(named.Endpoints),
 		isLastResort:  named.IsLastResort(),
 	}
+	if n == needHTTP && len(named.Endpoints) == 0 && named.Snapshot.DependsOnCalls() {
+		c.hasTranslator = cs.translator.Applies(named.WithoutRules().Endpoints) // the rules may leave some for a call
+	}
 	if !c.isLastResort {
 		c.cluster.streams.update(c.snapshot)
 	}

@@ -27,6 +27,9 @@ func (x *exchange) runWithTranslator() error {
 		req.Attachments = append(req.Attachments, translate.Attachment{Key: translate.LaneKey, Value: lane})
 	}
 	translated, err := translator.Translate(c.b.running, req)
+	if err != nil && len(named.Endpoints) == 0 {
+		return c.noInstances(named)
+	}
 	if err != nil {
 		return err
 	}
@@ -65,11 +68,15 @@ func (x *exchange) runTranslated(translated translate.Call, named *catalog.Selec
 	c.need = needTranslator
 	c.suits = translated.Suits
 	x.traceAsDubboCall()
-	defer func() { c.suits = nil }() // it holds the arguments, which a slow client must not keep in memory
+	c.request.Call = translated
+	defer func() { c.suits, c.request.Call = nil, nil }() // they hold the arguments, which a slow client must not keep in memory
 	c.candidates = c.b.clusters.candidates[c.need].For(named)
 	// The draw is from the newest snapshot, because the body may have taken long.
 	c.instance = c.redraw(c.now)
 	if c.instance == nil {
+		if routed := c.candidates.named; routed.HasExcluded() && !slices.ContainsFunc(c.candidates.endpoints, translated.IsOfItsGroup) {
+			return c.noInstances(routed)
+		}
 		return translated.NoInstanceError(c.candidates.endpoints)
 	}
 	return c.run(func() *failure { return x.tryTranslated(translated) })

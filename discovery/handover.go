@@ -7,6 +7,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
 // Knowledge is what a Tracker passes on to one in another process.
@@ -29,6 +30,7 @@ type KnownService struct {
 	StaleSince time.Time           `json:"stale_since,omitzero"`
 	Policy     registry.Policy     `json:"policy,omitzero"`
 	TLS        registry.TLSHistory `json:"tls,omitzero"`
+	Rules      []routing.Source    `json:"rules,omitempty"`
 }
 
 // Knowledge returns the names, and the followed services that can be answered.
@@ -40,7 +42,7 @@ func (t *Tracker) Knowledge() (k Knowledge) {
 		if snap.Unavailable {
 			continue
 		}
-		known := KnownService{Name: snap.Name, Stale: snap.Stale(), StaleSince: snap.StaleSince, Policy: snap.Policy, TLS: snap.TLSHistory}
+		known := KnownService{Name: snap.Name, Stale: snap.Stale(), StaleSince: snap.StaleSince, Policy: snap.Policy, TLS: snap.TLSHistory, Rules: sourcesOf(snap.Rules)}
 		for _, e := range snap.Endpoints {
 			if e.Held {
 				known.Held = append(known.Held, peerOf(e))
@@ -77,6 +79,7 @@ func (t *Tracker) startInherited(ctx context.Context) (watchers []*serviceWatche
 		service.unpackTokens()
 		f := newServiceWatcher(t, service.Name)
 		f.policy.inForce = service.Policy
+		f.routing.restore(service.Rules)
 		f.memory.LearnTLS(service.TLS)
 		// A restored peer is held if the first read lacks it, which would keep one that has
 		// just been drained. So a live listing is read anew if that can be done.

@@ -18,6 +18,7 @@ func (t *Tracker) watchNames(ctx context.Context) {
 	roots := newRoots(t.opts.Layout)
 	ownRoots := []*session.DirCache[struct{}]{{Path: registry.PolicyRoot, IsRoot: true, IsFlat: true}, {Path: registry.TLSRoot, IsRoot: true, IsFlat: true}}
 	unlisted := policiesWithoutDirectory{}
+	config := newConfigDirs(t.opts.Layout)
 	retry := session.Backoff{Limit: retryRefusal}
 	for periodic := false; ; {
 		w.Take()
@@ -27,8 +28,10 @@ func (t *Tracker) watchNames(ctx context.Context) {
 		} else {
 			round := session.Round{Session: s, Watcher: w, Periodic: periodic}
 			complete, problem := roots.refresh(ctx, round)
+			// No service is answered before it is known whether it has routing rules.
+			ownProblem := config.refresh(ctx, round, &t.ruleIndex)
+			complete = complete && ownProblem == nil
 			// If one of these is forbidden, each service watches for its own node in it.
-			var ownProblem error
 			for _, root := range ownRoots {
 				if err := root.Refresh(ctx, round); session.Inconclusive(err) {
 					ownProblem = session.FirstError(ownProblem, err)

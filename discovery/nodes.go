@@ -27,6 +27,8 @@ type nodes struct {
 	// listed holds the instances as content last gave them, and unreadable counts the nodes beside those.
 	listed     members.Nodes
 	unreadable int
+	// providedBy holds each application that has had an instance. Its rules still apply to held ones.
+	providedBy map[string]bool
 
 	mu sync.Mutex // guards the rest while data is read
 	// changed holds the nodes that content has yet to take in.
@@ -48,7 +50,7 @@ type node struct {
 }
 
 func newNodes(layout registry.Layout, service string, revisions *application.Cache) *nodes {
-	n := &nodes{applications: newApplications(layout, service, revisions), changed: map[*node]bool{}, unread: map[*node]bool{}}
+	n := &nodes{applications: newApplications(layout, service, revisions), changed: map[*node]bool{}, unread: map[*node]bool{}, providedBy: map[string]bool{}}
 	n.rules = session.DirCache[*registry.Rule]{Path: layout.Configurators(service), Root: layout.Dubbo, Parse: parseRule}
 	n.providers = session.DirCache[*node]{
 		Path: layout.Providers(service), Root: layout.Dubbo, Parse: n.addProvider, Removed: n.removeProvider, IsAlone: n.isAloneAsProvider,
@@ -215,6 +217,9 @@ func (n *nodes) content() (listed members.Nodes, rules map[string]registry.Rule,
 		nd.counted = nd.unreadable
 	}
 	n.changed = map[*node]bool{} // a cleared map would stay as large, and as slow to walk, as the first listing
+	for _, in := range added {
+		n.providedBy[in.Application] = true
+	}
 	n.listed = n.listed.Edit(removed, added)
 	return n.listed, rules, unreadable + n.unreadable
 }

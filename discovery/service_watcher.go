@@ -26,6 +26,7 @@ type serviceWatcher struct {
 	nodes   *nodes
 	marks   marks
 	policy  policyNodes
+	routing routingRules
 	primary primaryWatch
 	tls     tlsNode
 	memory  members.Memory
@@ -62,6 +63,7 @@ func newServiceWatcher(t *Tracker, name string) *serviceWatcher {
 		nodes:   newNodes(t.opts.Layout, name, &t.revisions),
 		marks:   newMarks(t.opts.Layout.Marks(name)),
 		policy:  newPolicyNodes(t.opts.Layout, name),
+		routing: newRoutingRules(t.opts.Layout, name),
 		primary: primaryWatch{record: session.NodeCache[registry.PrimaryRecord]{Path: t.opts.Layout.Primary(name), Parse: registry.ParsePrimaryRecord}},
 		tls:     newTLSNode(t.opts.Layout, name),
 		table:   endpointTable{byMember: map[members.Address][]*catalog.Endpoint{}},
@@ -84,6 +86,7 @@ func (f *serviceWatcher) remember(listed, held, lastResorts []Peer) {
 func (f *serviceWatcher) restoreHosts(peers []Peer) (instances []registry.Instance) {
 	for _, peer := range peers {
 		peer.LimitWarmup(f.created)
+		f.nodes.providedBy[peer.Application] = true
 		f.hosts.restore(peer.Host, peer.Addr)
 		instances = append(instances, peer.Instance)
 	}
@@ -131,6 +134,10 @@ func (f *serviceWatcher) run(ctx context.Context) {
 		case <-events:
 			read = true
 			events, debounce = nil, time.After(f.debounceInterval())
+		case <-f.routing.indexChanged:
+			read, f.routing.indexChanged = true, nil
+		case <-f.routing.callerChanged:
+			read, f.routing.callerChanged = true, nil
 		case <-debounce:
 			events = w.C
 		case <-recheck:
@@ -193,7 +200,8 @@ func (f *serviceWatcher) refresh(ctx context.Context, w *session.Watcher, period
 	reading := members.Reading{Nodes: instances, Rules: rules}
 	marksErr := f.readMarks(ctx, round, &reading)
 	recordErr := f.readRecord(ctx, round, &reading)
-	if session.Transient(marksErr) || recordErr != nil || ctx.Err() != nil {
+	rulesErr := f.readRoutingRules(ctx, round)
+	if session.Transient(marksErr) || recordErr != nil || rulesErr != nil || ctx.Err() != nil {
 		f.markStale()
 		return time.After(f.retry.Next())
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/application"
+	"github.com/zksidecar/zksidecar/registry/routing"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -55,7 +56,7 @@ type Store interface {
 	DeletePeers(service string)
 	// Load returns what is recent enough to use. names is nil if there is no list.
 	Load() (names []string, services []SavedService)
-	// LoadService returns the policy and the TLS history that are saved with a service's peers, if any.
+	// LoadService returns the policy, the routing rules and the TLS history that are saved with a service's peers, if any.
 	LoadService(service string) SavedService
 }
 
@@ -71,6 +72,7 @@ type SavedService struct {
 	Peers  []Peer
 	Policy registry.Policy
 	TLS    registry.TLSHistory
+	Rules  []routing.Source
 	// StaleSince is when ZooKeeper last confirmed the peers.
 	StaleSince time.Time
 }
@@ -86,6 +88,7 @@ type Tracker struct {
 	live      atomic.Pointer[liveOptions]
 	problem   atomic.Pointer[string]
 	revisions application.Cache
+	ruleIndex ruleIndex
 	// inherited belongs to Run's goroutine.
 	inherited Knowledge
 	// These keep one ACL from causing a warning for each service.
@@ -171,6 +174,7 @@ func (t *Tracker) start(ctx context.Context) []*serviceWatcher {
 	for i, saved := range services {
 		watchers[i] = newServiceWatcher(t, saved.Name)
 		watchers[i].policy.inForce = saved.Policy
+		watchers[i].routing.restore(saved.Rules)
 		watchers[i].memory.LearnTLS(saved.TLS)
 		watchers[i].remember(saved.Peers, nil, nil)
 		watchers[i].publishStale(ctx, saved.StaleSince)

@@ -27,12 +27,13 @@ func TestMain(m *testing.M) { zktest.Main(m) }
 // tracked is a Tracker on a real ZooKeeper, with a second client to change it.
 type tracked struct {
 	*zktest.Observer
-	t       *testing.T
-	relay   *zktest.Relay
-	catalog *catalog.Catalog
-	tracker *Tracker
-	opts    Options
-	server  zktest.Server
+	t         *testing.T
+	relay     *zktest.Relay
+	catalog   *catalog.Catalog
+	tracker   *Tracker
+	opts      Options
+	server    zktest.Server
+	inherited Knowledge
 }
 
 func prepare(t *testing.T) *tracked {
@@ -48,10 +49,12 @@ func (x *tracked) start(watch ...string) {
 	log := slog.New(slog.NewTextHandler(x.t.Output(), nil))
 	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{x.relay.Addr}, Chroot: x.Chroot}, Timeout: 30 * time.Second}, log)
 	x.opts.Watch = watch
-	x.tracker = NewTracker(x.opts, client, x.catalog, log)
+	tracker := NewTracker(x.opts, client, x.catalog, log)
+	tracker.Inherit(x.inherited)
+	x.tracker = tracker
 	var running sync.WaitGroup
 	running.Go(func() { client.Run(x.t.Context()) })
-	running.Go(func() { x.tracker.Run(x.t.Context()) })
+	running.Go(func() { tracker.Run(x.t.Context()) })
 	x.t.Cleanup(running.Wait)
 }
 

@@ -65,7 +65,7 @@ func (f *serviceWatcher) publish(ctx context.Context) view {
 	f.catalog.Publish(f.name, listing)
 	if f.opts.Store != nil && !v.Stale() && !v.Unavailable {
 		f.opts.Store.SavePeers(f.name, func() SavedService {
-			return SavedService{Name: f.name, Peers: peersToSave(slices.Concat(listing.Endpoints, v.unreachable)), Policy: v.Policy, TLS: v.TLSHistory}
+			return SavedService{Name: f.name, Peers: peersToSave(slices.Concat(listing.Endpoints, v.unreachable)), Policy: v.Policy, TLS: v.TLSHistory, Rules: sourcesOf(v.Rules)}
 		})
 	}
 	return v
@@ -88,7 +88,7 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 	v := view{unconfirmed: map[netip.AddrPort]bool{}}
 	v.Listing = catalog.Listing{
 		StaleSince: f.staleSince, Unreadable: f.unreadable, Problem: f.problem, Policy: f.policy.inForce, PolicyProblem: f.policy.problem,
-		ClosedPorts: f.reports,
+		ClosedPorts: f.reports, Rules: f.routing.nodes,
 	}
 	f.dropExclusiveFallback(&v)
 	if !v.Stale() {

@@ -25,6 +25,9 @@ func (l Layout) Consumers(service string) string { return l.category(service, "c
 // Configurators is the directory of a service's override:// rules.
 func (l Layout) Configurators(service string) string { return l.category(service, "configurators") }
 
+// Routers is the directory of a service's route:// rules.
+func (l Layout) Routers(service string) string { return l.category(service, "routers") }
+
 func (l Layout) category(service, category string) string {
 	return childOf(childOf(l.Dubbo, JavaEscape(service)), category)
 }
@@ -50,12 +53,22 @@ func (l Layout) Definition(service string, in *Instance) string {
 	return path.Join(l.Dubbo, "metadata", JavaEscape(service), in.Version, in.Group, "provider", in.Application)
 }
 
-// ConfigRules are the nodes in which Dubbo may keep the YAML rules of an application or an
-// interface. They move with the Dubbo root where the registry is also the configuration centre,
-// and stay under the default root where that is set up by itself.
+// ConfigDir is the directory of Dubbo's YAML rules, where the registry is also the configuration centre.
+func (l Layout) ConfigDir() string { return childOf(childOf(l.Dubbo, "config"), "dubbo") }
+
+// ConfigDirs are the directories in which Dubbo may keep those rules. They stay under the
+// default root where the configuration centre is set up by itself.
+func (l Layout) ConfigDirs() []string {
+	if l.Dubbo == "" {
+		return nil
+	}
+	return slices.Compact([]string{DefaultLayout.ConfigDir(), l.ConfigDir()})
+}
+
+// ConfigRules are the nodes that may hold the overrides of an application or an interface.
 func (l Layout) ConfigRules(key string) (paths []string) {
-	for _, root := range slices.Compact([]string{DefaultLayout.Dubbo, l.Dubbo}) {
-		paths = append(paths, path.Join(root, "config/dubbo", key+".configurators"))
+	for _, dir := range l.ConfigDirs() {
+		paths = append(paths, path.Join(dir, key+".configurators"))
 	}
 	return paths
 }

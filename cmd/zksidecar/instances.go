@@ -56,7 +56,14 @@ func listInstances(ctx context.Context, c *cli.Context, view registryView, args 
 	if followed.Policy != nil {
 		fmt.Fprintln(c.App.ErrWriter, "note: the policy is", printable(followed.Policy.String()))
 	}
-	for _, remark := range warnings(followed) {
+	remarks := warnings(followed)
+	for _, line := range leftOut(api.NewExcluded(chosen)) {
+		remarks = append(remarks, "left out: "+line)
+	}
+	for _, rule := range followed.NotObeyed() {
+		remarks = append(remarks, rule.NotObeyed())
+	}
+	for _, remark := range remarks {
 		fmt.Fprintln(c.App.ErrWriter, "note:", printable(remark))
 	}
 	return err

@@ -13,6 +13,8 @@ import (
 
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/registry/advertise"
+	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
 // registryView is a command's own view of the registry, made as a sidecar's is.
@@ -41,6 +43,8 @@ func withRegistry(c *cli.Context, hold time.Duration, act func(context.Context, 
 		view := registryView{connection: conn, catalog: catalog.New()}
 		opts := discovery.Options{Layout: conn.cfg.Layout, Hold: hold, Resolver: net.DefaultResolver}
 		view.tracker = discovery.NewTracker(opts, conn.client, view.catalog, slog.New(slog.DiscardHandler))
+		host, _ := advertise.Choose(conn.client.Status().LocalAddr)
+		view.catalog.SetCallerParams(routing.CallerParams(host, "", nil))
 		ctx, stop := context.WithCancel(ctx)
 		var tracking sync.WaitGroup
 		tracking.Go(func() { view.tracker.Run(ctx) })

@@ -118,6 +118,7 @@ func statusRows(status api.Status) (rows [][]string) {
 		if more := len(followed.States) - briefStates; more > 0 {
 			row("", "and %d more, which --json lists", more)
 		}
+		rows = append(rows, routingRows(followed)...)
 		rows = append(rows, policyRows(followed)...)
 		for _, override := range followed.Overrides {
 			row("  override", "%s: %s", override.Address, override)

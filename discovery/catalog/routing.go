@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -37,13 +38,14 @@ func (c *Catalog) SetCallerParams(params map[string]string) {
 }
 
 // CallerApplication is the application whose condition rule is for all of the caller's requests.
-func (c *Catalog) CallerApplication() string {
-	if c.filledBy != nil {
-		c = c.filledBy.home
-	}
+// The channel is closed when the caller changes.
+func (c *Catalog) CallerApplication() (string, <-chan struct{}) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.caller.Params["application"]
+	if c.callerChanged == nil {
+		c.callerChanged = make(chan struct{})
+	}
+	return c.caller.Params["application"], c.callerChanged
 }
 
 func (c *Catalog) changeCaller(change func(*caller)) {
@@ -57,6 +59,10 @@ func (c *Catalog) changeCaller(change func(*caller)) {
 	change(&c.caller)
 	if before.equal(c.caller) {
 		return
+	}
+	if c.callerChanged != nil {
+		close(c.callerChanged)
+		c.callerChanged = nil
 	}
 	for _, svc := range c.services() {
 		if p := svc.latest.Load(); p != nil {
@@ -79,7 +85,7 @@ type router struct {
 
 // newRouter returns nil for a service that has neither lanes nor rules.
 func newRouter(s *Snapshot) *router {
-	if !slices.ContainsFunc(s.Rules, func(n routing.Node) bool { return n.Rule != nil }) && !slices.ContainsFunc(s.Endpoints, hasDubboTag) {
+	if !slices.ContainsFunc(s.Rules, func(n routing.Node) bool { return n.Rule.HasEffect() }) && !slices.ContainsFunc(s.Endpoints, hasDubboTag) {
 		return nil
 	}
 	r := routing.NewRouter(s.routingInstances(s.Endpoints), s.Rules, s.caller.Caller)
@@ -107,6 +113,42 @@ func (s *Snapshot) Lanes(e *Endpoint) []string {
 	}
 	return s.router.Lanes(s.routingInstance(e))
 }
+
+// Obeys reports whether one of the snapshot's rules concerns this caller and any of the endpoints.
+func (s *Snapshot) Obeys(rule *routing.Rule) bool { return s.router != nil && s.router.Obeys(rule) }
+
+// DependsOnCalls reports whether a call's method, arguments or attachments may change a selection.
+func (s *Snapshot) DependsOnCalls() bool { return s.router != nil && s.router.DependsOnCalls() }
+
+// HasExcluded reports whether a lane or a rule has kept any endpoint out of the selection.
+func (s *Selection) HasExcluded() bool { return s.firstExcluded.Endpoint != nil }
+
+// WhyEmpty is Listing.WhyEmpty, unless a lane or a rule is the reason.
+func (s *Selection) WhyEmpty() string {
+	if first := s.firstExcluded; first.Endpoint != nil {
+		return fmt.Sprintf(": %s is left out: %s", first.Addr, first.Why)
+	}
+	return s.Snapshot.WhyEmpty()
+}
+
+// WithoutRules gives what the name would stand for without rules and in no lane, or, if that is nothing, in
+// all lanes. It is nil if the service has neither. A call's group and version must not depend on them.
+func (s *Selection) WithoutRules() *Selection {
+	if s.Snapshot.router == nil {
+		return nil
+	}
+	return withoutRules.For(s.own)
+}
+
+var withoutRules = Memo[*Selection]{Build: func(s *Selection) *Selection {
+	labels := withoutKeywords(s.selectors)
+	all := s.Snapshot.matching(labels)
+	plain := slices.DeleteFunc(slices.Clone(all), func(e *Endpoint) bool { return hasDubboTag(e) && !slices.Contains(labels, selectorName(e.DubboTag)) })
+	if len(plain) == 0 {
+		plain = all
+	}
+	return s.with(distinct(plain))
+}}
 
 // Excluded is an endpoint that has a name's selectors, and that a lane or a rule keeps the request from.
 type Excluded struct {
@@ -174,11 +216,10 @@ func (s *Selection) For(req Request) *Selection {
 	return chosen
 }
 
-// Excluded lists, in order of address, the endpoints that a lane or a rule has kept out of the selection.
-// It walks the service, so it is not for the path of a request that is served.
-func (s *Selection) Excluded(req Request) []Excluded {
+// Excluded lists the endpoints that a lane or a rule keeps out of the name in the zero Request. It walks the service.
+func (s *Selection) Excluded() []Excluded {
 	labels := withoutKeywords(s.own.selectors)
-	kept, excluded := s.Snapshot.route(s.Snapshot.matching(labels), labels, req)
+	kept, excluded := s.Snapshot.route(s.Snapshot.matching(labels), labels, Request{})
 	kept = distinct(kept)
 	return slices.DeleteFunc(excluded, func(x Excluded) bool {
 		_, hasOtherNode := slices.BinarySearchFunc(kept, x.Endpoint, func(a, b *Endpoint) int { return a.Addr.Compare(b.Addr) })

@@ -65,12 +65,13 @@ type Selection struct {
 	Route *Route
 
 	// own is what the name stands for in the zero Request, and selectors are those of the name.
-	own        *Selection
-	selectors  []string
-	fallback   fallbackUse
-	speaksHTTP bool
-	cumulative []int64 // running total of DrawWeight
-	memos      sync.Map
+	own           *Selection
+	selectors     []string
+	firstExcluded Excluded
+	fallback      fallbackUse
+	speaksHTTP    bool
+	cumulative    []int64 // running total of DrawWeight
+	memos         sync.Map
 }
 
 func newSelection(snap *Snapshot, all bool, endpoints []*Endpoint) *Selection {

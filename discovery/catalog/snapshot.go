@@ -177,13 +177,16 @@ func (s *Snapshot) choose(selectors []string, req Request) *Selection {
 	}
 	// A name that matches only hidden instances exists and is empty: it is the
 	// parent of the name that does reach them.
-	endpoints, _ = s.route(endpoints, filters, req)
+	endpoints, excluded := s.route(endpoints, filters, req)
 	endpoints = distinct(endpoints)
 	if leader && len(endpoints) > 0 {
 		endpoints = []*Endpoint{slices.MinFunc(endpoints, ByRegistrationOrder)}
 	}
 	chosen := newSelection(s, all, endpoints)
 	chosen.selectors = selectors
+	if len(excluded) > 0 {
+		chosen.firstExcluded = excluded[0]
+	}
 	if leader {
 		filters = append(filters, "leader")
 	}

@@ -529,6 +529,8 @@ components:
         group: {type: string}
         version: {type: string}
         dubbo_tag: {type: string}
+        lanes: {type: array, description: "Its dubbo.tag, and the lanes that tag rules put it in", items: {type: string}}
+        why: {type: string, description: "In `tagged`: the lane or the rule that leaves it out"}
         held: {type: boolean, description: "Missing from ZooKeeper, and being given time to return"}
 
     Status:
@@ -679,11 +681,20 @@ components:
               address: {type: string, examples: ["10.1.0.20:8080"]}
               state: {$ref: "#/components/schemas/State"}
               cause: {$ref: "#/components/schemas/Cause"}
-        tagged: {type: array, description: Instances that only their dubbo.tag reaches, items: {$ref: "#/components/schemas/Instance"}}
+        tagged: {type: array, description: Instances that a lane or a routing rule keeps from the plain name, items: {$ref: "#/components/schemas/Instance"}}
         last_resort: {type: array, description: Instances that have left the registry and get HTTP requests because none is listed, items: {$ref: "#/components/schemas/Instance"}}
         fallback: {type: string, description: "The policy's fallback, while the service has no instance"}
         failing: {type: array, description: Addresses that are out of the registry because they fail their checks, items: {type: string}}
         overrides: {type: array, items: {$ref: "#/components/schemas/Override"}}
+        routing_rules:
+          type: array
+          items:
+            type: object
+            required: [name]
+            properties:
+              name: {type: string, examples: [shop.tag-router]}
+              in_force: {type: string, description: A summary of the last version that could be obeyed}
+              problem: {type: string, description: Why it is not obeyed as ZooKeeper has it now}
         traffic: {type: array, items: {$ref: "#/components/schemas/Traffic"}}
         shares: {type: object, description: "By address, each instance's percentage of the last 10 s of traffic. Left out below 20 requests", additionalProperties: {type: number}}
         recent_requests: {type: integer, format: int64, description: "In the last 10 s, or in up to a minute of a quiet service"}

@@ -61,6 +61,8 @@ type instanceRow struct {
 	Share   float64
 	Planned bool
 	NoShare string
+	// LeftOut names the lane or the rule that keeps the plain name's requests from the instance.
+	LeftOut string
 }
 
 func (s *Server) sidecarPage(w http.ResponseWriter, r *http.Request) error {
@@ -170,7 +172,7 @@ func instanceRows(f api.Followed) (rows []instanceRow) {
 	avoidsAny := f.AvoidsAny()
 	add := func(in api.Instance, share float64, noShare string) {
 		address := in.AddrPort().String()
-		row := instanceRow{Address: address, Status: states[address], Weight: in.Weight, Traffic: traffic[address], Share: share, NoShare: noShare}
+		row := instanceRow{Address: address, Status: states[address], Weight: in.Weight, Traffic: traffic[address], Share: share, NoShare: noShare, LeftOut: in.Why}
 		switch measured := f.Shares[in.AddrPort()]; {
 		case f.Shares != nil && (noShare == "" || measured > 0):
 			row.Share, row.NoShare = measured, ""
@@ -198,7 +200,7 @@ func instanceRows(f api.Followed) (rows []instanceRow) {
 		}
 	}
 	for _, in := range f.Tagged {
-		add(in, 0, "by selector only")
+		add(in, 0, "left out")
 	}
 	for _, in := range f.LastResort {
 		add(in, 0, "last resort")
@@ -215,7 +217,7 @@ func instanceRows(f api.Followed) (rows []instanceRow) {
 func (r instanceRow) Severity() api.Severity { return api.SeverityOf(r.Status) }
 
 func (r instanceRow) matches(q pageQuery) bool {
-	return q.matches(r.Labels.Items...) || q.matches(r.Address, string(r.State), r.Reason(), r.NoShare)
+	return q.matches(r.Labels.Items...) || q.matches(r.Address, string(r.State), r.Reason(), r.NoShare, r.LeftOut)
 }
 
 // problemRank ranks the rows that must come first in a long table.

@@ -89,7 +89,7 @@ func (s *Server) pick(w http.ResponseWriter, r *http.Request) error {
 	}
 	i := chosen.Draw()
 	if i < 0 {
-		return api.Errorf(http.StatusServiceUnavailable, "%s has no instance%s", chosen.Snapshot.Name, chosen.Snapshot.WhyEmpty())
+		return api.Errorf(http.StatusServiceUnavailable, "%s has no instance%s", chosen.Snapshot.Name, chosen.WhyEmpty())
 	}
 	return reply(w, api.NewInstance(chosen.Endpoints[i]))
 }

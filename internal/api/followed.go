@@ -17,7 +17,7 @@ type Followed struct {
 	Service
 	// States lists each instance that is not simply healthy. SetTraffic puts the sick ones first.
 	States []catalog.InstanceState `json:"states,omitempty"`
-	// Tagged lists the instances that only their dubbo.tag reaches.
+	// Tagged lists the instances that a lane or a routing rule keeps from the plain name.
 	Tagged []Instance `json:"tagged,omitempty"`
 	// LastResort lists the instances that have left the registry, while HTTP requests for the plain name go to them.
 	LastResort []Instance `json:"last_resort,omitempty"`
@@ -27,6 +27,8 @@ type Followed struct {
 	Failing []netip.AddrPort `json:"failing,omitempty"`
 	// Overrides lists the rules that disable instances or set their weight.
 	Overrides []registry.Override `json:"overrides,omitempty"`
+	// RoutingRules lists Dubbo's tag and condition rules, and its other routing rules, which are not obeyed.
+	RoutingRules []RoutingRule `json:"routing_rules,omitempty"`
 	// Traffic is empty until the balancer has been used for the service.
 	Traffic []Traffic `json:"traffic,omitempty"`
 	// Shares has each instance's percentage of the last 10 s of traffic. It is nil if that was too little to tell.
@@ -56,12 +58,7 @@ func NewFollowed(snap *catalog.Snapshot) Followed {
 	f := Followed{
 		Service: NewService(snap.Plain()), Changed: snap.Changed, StaleSince: snap.StaleSince, PolicyProblem: snap.PolicyProblem, Failing: snap.Failing,
 		Unreadable: snap.Unreadable, Unresolved: snap.Unresolved, Disabled: snap.Disabled, Unreachable: snap.Unreachable, Problem: snap.Problem,
-		Overrides: snap.Overrides, States: snap.States,
-	}
-	for _, e := range snap.Endpoints {
-		if e.DubboTag != "" {
-			f.Tagged = append(f.Tagged, NewInstance(e))
-		}
+		Overrides: snap.Overrides, States: snap.States, Tagged: NewExcluded(snap.Plain()), RoutingRules: newRoutingRules(snap),
 	}
 	if snap.FallsBack() {
 		f.Fallback = snap.Policy.Fallback
@@ -69,7 +66,6 @@ func NewFollowed(snap *catalog.Snapshot) Followed {
 	if lastResorts := snap.LastResort(); lastResorts != nil {
 		f.LastResort = NewService(lastResorts).Instances
 	}
-	slices.SortFunc(f.Tagged, func(a, b Instance) int { return a.AddrPort().Compare(b.AddrPort()) })
 	return f
 }
 

@@ -189,6 +189,8 @@ func (f Followed) Trouble() (Severity, string) {
 		return Bad, "cannot be read: " + f.Problem
 	case listed == 0 && len(f.Tagged) == 0:
 		return Bad, "has no instance: calls to it fail"
+	case listed == 0 && slices.ContainsFunc(f.Tagged, func(in Instance) bool { return in.Why != "" && in.DubboTag == "" }):
+		return Warn, "has no instance for this sidecar, because of a routing rule"
 	case listed > 0 && !slices.ContainsFunc(f.Instances, works):
 		return Bad, "has no working instance: each one failed this sidecar's latest requests to it"
 	case f.failsOver(50):
@@ -203,6 +205,8 @@ func (f Followed) Trouble() (Severity, string) {
 		return Warn, "cannot be read in full: " + f.Problem
 	case f.PolicyProblem != "":
 		return Warn, "has a policy that is not in force: " + f.PolicyProblem
+	case len(f.NotObeyed()) > 0:
+		return Warn, "has a routing rule that is not obeyed: " + f.NotObeyed()[0].Name
 	default:
 		return Good, ""
 	}

@@ -22,6 +22,7 @@ func TestTroubleOfAFollowedService(t *testing.T) {
 	}{
 		{Followed{Service: both}, Good, ""},
 		{Followed{Tagged: []Instance{a}}, Good, ""},
+		{Followed{Tagged: []Instance{{Why: "a rule"}}}, Warn, "because of a routing rule"},
 		{Followed{}, Bad, "has no instance"},
 		{Followed{Problem: "forbidden"}, Bad, "cannot be read: forbidden"},
 		{Followed{LastResort: []Instance{a}}, Bad, "last resort"},

@@ -42,6 +42,10 @@ type Instance struct {
 	Group    string `json:"group,omitempty"`
 	Version  string `json:"version,omitempty"`
 	DubboTag string `json:"dubbo_tag,omitempty"`
+	// Lanes has the DubboTag, and the lanes that tag rules put the instance in.
+	Lanes []string `json:"lanes,omitempty"`
+	// Why names the lane or the rule that keeps this sidecar's requests from the instance, if one does.
+	Why string `json:"why,omitempty"`
 	// Held marks a peer that is missing from ZooKeeper and may yet come back.
 	Held bool `json:"held,omitempty"`
 }
@@ -73,6 +77,7 @@ func NewService(chosen *catalog.Selection) Service {
 	service.Policy = NewPolicy(snap.Policy)
 	for i, e := range chosen.Endpoints {
 		service.Instances[i] = NewInstance(e)
+		service.Instances[i].Lanes = snap.Lanes(e)
 		if chosen.Route != nil {
 			service.Instances[i].Share = new(math.Round(chosen.Route.Share(i)*100*100) / 100)
 		}
@@ -102,6 +107,11 @@ func (in Instance) Labels() []string {
 		// The group that every sidecar writes tells instances apart from nothing.
 		if label[1] != "" && label != [2]string{"group", "zksidecar"} {
 			labels = append(labels, label[0]+"="+label[1])
+		}
+	}
+	for _, lane := range in.Lanes {
+		if lane != in.DubboTag {
+			labels = append(labels, "lane="+lane)
 		}
 	}
 	return labels

@@ -76,8 +76,7 @@ func (e *diagnosis) asked(ctx context.Context, zk *zkConn) *api.Service {
 	slices.Sort(addrs)
 	switch down := closed(ctx, addrs...); {
 	case len(addrs) == 0 && len(listing.Tagged) > 0:
-		e.add(Problem, "service", fmt.Sprintf("%s has only instances with a dubbo.tag, which its plain name does not reach.", name),
-			fmt.Sprintf("Put the tag in front: %s.%s.", catalog.Fold(listing.Tagged[0].DubboTag), e.Name))
+		e.allLeftOut(name, listing.Tagged[0])
 	case len(addrs) == 0:
 		e.add(Problem, "service", name+" is known, but has no instance.", "Run `zksidecar doctor` beside one of its instances, to learn why that is not registered.")
 	case len(down) > 0:
@@ -141,6 +140,7 @@ func (e *diagnosis) skippedNodes(f api.Followed) {
 		e.add(Problem, "zookeeper", fmt.Sprintf("Part of %s cannot be read: %s.", f.Name, f.Problem), aclFix)
 	}
 	e.overrides(f)
+	e.routingRules(f)
 	e.policy(f)
 	e.zones(f)
 	fixes := map[string]string{

@@ -12,6 +12,8 @@ import (
 
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/registry/advertise"
+	"github.com/zksidecar/zksidecar/registry/routing"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -107,6 +109,8 @@ func (e *diagnosis) connect(ctx context.Context) (zk *zkConn, disconnect func(),
 	if err != nil {
 		return nil, disconnect, cmp.Or(zk.client.Status().Problem, errNoAnswer)
 	}
+	host, _ := advertise.Choose(zk.client.Status().LocalAddr)
+	zk.catalog.SetCallerParams(routing.CallerParams(host, "", nil))
 	running.Go(func() { zk.tracker.Run(life) })
 	return zk, disconnect, nil
 }

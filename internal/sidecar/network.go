@@ -39,6 +39,9 @@ func (s *Sidecar) followNetwork(dead chan<- error) {
 		}
 		var err error
 		network, err = network.Next(zkLocal, chooseAddress)
+		if err == nil && network.Choice.IsValid() {
+			s.describeCaller(s.ports.settings(), network.Choice)
+		}
 		if err == nil && s.host.FollowNetwork(network) { // after an error nothing is known to have changed
 			s.refreshServices()
 		}

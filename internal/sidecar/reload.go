@@ -3,6 +3,7 @@ package sidecar
 import (
 	"context"
 	"net/http"
+	"net/netip"
 	"slices"
 
 	"github.com/zksidecar/zksidecar/base/logging"
@@ -96,6 +97,7 @@ func (s *Sidecar) applySettings(cfg *config.Config) (awaitServices func(), err e
 	}
 	s.catalog.SetZone(cfg.Zone)
 	s.catalog.SetLane(cfg.Balancer.Lane)
+	s.describeCaller(cfg, netip.Addr{})
 	s.applyEnsembles(cfg)
 	before := s.ports.listeners()
 	s.ports.replace(old, next)

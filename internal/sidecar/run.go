@@ -108,6 +108,7 @@ func (s *Sidecar) Run() (status int, err error) {
 // startDuties starts what runs only while this process is in charge.
 func (s *Sidecar) startDuties(deadNetwork chan<- error) {
 	s.duties.Go(s.announce)
+	s.duties.Go(s.followCaller)
 	if s.containers != nil {
 		s.duties.Go(func() { s.containers.Run(s.life.inCharge()) })
 		s.duties.Go(s.awaitContainers)

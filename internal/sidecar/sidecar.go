@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,6 +60,7 @@ type Sidecar struct {
 	// applying keeps older host services from being applied after newer ones.
 	applying sync.Mutex
 
+	caller      callerAddress
 	nameServers nameServers
 	ensembles   ensembles
 	client      *session.Client // the home ensemble's
@@ -125,6 +127,8 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 
 	s.catalog.SetZone(cfg.Zone)
 	s.catalog.SetLane(cfg.Balancer.Lane)
+
+	s.describeCaller(cfg, netip.Addr{})
 
 	s.balancer = balancer.New(s.catalog, log)
 	s.ports = &ports{life: s.life, log: log, catalog: s.catalog, balancer: s.balancer, newAdmin: s.newAdmin, failed: make(chan error, 1)}

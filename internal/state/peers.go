@@ -15,6 +15,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
 const (
@@ -45,6 +46,7 @@ type serviceFile struct {
 	Peers   []discovery.Peer    `json:"peers"`
 	Policy  registry.Policy     `json:"policy,omitzero"`
 	TLS     registry.TLSHistory `json:"tls,omitzero"`
+	Rules   []routing.Source    `json:"rules,omitempty"`
 	// StaleSince is zero if ZooKeeper confirmed the peers until the file's modification time.
 	StaleSince time.Time `json:"stale_since,omitzero"`
 }
@@ -86,7 +88,7 @@ func (p *Peers) SavePeers(name string, get func() discovery.SavedService) {
 	p.queue(path, func() error {
 		service := get()
 		p.notBefore[path] = time.Now().Add(min(time.Duration(len(service.Peers))*gapPerPeer, longestGap))
-		return write(path, serviceFile{header: header{version}, Service: service.Name, Peers: service.Peers, Policy: service.Policy, TLS: service.TLS})
+		return write(path, serviceFile{header: header{version}, Service: service.Name, Peers: service.Peers, Policy: service.Policy, TLS: service.TLS, Rules: service.Rules})
 	})
 }
 
@@ -94,7 +96,7 @@ func (p *Peers) SavePeers(name string, get func() discovery.SavedService) {
 // not go out of date as they do.
 func (p *Peers) LoadService(service string) discovery.SavedService {
 	file, _ := read[serviceFile](p.servicePath(service)) // without the file nothing is known
-	return discovery.SavedService{Name: service, Policy: file.Policy, TLS: file.TLS}
+	return discovery.SavedService{Name: service, Policy: file.Policy, TLS: file.TLS, Rules: file.Rules}
 }
 
 // SaveStaleSince queues a change of that date alone, because a sidecar that shares the
@@ -185,7 +187,7 @@ func (p *Peers) Load() (names []string, services []discovery.SavedService) {
 			var file serviceFile
 			file, readErr = read[serviceFile](path)
 			if readErr == nil {
-				services = append(services, discovery.SavedService{Name: file.Service, Peers: file.Peers, Policy: file.Policy, TLS: file.TLS, StaleSince: cmp.Or(file.StaleSince, info.ModTime())})
+				services = append(services, discovery.SavedService{Name: file.Service, Peers: file.Peers, Policy: file.Policy, TLS: file.TLS, Rules: file.Rules, StaleSince: cmp.Or(file.StaleSince, info.ModTime())})
 			}
 		default:
 			continue

@@ -22,8 +22,8 @@ var instanceParams = map[string]func(Instance) string{
 	"port":               func(in Instance) string { return strconv.Itoa(int(in.Port)) },
 	"address":            func(in Instance) string { return in.Host + ":" + strconv.Itoa(int(in.Port)) },
 	"protocol":           func(in Instance) string { return in.Protocol },
-	"application":        func(in Instance) string { return in.Application },
-	"remote.application": func(in Instance) string { return in.Application },
+	"application":        Instance.application,
+	"remote.application": Instance.application,
 	"interface":          func(in Instance) string { return in.Service },
 	"path":               func(in Instance) string { return cmp.Or(in.Path, in.Service) },
 	"group":              func(in Instance) string { return in.Group },
@@ -43,6 +43,8 @@ func (in Instance) param(key string) string {
 	}
 	return in.Meta[key]
 }
+
+func (in Instance) application() string { return cmp.Or(in.Application, in.Service) }
 
 // variant is the part of the service within which the instance is chosen. To other callers than
 // Dubbo's, a version is a label like any other.

@@ -18,6 +18,7 @@ type Router struct {
 	// ruleLanes has the lanes that rules put each instance in, and knownLanes has every lane.
 	ruleLanes  map[*registry.Instance][]string
 	knownLanes map[string]bool
+	obeyed     []*Rule
 	// onCalls has the conditions that hold for some calls and not for others.
 	onCalls []*Condition
 }
@@ -49,23 +50,18 @@ func NewRouter(instances []Instance, nodes []Node, caller Caller) *Router {
 	for variant, instances := range byVariant {
 		p := &part{chain: []step{{place: lanePlace}}, lanes: map[string]*Rule{}}
 		for _, node := range nodes {
-			if node.Rule != nil {
+			if node.Rule.HasEffect() {
 				r.addRule(p, node.Rule, instances)
 			}
 		}
 		slices.SortStableFunc(p.chain, func(a, b step) int { return cmp.Compare(a.place, b.place) })
 		r.parts[variant] = p
 	}
-	for _, node := range nodes {
-		if node.Rule != nil {
-			r.onCalls = append(r.onCalls, slices.DeleteFunc(slices.Clone(node.Rule.Conditions), func(c *Condition) bool { return c.onCall == nil })...)
-		}
-	}
 	return r
 }
 
 func (r *Router) addRule(p *part, rule *Rule, instances []Instance) {
-	isProviders := func(in Instance) bool { return in.Application == rule.Application }
+	isProviders := func(in Instance) bool { return in.application() == rule.Application }
 	switch {
 	case rule.Priority != nil:
 		p.chain = append(p.chain, step{*rule.Priority, rule})
@@ -73,13 +69,24 @@ func (r *Router) addRule(p *part, rule *Rule, instances []Instance) {
 		p.chain = append(p.chain, step{servicePlace, rule})
 	case rule.Tags == nil && rule.Application == r.caller.Params["application"]:
 		p.chain = append(p.chain, step{callerPlace, rule})
-	case !slices.ContainsFunc(instances, isProviders):
+	case !slices.ContainsFunc(instances, isProviders), rule.Tags == nil && !rule.ForDubbo3:
+		return
 	case rule.Tags != nil:
 		r.addTags(p, rule, instances)
-	case rule.ForDubbo3:
+	default:
 		p.chain = append(p.chain, step{providersPlace, rule})
 	}
+	if slices.ContainsFunc(instances, func(in Instance) bool { return in.isCoveredBy(rule) }) && !r.Obeys(rule) {
+		r.obeyed = append(r.obeyed, rule)
+		r.onCalls = append(r.onCalls, slices.DeleteFunc(slices.Clone(rule.Conditions), func(c *Condition) bool { return c.onCall == nil })...)
+	}
 }
+
+// Obeys reports whether a rule concerns this caller and any of the instances.
+func (r *Router) Obeys(rule *Rule) bool { return slices.Contains(r.obeyed, rule) }
+
+// DependsOnCalls reports whether any condition is on a call's method, arguments or attachments.
+func (r *Router) DependsOnCalls() bool { return len(r.onCalls) > 0 }
 
 // AppendKey appends what Choose depends on in a request. Clients choose their lanes, but all lanes that the
 // service does not have share a few keys.

@@ -4,7 +4,13 @@
 // Where Dubbo 2.7 and 3 differ, it follows Dubbo 3, except as Rule.ForDubbo3 says.
 package routing
 
-import "path"
+import (
+	"cmp"
+	"net/netip"
+	"path"
+
+	"github.com/zksidecar/zksidecar/registry"
+)
 
 // The places of the rules in Dubbo's chain. The lowest comes first. Only a rule in a URL can choose its
 // own place: Dubbo reads the priority of one in YAML, and does not use it.
@@ -61,12 +67,28 @@ func (r *Rule) Name() string {
 	return path.Base(r.Source.Path)
 }
 
+// HasEffect is false for a rule that is nil, switched off or empty.
+func (r *Rule) HasEffect() bool { return r != nil && len(r.Tags)+len(r.Conditions) > 0 }
+
 // Caller is what rules can know of the sidecar.
 type Caller struct {
 	// Lane is that of the requests that name none.
 	Lane string
 	// Params are those of a Java consumer's URL, such as "host" and "application". They must not change.
 	Params map[string]string
+}
+
+// CallerParams gives Caller.Params. A caller without an application is called "zksidecar", so that a rule
+// for all applications but one holds for it.
+func CallerParams(host netip.Addr, application string, meta []registry.Param) map[string]string {
+	params := map[string]string{"side": "consumer", "application": cmp.Or(application, "zksidecar")}
+	for _, m := range meta {
+		params[m.Key] = m.Value
+	}
+	if host.IsValid() {
+		params["host"], params["address"] = host.String(), host.String()
+	}
+	return params
 }
 
 // Request is what rules can know of one request. The zero value is a DNS query or a tunnel.

@@ -1,6 +1,7 @@
 package dubbo
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -35,9 +36,14 @@ func (v variants) allow(e *catalog.Endpoint) bool {
 // chooseVariants takes, on each side, the only variant, or else the one that a Java consumer with the
 // name's selectors would get. name is the service as the client gave it.
 func chooseVariants(name string, selection *catalog.Selection) (variants, error) {
+	withoutRules := selection.WithoutRules()
+	selection = cmp.Or(withoutRules, selection)
 	all := selection.Endpoints
 	first := slices.IndexFunc(all, isProvider)
 	if !slices.ContainsFunc(all, func(e *catalog.Endpoint) bool { return isProvider(e) && variantOf(e) != variantOf(all[first]) }) {
+		if withoutRules != nil && first >= 0 { // a lane may have another
+			return variants{bySide: []variant{variantOf(all[first])}}, nil
+		}
 		return variants{}, nil
 	}
 	split := selection.Snapshot.Policy.Split

@@ -26,6 +26,8 @@ func (c *serviceCall) Suits(e *catalog.Endpoint) bool {
 	return c.variants.allow(e) && c.mayHaveMethod(e) && !lacksToken(e) && (e.Protocol == registry.Dubbo || c.request.attachments.unfitForTriple() == "")
 }
 
+func (c *serviceCall) IsOfItsGroup(e *catalog.Endpoint) bool { return c.variants.allow(e) }
+
 // mayHaveMethod takes a node that lists no methods to have all.
 func (c *serviceCall) mayHaveMethod(e *catalog.Endpoint) bool {
 	return e.HasMethod(c.request.method) || e.Methods == "" && isMethodName(c.request.method)

@@ -13,6 +13,7 @@ import (
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/upstream"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
 // Cost is the memory that a call takes for each byte of its arguments or its reply.
@@ -64,8 +65,11 @@ const TraceKey = "traceparent"
 
 // Call is a translated request.
 type Call interface {
+	routing.Call
 	// Suits reports whether an instance that the Translator reaches can take this call.
 	Suits(*catalog.Endpoint) bool
+	// IsOfItsGroup reports whether an instance has the group and version that the call is for.
+	IsOfItsGroup(*catalog.Endpoint) bool
 	// NoInstanceError says why none of these instances was chosen.
 	NoInstanceError([]*catalog.Endpoint) error
 	// Encode makes the call for one instance of a service. It may wait for ZooKeeper.
