@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 	"slices"
+	"sort"
 	"time"
 )
 
@@ -27,10 +28,7 @@ func roundedMicros(took time.Duration) uint32 {
 }
 
 func (h *histogram) add(b bin) {
-	i := 0
-	for i < len(*h) && (*h)[i].Micros < b.Micros {
-		i++
-	}
+	i := sort.Search(len(*h), func(i int) bool { return (*h)[i].Micros >= b.Micros })
 	if i < len(*h) && (*h)[i].Micros == b.Micros {
 		(*h)[i].Count += b.Count
 		return

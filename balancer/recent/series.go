@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// Step is the time that one Point of a history covers, and Steps is how many a history has.
-	Step  = 10 * time.Second
+	// Step is the time that one Point of a history covers.
+	Step = 10 * time.Second
+	// Steps is how many a history has.
 	Steps = 30
 
 	stepSeconds = int64(Step / time.Second)
