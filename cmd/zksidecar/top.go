@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/zksidecar/zksidecar/base/wait"
-	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/internal/api"
 )
 
@@ -99,9 +98,9 @@ func topScreen(rows []api.TopRow) []byte {
 }
 
 func topCells(row api.TopRow) []string {
-	name, state, failures, p50, p99 := cmp.Or(row.Service, "(no service)"), "", "0", "-", "-"
+	name, failures, p50, p99 := cmp.Or(row.Service, "(no service)"), "0", "-", "-"
 	if row.Address.IsValid() {
-		name, state = "  "+row.Address.String(), members.Status{State: row.State, Cause: row.Cause}.String()
+		name = "  " + row.Address.String()
 	}
 	if row.Failures > 0 {
 		failures = fmt.Sprintf("%d (%.1f%%)", row.Failures, 100*float64(row.Failures)/float64(row.Requests))
@@ -110,7 +109,7 @@ func topCells(row api.TopRow) []string {
 		p50 = briefDuration(time.Duration(row.P50 * float64(time.Millisecond)))
 		p99 = briefDuration(time.Duration(row.P99 * float64(time.Millisecond)))
 	}
-	return []string{name, fmt.Sprintf("%.1f/s", row.Rate), failures, p50, p99, strconv.FormatInt(row.Open, 10), state}
+	return []string{name, fmt.Sprintf("%.1f/s", row.Rate), failures, p50, p99, strconv.FormatInt(row.Open, 10), cmp.Or(row.Status().String(), "-")}
 }
 
 // briefDuration has about three digits.

@@ -49,6 +49,14 @@ type serviceTable struct {
 
 var serviceStates = map[api.Severity]string{api.Good: "live", api.Warn: "degraded", api.Bad: "down"}
 
+func serviceState(f api.Followed) string {
+	if f.Unused {
+		return "unused"
+	}
+	severity, _ := f.Trouble()
+	return serviceStates[severity]
+}
+
 type instanceRow struct {
 	Address string
 	members.Status
@@ -139,10 +147,7 @@ func newSidecarView(status api.Status, q pageQuery) sidecarView {
 func newServiceTable(f api.Followed, domain string, q pageQuery) (table serviceTable, matches bool) {
 	table = serviceTable{Followed: f, Address: catalog.Fold(f.Name) + "." + domain, Rules: firstOf(f.Overrides, maxEntries)}
 	table.Severity, table.Trouble = f.Trouble()
-	table.State = serviceStates[table.Severity]
-	if f.Unused {
-		table.State = "unused"
-	}
+	table.State = serviceState(f)
 	words := append(policyWords(f.Policy), table.Address, table.State, table.Trouble)
 	if f.Stale {
 		words = append(words, "stale")

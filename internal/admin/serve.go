@@ -24,8 +24,8 @@ func (s *Server) Addr() netip.AddrPort {
 
 // Retire closes the socket. Run returns when the open requests have been answered.
 func (s *Server) Retire() {
-	s.retire()
 	s.listener.Close()
+	s.retire() // only now, so that a tail that connects again reaches the next server
 }
 
 // Run serves until ctx ends, which also ends the requests that are waiting.

@@ -51,7 +51,7 @@ func (s *Server) top(w http.ResponseWriter, r *http.Request) error {
 	for name, f := range figures {
 		open := s.opts.Recent.Open(name)
 		if only != "" || len(f.Addresses()) > 0 || open[netip.AddrPort{}] > 0 {
-			tables = append(tables, topRows(name, f, open, followed[name].AllStates(), now))
+			tables = append(tables, topRows(name, f, open, followed[name], now))
 		}
 	}
 	slices.SortFunc(tables, func(a, b []api.TopRow) int { return worstFirst(a[0], b[0]) })
@@ -59,17 +59,17 @@ func (s *Server) top(w http.ResponseWriter, r *http.Request) error {
 }
 
 // topRows has the service's row, and one for each instance that is known or has had a try in the last 10 s.
-func topRows(service string, figures *recent.Figures, open map[netip.AddrPort]int64, states map[string]members.Status, now time.Time) []api.TopRow {
+func topRows(service string, figures *recent.Figures, open map[netip.AddrPort]int64, followed api.Followed, now time.Time) []api.TopRow {
 	row := func(addr netip.AddrPort, status members.Status) api.TopRow {
 		p := figures.Latest(addr, now)
 		return api.TopRow{
 			Service: service, Address: addr, Requests: p.Requests, Failures: p.Failures, Rate: math.Round(100*p.Rate()) / 100,
 			P50: float64(p.P50.Microseconds()) / 1000, P99: float64(p.P99.Microseconds()) / 1000, Open: open[addr],
-			State: status.State, Cause: status.Cause,
+			State: string(status.State), Cause: status.Cause,
 		}
 	}
 	instances := map[netip.AddrPort]api.TopRow{}
-	for address, status := range states {
+	for address, status := range followed.AllStates() {
 		if addr, err := netip.ParseAddrPort(address); err == nil { // a host name that does not resolve gets no traffic
 			instances[addr] = row(addr, status)
 		}
@@ -82,12 +82,21 @@ func topRows(service string, figures *recent.Figures, open map[netip.AddrPort]in
 			instances[addr] = gone
 		}
 	}
-	return append([]api.TopRow{row(netip.AddrPort{}, members.Status{})}, slices.SortedFunc(maps.Values(instances), worstFirst)...)
+	whole := row(netip.AddrPort{}, members.Status{})
+	if followed.Name != "" {
+		whole.State = serviceState(followed)
+	}
+	return append([]api.TopRow{whole}, slices.SortedFunc(maps.Values(instances), worstFirst)...)
 }
 
 func worstFirst(a, b api.TopRow) int {
 	severity := func(row api.TopRow) api.Severity {
-		return api.SeverityOf(members.Status{State: row.State, Cause: row.Cause})
+		for severity, word := range serviceStates {
+			if row.State == word {
+				return severity
+			}
+		}
+		return api.SeverityOf(row.Status())
 	}
 	return cmp.Or(cmp.Compare(b.Failures, a.Failures), cmp.Compare(severity(b), severity(a)), cmp.Compare(b.P99, a.P99),
 		cmp.Compare(a.Service, b.Service), a.Address.Compare(b.Address))

@@ -25,9 +25,14 @@ type TopRow struct {
 	P50      float64        `json:"p50_ms"`
 	P99      float64        `json:"p99_ms"`
 	Open     int64          `json:"open"`
-	// State and Cause are those of an instance.
-	State members.State  `json:"state,omitempty"`
+	// State is an instance's, or the page's word for a service.
+	State string         `json:"state,omitempty"`
 	Cause registry.Cause `json:"cause,omitempty"`
+}
+
+// Status joins State and Cause.
+func (r TopRow) Status() members.Status {
+	return members.Status{State: members.State(r.State), Cause: r.Cause}
 }
 
 // TailLine is a request, or else says how many the reader was too slow for.

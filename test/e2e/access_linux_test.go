@@ -56,7 +56,7 @@ func TestOtherUsersMayLookButNotControl(t *testing.T) {
 	} {
 		wantAs(t, nobody, s.Admin, route, http.StatusOK)
 	}
-	for _, route := range []string{"POST /v1/drain", "POST /v1/resume", "PUT /v1/maintenance", "DELETE /v1/maintenance", "POST /v1/reload", "POST /v1/upgrade"} {
+	for _, route := range []string{"POST /v1/drain", "POST /v1/resume", "PUT /v1/maintenance", "DELETE /v1/maintenance", "POST /v1/reload", "POST /v1/upgrade", "GET /v1/tail"} {
 		if body := wantAs(t, nobody, s.Admin, route, http.StatusForbidden); !strings.Contains(body, "--admin-allow nobody") {
 			t.Errorf("%s: %s", route, body)
 		}

@@ -53,7 +53,7 @@ func TestTopAndTailShowAFailingInstanceAlsoAfterAnUpgrade(t *testing.T) {
 
 	rig.AwaitExit(t, s.Upgrade())
 	top := topOf(t, s)
-	if row := top[sick.Addr]; row.Cause != "failing" || row.Failures != row.Requests || top[""].Failures != row.Failures || top[sound.Addr].State != "healthy" {
+	if row := top[sick.Addr]; row.Cause != "failing" || row.Failures != row.Requests || top[""].Failures != row.Failures || top[sound.Addr].State != "healthy" || top[""].State == "live" {
 		t.Errorf("%+v", top)
 	}
 	sound.Sickness.Store(&rig.Sicknesses[0])
