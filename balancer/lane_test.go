@@ -2,6 +2,7 @@ package balancer_test
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
 func inLane(lane string, e catalog.Endpoint) catalog.Endpoint {
@@ -46,7 +48,7 @@ func (r *rig) expectLanes(t *testing.T, answers map[string]string) {
 
 func TestARequestNamesItsLane(t *testing.T) {
 	t.Parallel()
-	r := start(t)
+	r := start(t, func(o *balancer.Options) { o.AccessLog = slog.Default() })
 	r.publishLanes(t, registry.H2C)
 	const blue = "blue: X-Lane=blue Baggage=lane=blue"
 	r.expectLanes(t, map[string]string{
@@ -62,6 +64,7 @@ func TestARequestNamesItsLane(t *testing.T) {
 		"X-Lane: red, x=y": ": X-Lane=red, x=y Baggage=lane=red%2C%20x%3Dy",
 		"X-Lane: BLUE":     ": X-Lane=BLUE Baggage=lane=BLUE",
 	})
+	zktest.Eventually(t, "the log has the lane", func() bool { return strings.Contains(r.logged.String(), `"lane":"blue"`) })
 	r.publishLanes(t, registry.Triple)
 	r.expectLanes(t, map[string]string{"X-Lane: blue\ndubbo.tag: green": "blue: X-Lane=blue Dubbo.tag=blue Baggage=lane=blue"})
 }

@@ -86,6 +86,7 @@ func (c *call) report(o *outcome, took time.Duration) {
 	r.Time = now
 	r.Duration, r.Latency = took, latency
 	r.Service = cluster.name
+	r.Lane = recent.Text(c.request.Lane)
 	r.TraceID = c.traceID(o)
 	if c.instance != nil {
 		r.Instance, r.Tries = c.instance.addr, c.tries

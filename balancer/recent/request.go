@@ -25,6 +25,7 @@ type Request struct {
 	Tries      int            `json:"tries"`
 	// Error is the code of the balancer's own error, or "cut-response".
 	Error     string `json:"error,omitempty"`
+	Lane      string `json:"lane,omitempty"`
 	TraceID   string `json:"trace_id,omitempty"`
 	RequestID string `json:"request_id,omitempty"`
 
@@ -64,7 +65,7 @@ func (r *Request) LogAttrs() []slog.Attr {
 	if r.Instance.IsValid() {
 		attrs = append(attrs, slog.String("instance", r.Instance.String()), slog.Int("tries", r.Tries))
 	}
-	for _, optional := range [...][2]string{{"error", r.Error}, {"trace_id", r.TraceID}, {"request_id", r.RequestID}} {
+	for _, optional := range [...][2]string{{"error", r.Error}, {"lane", r.Lane}, {"trace_id", r.TraceID}, {"request_id", r.RequestID}} {
 		if optional[1] != "" {
 			attrs = append(attrs, slog.String(optional[0], optional[1]))
 		}

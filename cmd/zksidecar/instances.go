@@ -41,6 +41,10 @@ func listInstances(ctx context.Context, c *cli.Context, view registryView, args 
 		return fmt.Errorf("%s: %w", args[0], err)
 	}
 	service, followed := api.NewService(chosen), api.NewFollowed(chosen.Snapshot)
+	if chosen.Snapshot.FallsBack() {
+		resolved, _ := view.resolve(ctx, chosen.Snapshot.Name) // without it there is only no note
+		followed.SetFallback(resolved)
+	}
 	if c.Bool("json") {
 		err = printJSON(c.App.Writer, service)
 	} else {
@@ -79,7 +83,7 @@ func warnings(f api.Followed) (notes []string) {
 		notes = append(notes, fmt.Sprintf("stale for %v", time.Since(f.StaleSince).Round(time.Second)))
 	}
 	if f.Fallback != "" {
-		notes = append(notes, "fallback: its traffic goes to "+f.Fallback+", if that has instances")
+		notes = append(notes, "fallback: its traffic goes to "+f.Fallback)
 	}
 	if n := len(f.LastResort); n > 0 {
 		notes = append(notes, "last resort: HTTP goes to "+spelling.Plural(n, "instance")+" that left the registry")

@@ -170,7 +170,10 @@ func findFallback(ctx context.Context, c *cli.Context, r fleet.Reader, policy *r
 	case !errors.Is(err, catalog.ErrUnknown):
 		return err
 	case !c.Bool("force"):
-		return fmt.Errorf("the fallback %w; --force takes it as it is", err)
+		// A service that has never had an instance is known by its policy.
+		if own, _ := r.Policy(ctx, name); own.IsZero() {
+			return fmt.Errorf("the fallback %w; --force takes it as it is", err)
+		}
 	}
 	return policy.Set("fallback", name)
 }

@@ -458,6 +458,7 @@ components:
         tries: {type: integer}
         error: {type: string, description: "As in X-Zksidecar-Error, or cut-response"}
         trace_id: {type: string}
+        lane: {type: string}
         request_id: {type: string, description: The client's X-Request-Id}
         failed: {type: boolean}
         tried:
@@ -683,7 +684,7 @@ components:
               cause: {$ref: "#/components/schemas/Cause"}
         tagged: {type: array, description: Instances that a lane or a routing rule keeps from the plain name, items: {$ref: "#/components/schemas/Instance"}}
         last_resort: {type: array, description: Instances that have left the registry and get HTTP requests because none is listed, items: {$ref: "#/components/schemas/Instance"}}
-        fallback: {type: string, description: "The policy's fallback, while the service has no instance"}
+        fallback: {type: string, description: The service that gets its traffic while it has no instance}
         failing: {type: array, description: Addresses that are out of the registry because they fail their checks, items: {type: string}}
         overrides: {type: array, items: {$ref: "#/components/schemas/Override"}}
         routing_rules:

@@ -21,7 +21,7 @@ type Followed struct {
 	Tagged []Instance `json:"tagged,omitempty"`
 	// LastResort lists the instances that have left the registry, while HTTP requests for the plain name go to them.
 	LastResort []Instance `json:"last_resort,omitempty"`
-	// Fallback is the policy's, while the service has no instance.
+	// Fallback is the service that gets its traffic, while it has no instance.
 	Fallback string `json:"fallback,omitempty"`
 	// Failing lists the instances that are out of the registry because they fail their checks.
 	Failing []netip.AddrPort `json:"failing,omitempty"`
@@ -60,13 +60,21 @@ func NewFollowed(snap *catalog.Snapshot) Followed {
 		Unreadable: snap.Unreadable, Unresolved: snap.Unresolved, Disabled: snap.Disabled, Unreachable: snap.Unreachable, Problem: snap.Problem,
 		Overrides: snap.Overrides, States: snap.States, Tagged: NewExcluded(snap.Plain()), RoutingRules: newRoutingRules(snap),
 	}
-	if snap.FallsBack() {
-		f.Fallback = snap.Policy.Fallback
-	}
 	if lastResorts := snap.LastResort(); lastResorts != nil {
 		f.LastResort = NewService(lastResorts).Instances
 	}
 	return f
+}
+
+// SetFallback takes what Catalog.Resolve gives for the service's name, which may be nil.
+func (f *Followed) SetFallback(resolved *catalog.Selection) {
+	if resolved.FallbackFor() == "" {
+		return
+	}
+	f.Fallback = resolved.Snapshot.Name
+	if slices.ContainsFunc(resolved.Endpoints, func(e *catalog.Endpoint) bool { return e.SpeaksHTTP() || e.Protocol == registry.Dubbo }) {
+		f.LastResort = nil
+	}
 }
 
 // SetTraffic adds what the balancer has seen, which may change the states of instances.

@@ -183,6 +183,8 @@ func (f Followed) Trouble() (Severity, string) {
 	switch listed := len(f.Instances); {
 	case f.Unused:
 		return Good, ""
+	case f.Fallback != "":
+		return Warn, "has no instance: its traffic goes to its fallback, " + f.Fallback
 	case len(f.LastResort) > 0:
 		return Bad, "has no healthy instance: HTTP requests go to those that have left the registry, as a last resort"
 	case listed == 0 && f.Problem != "":

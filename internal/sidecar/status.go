@@ -70,6 +70,10 @@ func (s *Sidecar) followed() []api.Followed {
 	figures, now := s.balancer.Figures(), time.Now()
 	for _, snap := range s.catalog.Snapshots() {
 		followed := api.NewFollowed(snap)
+		if snap.FallsBack() {
+			resolved, _ := s.catalog.Resolve(snap.Name, catalog.Request{})
+			followed.SetFallback(resolved)
+		}
 		followed.SetTraffic(traffic[snap.Name])
 		followed.SetRecent(figures[snap.Name], now)
 		followed.Errors = errorCounts[snap.Name]

@@ -22,11 +22,10 @@ func TestReadersUseThePrimaryWhileThereIsNoReplica(t *testing.T) {
 	proxied := rig.StartSidecar(t, w.zk, "--dns-to-proxy=*")
 	w.run("policy", "set", "first", "fallback=orders", "--force")
 	w.says(w.run("policy", "set", "orders", "fallback=db.zk.local", "--force"), "fallback=Db")
-	w.putProvider("first", "127.0.0.1:1")
 	for want, args := range map[string][]string{
-		"loop: orders -> first -> orders": {"orders", "fallback=FIRST"},
+		"loop: orders -> first -> orders": {"orders", "fallback=first"},
 		"loop: first -> first":            {"first", "fallback=first"},
-		"the nearest is first":            {"orders", "fallback=firs"},
+		"no such service":                 {"orders", "fallback=other"},
 		"exclusive":                       {"Db", "fallback=first"},
 	} {
 		w.says(w.try(append([]string{"policy", "set"}, args...)...).Stderr, want)
@@ -44,7 +43,8 @@ func TestReadersUseThePrimaryWhileThereIsNoReplica(t *testing.T) {
 		rig.Client.CloseIdleConnections()
 	}
 	expect(primary, "127.0.0.41")
-	w.says(caller.Command("status").Stdout, "its traffic goes to Db")
+	w.says(caller.Command("status").Stdout, "orders has no instance: its traffic goes to its fallback, Db.")
+	w.says(w.try("instances", "orders").Stderr, "its traffic goes to Db")
 	proxied.AwaitInstances("orders", primary.Addr)
 	if ip, err := whoResolves(proxied); ip != "127.0.0.1" {
 		t.Errorf("--dns-to-proxy gives %s, %v", ip, err)
