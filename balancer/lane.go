@@ -2,6 +2,7 @@ package balancer
 
 import (
 	"cmp"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ func (x *exchange) readLane() string {
 	opts, header := x.call.opts, x.req.Header
 	if opts.IgnoreLanes {
 		removeLane(&x.req.Header, opts.LaneHeader)
+		x.req.Header = slices.DeleteFunc(x.req.Header, func(f message.Field) bool { return mayRenameToLane(f, opts.LaneHeader) })
 		return opts.Lane
 	}
 	return cmp.Or(header.Named(opts.LaneHeader), laneInBaggage(header), header.Named(translate.LaneKey), opts.Lane)
@@ -45,6 +47,27 @@ func (x *exchange) passLaneOn(lane string) {
 	} else {
 		header.Add(baggageHeader, member)
 	}
+}
+
+// attachLane is passLaneOn for a call with JSON. Dubbo 3 copies other attachments to its own calls, where Triple makes headers of them.
+func (c *call) attachLane(req *translate.Request) {
+	if c.request.Lane != "" {
+		req.Attachments = append(req.Attachments, translate.Attachment{Key: translate.LaneKey, Value: c.request.Lane})
+	}
+	if c.opts.IgnoreLanes {
+		req.Dropped = []string{c.opts.LaneHeader, baggageHeader}
+	}
+}
+
+// mayRenameToLane reports whether a field has Triple read another header as a lane. Java reads more than strict JSON.
+func mayRenameToLane(f message.Field, laneHeader string) bool {
+	if !message.EqualFold(f.Name, translate.KeysHeader) {
+		return false
+	}
+	keys := slices.Collect(maps.Values(translate.ParseKeys(f.Value)))
+	return len(keys) == 0 || slices.ContainsFunc(keys, func(key string) bool {
+		return isSameVariable(key, laneHeader) || isSameVariable(key, translate.LaneKey) || isSameVariable(key, baggageHeader)
+	})
 }
 
 func laneInBaggage(header message.Header) string {

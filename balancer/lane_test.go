@@ -25,7 +25,7 @@ func (r *rig) publishLanes(t *testing.T, protocol string) {
 	for _, lane := range []string{"", "blue", "green"} {
 		b := serveH2C(t, func(w http.ResponseWriter, r *http.Request) {
 			fmt.Fprint(w, lane+":")
-			for _, name := range []string{"X-Lane", "X_Lane", "X-Env", "Dubbo.tag", "Dubbo-Tag", "Baggage"} {
+			for _, name := range []string{"X-Lane", "X_Lane", "X-Env", "Dubbo.tag", "Dubbo-Tag", "Baggage", "Tri-Header-Convert"} {
 				if values := r.Header.Values(name); values != nil {
 					fmt.Fprintf(w, " %s=%s", name, strings.Join(values, "|"))
 				}
@@ -86,6 +86,9 @@ func TestTheSidecarsLaneSettings(t *testing.T) {
 	r.catalog.SetLane("")
 	r.expectLanes(t, map[string]string{
 		"X-Lane: blue\nx_lane: blue\nDubbo.Tag: blue\ndubbo-tag: blue\nBaggage: lane=blue": ":",
+		`tri-header-convert: {"a":"dubbo%2Etag"}`:                                          ":",
+		`tri-header-convert: {'a':'dubbo.tag'}`:                                            ":",
+		`tri-header-convert: {"a":"A"}`:                                                    `: Tri-Header-Convert={"a":"A"}`,
 		"Baggage: a=1,lane=blue, lane =green,b=2":                                          ": Baggage=a=1,b=2",
 	})
 }
@@ -95,7 +98,7 @@ func TestACallHasItsLaneAsAnAttachment(t *testing.T) {
 	r := start(t)
 	provider := func(lane string) catalog.Endpoint {
 		return inLane(lane, serveDubbo(t, func(c providerCall) providerReply {
-			return returning(hessian.String(lane + ":" + hessian.Text(hessian.Field(c.attachments, "dubbo.tag"))))
+			return returning(hessian.String(lane + ":" + hessian.Text(hessian.Field(c.attachments, "dubbo.tag")) + hessian.Text(hessian.Field(c.attachments, "x-lane"))))
 		}).Endpoint)
 	}
 	r.publish("orders", provider(""), provider("blue"))
@@ -103,7 +106,7 @@ func TestACallHasItsLaneAsAnAttachment(t *testing.T) {
 	r.callWith("X-Lane: blue").is(t, 200, "\"blue:blue\"\n")
 	r.callWith("Baggage: lane=red").is(t, 200, "\":red\"\n")
 	r.reconfigure(func(o *balancer.Options) { o.IgnoreLanes = true })
-	r.callWith("X-Lane: blue").is(t, 200, "\":\"\n")
+	r.callWith("X-Lane: blue", attachmentsHeader+`: {"x-lane":"blue"}`).is(t, 200, "\":\"\n")
 }
 
 func TestALaneComesBeforeTheFallback(t *testing.T) {

@@ -23,9 +23,7 @@ func (x *exchange) runWithTranslator() error {
 		MayCall:  x.port.Loopback || x.port.Service != "",
 		ReadBody: x.readBodyUntil,
 	}
-	if lane := c.request.Lane; lane != "" {
-		req.Attachments = append(req.Attachments, translate.Attachment{Key: translate.LaneKey, Value: lane})
-	}
+	c.attachLane(req)
 	translated, err := translator.Translate(c.b.running, req)
 	if err != nil && len(named.Endpoints) == 0 {
 		return c.noInstances(named)

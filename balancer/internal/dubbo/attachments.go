@@ -50,6 +50,9 @@ func readAttachments(req *translate.Request) (a attachments, err error) {
 			}
 		}
 	}
+	for _, key := range req.Dropped {
+		a.list = slices.DeleteFunc(a.list, hasKey(key))
+	}
 	a.set(req.Attachments)
 	return a, nil
 }
@@ -136,9 +139,6 @@ func (a *attachments) unfitForTriple() string {
 	return ""
 }
 
-// tripleKeysHeader maps the names of headers to the keys that have capital letters, as JSON with % escapes.
-const tripleKeysHeader = "tri-header-convert"
-
 func (a *attachments) addTripleFields(header *message.Header) {
 	if len(a.list) == 0 {
 		return
@@ -153,15 +153,13 @@ func (a *attachments) addTripleFields(header *message.Header) {
 	}
 	if len(keys) > 0 {
 		text, _ := json.Marshal(keys) // strings cannot fail
-		header.Add(tripleKeysHeader, url.QueryEscape(string(text)))
+		header.Add(translate.KeysHeader, url.QueryEscape(string(text)))
 	}
 }
 
 // tripleAttachments gives the trailer of a reply the form that attachments have over dubbo://.
 func tripleAttachments(trailer message.Header) *hessian.Decoder {
-	var keys map[string]string
-	text, _ := url.PathUnescape(trailer.Named(tripleKeysHeader))
-	_ = json.Unmarshal([]byte(text), &keys) // without it, the keys stay in lower case
+	keys := translate.ParseKeys(trailer.Named(translate.KeysHeader))
 	all := &hessian.Map{}
 	for _, field := range trailer {
 		key, isBinary := strings.CutSuffix(field.Name, "-bin")

@@ -7,6 +7,8 @@ package translate
 
 import (
 	"context"
+	"encoding/json"
+	"net/url"
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/limit"
@@ -49,6 +51,8 @@ type Request struct {
 	MayCall bool
 	// Attachments are those that the sidecar adds to the call.
 	Attachments []Attachment
+	// Dropped has the keys of attachments that the client must not pass on.
+	Dropped []string
 	// ReadBody reads on until the body ends or enough says so, and returns all that has been read.
 	// A request that is passed on loses none of it. If size is positive, room for that much is made first.
 	ReadBody func(size int, enough func(start []byte) bool) ([]byte, error)
@@ -62,6 +66,16 @@ const LaneKey = "dubbo.tag"
 
 // TraceKey is the attachment that names the parent of a provider's span.
 const TraceKey = "traceparent"
+
+// KeysHeader gives Triple's attachments other keys than the names of their headers. It is a JSON object with % escapes.
+const KeysHeader = "tri-header-convert"
+
+// ParseKeys reads the value of KeysHeader. It gives nothing for a malformed one.
+func ParseKeys(value string) (keys map[string]string) {
+	text, _ := url.PathUnescape(value)
+	_ = json.Unmarshal([]byte(text), &keys)
+	return keys
+}
 
 // Call is a translated request.
 type Call interface {
