@@ -7,7 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moby/moby/api/types/events"
+
 	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/test/dockertest"
 	"github.com/zksidecar/zksidecar/test/rig"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -126,4 +129,25 @@ func TestUpgradeMakesAnotherEnsembleTheHome(t *testing.T) {
 	s.Command("resume") // which ends the trial
 	oldSidecar.AwaitInstances("orders", onlyOld.Addr)
 	traffic.Expect(service.Addr)
+}
+
+func TestAContainerStaysInEveryEnsembleAcrossARestart(t *testing.T) {
+	home := rig.Parallel(t)
+	other, _, _ := secondEnsemble(t)
+	engine := dockertest.New(t)
+	engine.Start()
+	c, addr := startPublished(t, engine, "a")
+	s := startWithEngine(t, home, engine, "--ensemble=b="+other, "--register-in=b", "--session-timeout=40s")
+	caller := rig.StartSidecar(t, other)
+	caller.AwaitInstances("orders", addr)
+	awaitNodes(t, s, 2)
+	s.Stop()
+	if nodes := zktest.Observe(t, other).Children("/dubbo/orders/providers"); len(nodes) != 1 {
+		t.Errorf("without a sidecar, the nodes are %v", nodes)
+	}
+	s.Start()
+	s.AwaitPhase(api.Registered)
+	awaitNodes(t, s, 2)
+	engine.Set(events.ActionDie, c)
+	caller.AwaitInstances("orders")
 }
