@@ -6,8 +6,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/zksidecar/zksidecar/discovery/members"
-	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/rig"
 	"github.com/zksidecar/zksidecar/test/zktest"
@@ -57,10 +55,12 @@ func TestIndependent(t *testing.T) {
 	east.other, west.other = west, east
 	east1, west1, inBoth := east.deploy("orders", 11), west.deploy("orders", 12), east.deploy("orders", 13, "--register-in=west")
 	billing := west.deploy("billing", 14)
+	eastReports, westReports := east.deploy("reports", 18), west.deploy("reports", 19)
 	eastCaller, westCaller := east.sidecar(), west.sidecar()
 	for _, caller := range []*rig.Sidecar{eastCaller, westCaller} {
 		caller.AwaitInstances("orders", east1.service.Addr, west1.service.Addr, inBoth.service.Addr)
 		caller.AwaitInstances("billing", billing.service.Addr)
+		caller.AwaitInstances("reports", eastReports.service.Addr, westReports.service.Addr)
 	}
 	eastCaller.AwaitInstances("west.orders", west1.service.Addr, inBoth.service.Addr)
 	fromEast := rig.StartTraffic(t, "http://"+eastCaller.Proxy+"/orders/")
@@ -72,6 +72,7 @@ func TestIndependent(t *testing.T) {
 	t.Log("Each side deploys while neither reaches the other's ensemble.")
 	east.link.Stall()
 	west.link.Stall()
+	westReports.service.Kill()
 	east2, west2 := east.deploy("orders", 15, "--register-in=west"), west.deploy("orders", 16)
 	mustSucceed(t, east2.Sidecar, "ready", "--wait=1m")
 	mustSucceed(t, west2.Sidecar, "ready", "--wait=1m")
@@ -82,11 +83,7 @@ func TestIndependent(t *testing.T) {
 	west1.service.Kill()
 	awaitConnected(t, eastCaller, true, false)
 	fromEast.Expect(east1.service.Addr, east2.service.Addr) // although west still listed the stopped one
-	zktest.Eventually(t, "the probes find the other side's dead instance", func() bool {
-		return slices.ContainsFunc(eastCaller.Status().Followed, func(f api.Followed) bool {
-			return f.AllStates()[west1.service.Addr].Cause == members.CauseUnreachable
-		})
-	})
+	eastCaller.AwaitInstances("reports", eastReports.service.Addr) // the probes drop the other side's only instance
 	eastCaller.AwaitInstances("orders", east1.service.Addr, east2.service.Addr)
 	fromWest.Expect(west2.service.Addr)
 
