@@ -3,6 +3,7 @@ package discovery
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -17,8 +18,11 @@ import (
 // maxRoutingRules bounds the rules that one service obeys.
 const maxRoutingRules = 64
 
+var errRulesNotListed = errors.New("the routing rules have yet to be listed")
+
 // routingRules follows the nodes of a service's routing rules.
 type routingRules struct {
+	// routers has no path if no rules are to be read.
 	routers  session.DirCache[routing.Node]
 	inConfig map[string]*session.NodeCache[*routing.Rule] // by path
 	// inDefaultRoot is the service's directory in the default environment, if that is not ours.
@@ -74,11 +78,14 @@ func sourcesOf(nodes []routing.Node) (sources []routing.Source) {
 // that is worth retrying, and the rules then stay as they were.
 func (f *serviceWatcher) readRoutingRules(ctx context.Context, round session.Round) error {
 	r := &f.routing
+	if r.routers.Path == "" {
+		return nil
+	}
 	keys, changed := f.ruleIndex.get()
 	caller, callerChanged := f.catalog.CallerApplication()
 	r.indexChanged, r.callerChanged = changed, callerChanged
-	if !keys.isRead { // only a service that was saved or inherited is followed before that
-		return nil
+	if keys.readIn != round.Session {
+		return errRulesNotListed
 	}
 	paths := f.configRulePaths(keys, caller)
 	var nodes []routing.Node
@@ -142,6 +149,9 @@ func (f *serviceWatcher) readConfigRule(ctx context.Context, round session.Round
 	cache := r.inConfig[at]
 	if cache == nil {
 		cache = &session.NodeCache[*routing.Rule]{Path: at, Root: path.Dir(at), Parse: func(data []byte) (*routing.Rule, error) {
+			if last := r.inConfig[at].Value; last != nil && last.Source.Text == string(data) {
+				return last, nil // so that a periodic read makes no new snapshot
+			}
 			return format.ParseRoutingRule(routing.Source{Path: at, Text: string(data)})
 		}}
 		r.inConfig[at] = cache

@@ -154,3 +154,28 @@ func TestRoutingRulesAreBoundedInNumber(t *testing.T) {
 	}
 	x.awaitProblems("beyond the limit")
 }
+
+func TestInheritedNamesAreNotAnsweredBeforeTheRulesAreListed(t *testing.T) {
+	x := prepareShop(t)
+	x.Put(configDir+"shop.tag-router", grayRule(3))
+	x.inherited = Knowledge{Names: []string{"orders"}}
+	x.start("orders")
+	for changed := x.catalog.Changed(); x.catalog.Snapshot("orders") == nil; changed = x.catalog.Changed() {
+		<-changed
+	}
+	if got := numbers(x.catalog.Snapshot("orders").Plain()); got != "1 2" {
+		t.Errorf("the first answer has %s", got)
+	}
+}
+
+func TestARuleThatIsWrittenAgainIsTheSame(t *testing.T) {
+	x := prepareShop(t)
+	x.Put(configDir+"shop.tag-router", grayRule(3))
+	x.start()
+	before := x.await("orders", "1 2").Snapshot.Rules[0].Rule
+	x.Put(configDir+"shop.tag-router", grayRule(3))
+	x.Put(provider("127.0.0.4", "application=shop"), "")
+	if x.await("orders", "1 2 4").Snapshot.Rules[0].Rule != before {
+		t.Error("each periodic read would make a new snapshot")
+	}
+}

@@ -20,7 +20,8 @@ type ruleIndex struct {
 
 // ruleKeys is one state of a ruleIndex. It never changes.
 type ruleKeys struct {
-	isRead bool
+	// readIn is nil until the first listing.
+	readIn *session.Session
 	// These give the paths of rules.
 	byService, byApplication map[string][]string
 	// refusal is the ACL's error, if the rules cannot be listed.
@@ -54,7 +55,7 @@ type configDirs struct {
 }
 
 func newConfigDirs(layout registry.Layout) *configDirs {
-	c := &configDirs{changed: true}
+	c := &configDirs{}
 	for _, at := range layout.ConfigDirs() {
 		dir := &session.DirCache[format.RoutingKey]{Path: at, IsRoot: true, IsFlat: true, Parse: c.add, Removed: c.note}
 		if at == layout.ConfigDir() {
@@ -89,10 +90,10 @@ func (c *configDirs) refresh(ctx context.Context, round session.Round, index *ru
 			refusal = err
 		}
 	}
-	if before, _ := index.get(); !c.changed && describe(refusal) == describe(before.refusal) {
+	if before, _ := index.get(); !c.changed && before.readIn == round.Session && describe(refusal) == describe(before.refusal) {
 		return nil
 	}
-	keys := ruleKeys{isRead: true, byService: map[string][]string{}, byApplication: map[string][]string{}, refusal: refusal}
+	keys := ruleKeys{readIn: round.Session, byService: map[string][]string{}, byApplication: map[string][]string{}, refusal: refusal}
 	for _, dir := range c.dirs {
 		for name, key := range dir.Children {
 			if key.Service != "" {

@@ -3,10 +3,13 @@ package discovery
 import (
 	"cmp"
 	"context"
+	"log/slog"
 
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/application"
+	"github.com/zksidecar/zksidecar/registry/routing"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -40,4 +43,18 @@ func (v *Survey) Read(ctx context.Context, name string) (facts members.Facts, un
 	listed, rules, unreadable := n.content()
 	facts.Nodes, facts.Rules = listed.All(), rules
 	return facts, unreadable, cmp.Or(err, n.applications.found.Problem)
+}
+
+// RoutingRules reads the rules of a service that has these instances. It leaves out those of callers.
+func (v *Survey) RoutingRules(ctx context.Context, name string, instances []*registry.Instance) ([]routing.Node, error) {
+	f := newServiceWatcher(NewTracker(Options{Layout: v.Layout}, nil, catalog.New(), slog.New(slog.DiscardHandler)), name)
+	for _, in := range instances {
+		f.nodes.providedBy[in.Application] = true
+	}
+	round := session.Round{Session: v.Session}
+	if err := newConfigDirs(v.Layout).refresh(ctx, round, &f.ruleIndex); err != nil {
+		return nil, err
+	}
+	err := f.readRoutingRules(ctx, round)
+	return f.routing.nodes, err
 }

@@ -32,6 +32,7 @@ func (h HostTLS) Follow(ctx context.Context, service, protocol string, report fu
 	var history registry.TLSHistory
 	for ctx.Err() == nil {
 		f := newServiceWatcher(h.tracker, service)
+		f.routing = routingRules{}
 		f.memory.LearnTLS(history)
 		f.followTLS(session.WithoutWaiting(ctx), own, report)
 		history = f.memory.TLSHistory()

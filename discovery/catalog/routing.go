@@ -9,9 +9,12 @@ import (
 	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
-// maxRouted bounds the selections for requests that one snapshot remembers. Clients choose the
-// names and the calls, and each further condition on calls can double their number.
-const maxRouted = 1024
+// These bound the selections for requests that one snapshot remembers, and their endpoints. Clients
+// choose the names and the calls, and each further condition on calls can double their number.
+const (
+	maxRouted          = 1024
+	maxRoutedEndpoints = 100_000
+)
 
 // Request is what lanes and routing rules can know of a request.
 type Request = routing.Request
@@ -76,11 +79,14 @@ func (c *Catalog) changeCaller(change func(*caller)) {
 // router is a snapshot's routing.Router, with the selections that it has made.
 type router struct {
 	*routing.Router
+	// instances are the snapshot's endpoints.
+	instances []routing.Instance
 	// ownKey is that of the zero Request.
 	ownKey string
 
-	mu     sync.RWMutex
-	routed map[string]*Selection
+	mu        sync.RWMutex
+	routed    map[string]*Selection
+	endpoints int // in routed
 }
 
 // newRouter returns nil for a service that has neither lanes nor rules.
@@ -88,8 +94,9 @@ func newRouter(s *Snapshot) *router {
 	if !slices.ContainsFunc(s.Rules, func(n routing.Node) bool { return n.Rule.HasEffect() }) && !slices.ContainsFunc(s.Endpoints, hasDubboTag) {
 		return nil
 	}
-	r := routing.NewRouter(s.routingInstances(s.Endpoints), s.Rules, s.caller.Caller)
-	return &router{Router: r, ownKey: string(r.AppendKey(nil, Request{})), routed: map[string]*Selection{}}
+	instances := s.routingInstances(s.Endpoints)
+	r := routing.NewRouter(instances, s.Rules, s.caller.Caller)
+	return &router{Router: r, instances: instances, ownKey: string(r.AppendKey(nil, Request{})), routed: map[string]*Selection{}}
 }
 
 func hasDubboTag(e *Endpoint) bool { return e.DubboTag != "" }
@@ -162,15 +169,21 @@ func (s *Snapshot) route(endpoints []*Endpoint, labels []string, req Request) (k
 		return endpoints, nil
 	}
 	var selects func(string) bool
+	instances := s.router.instances
 	if len(labels) > 0 {
+		instances = s.routingInstances(endpoints)
 		selects = func(lane string) bool { return slices.Contains(labels, selectorName(lane)) }
 	}
-	for i, why := range s.router.Choose(s.routingInstances(endpoints), req, selects) {
+	kept = make([]*Endpoint, 0, len(endpoints))
+	for i, why := range s.router.Choose(instances, req, selects) {
 		if why == "" {
 			kept = append(kept, endpoints[i])
 		} else {
 			excluded = append(excluded, Excluded{endpoints[i], why})
 		}
+	}
+	if len(kept) < len(endpoints)/2 {
+		kept = slices.Clone(kept)
 	}
 	return kept, excluded
 }
@@ -210,8 +223,9 @@ func (s *Selection) For(req Request) *Selection {
 	if first := r.routed[string(key)]; first != nil {
 		return first
 	}
-	if len(r.routed) < maxRouted {
+	if len(r.routed) < maxRouted && r.endpoints < maxRoutedEndpoints {
 		r.routed[string(key)] = chosen
+		r.endpoints += len(chosen.Endpoints)
 	}
 	return chosen
 }

@@ -2,9 +2,12 @@ package catalog
 
 import (
 	"fmt"
+	"strconv"
 	"testing"
 
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/format"
+	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
 func TestLanes(t *testing.T) {
@@ -59,5 +62,89 @@ func TestMadeUpLanesAreNotRemembered(t *testing.T) {
 	}
 	if n := len(snap.router.routed); n > 1 || c.Snapshot("plain").router != nil {
 		t.Errorf("%d selections are kept, or a service without lanes has a router", n)
+	}
+}
+
+func ruleNode(t testing.TB, key, text string) routing.Node {
+	rule, err := format.ParseRoutingRule(routing.Source{Path: "/" + key, Text: text})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return routing.Node{Name: key, Rule: rule}
+}
+
+// bitsCall is a call whose arguments are the bits of a number.
+type bitsCall int
+
+func (bitsCall) Method() string                   { return "m" }
+func (bitsCall) Attachment(string) (string, bool) { return "", false }
+func (b bitsCall) Argument(i int) (string, bool)  { return strconv.Itoa(int(b) >> i & 1), true }
+
+func TestCallsThatAreNotRememberedAreStillRouted(t *testing.T) {
+	const size = 12
+	listing, rule := Listing{}, "force: true\nconditions:\n"
+	for i := range size {
+		listing.Endpoints = append(listing.Endpoints, endpoint(i+1, registry.Instance{}))
+		rule += fmt.Sprintf("- arguments[%d] = 0 => host != 127.0.0.%d\n", i, i+1)
+	}
+	listing.Rules = []routing.Node{ruleNode(t, "orders::.condition-router", rule)}
+	c := New()
+	c.Publish("orders", listing)
+	snap := c.Snapshot("orders")
+	for call := range bitsCall(1 << size) {
+		var got bitsCall
+		for _, e := range snap.Plain().For(Request{Call: call}).Endpoints {
+			got |= 1 << (e.Addr.Addr().As4()[3] - 1)
+		}
+		if got != call {
+			t.Fatalf("%b goes to %b", call, got)
+		}
+	}
+	if n := len(snap.router.routed); n != maxRouted {
+		t.Errorf("%d selections are kept", n)
+	}
+}
+
+func TestALastResortObeysTheRules(t *testing.T) {
+	c := New()
+	http := registry.Instance{Protocol: registry.HTTP}
+	c.Publish("orders", Listing{
+		LastResorts: []*Endpoint{endpoint(1, http), endpoint(2, http)},
+		Rules:       []routing.Node{ruleNode(t, "orders.tag-router", "tags: [{name: gray, addresses: [127.0.0.2]}]")},
+	})
+	if plain, gray := numbers(c.LastResort("orders", Request{})), numbers(c.LastResort("orders", Request{Lane: "gray"})); plain != "1" || gray != "2" {
+		t.Errorf("got %s without a lane, and %s in it", plain, gray)
+	}
+}
+
+// BenchmarkRouting gives what lanes and rules add to the first request after a change, and to each later one.
+func BenchmarkRouting(b *testing.B) {
+	for _, kind := range []string{"plain", "lane", "rules"} {
+		var listing Listing
+		for i := range 3000 {
+			listing.Endpoints = append(listing.Endpoints, endpoint(i+1, registry.Instance{Weight: 100, Meta: registry.Meta{"env": "prod"}}))
+		}
+		if kind != "plain" {
+			listing.Endpoints[7].DubboTag = "blue"
+		}
+		if kind == "rules" {
+			listing.Rules = []routing.Node{
+				ruleNode(b, "orders.tag-router", "tags: [{name: gray, addresses: [127.0.0.2]}]"),
+				ruleNode(b, "orders::.condition-router", "conditions: ['=> env = prod', 'method = find* => host != 127.0.0.1']"),
+			}
+		}
+		c := New()
+		b.Run(kind+"/change", func(b *testing.B) {
+			for b.Loop() {
+				c.Publish("orders", listing)
+				c.Snapshot("orders")
+			}
+		})
+		b.Run(kind+"/request", func(b *testing.B) {
+			plain := c.Snapshot("orders").Plain()
+			for b.Loop() {
+				plain.For(Request{Lane: "blue", Call: bitsCall(0)})
+			}
+		})
 	}
 }

@@ -55,7 +55,7 @@ func (r Reader) ApplyFile(ctx context.Context, file File, opts ApplyOptions) ([]
 	if err := cmp.Or(hiddenSettings(concerned), r.checkFallbacks(ctx, services, file, opts.Prune)); err != nil {
 		return nil, err
 	}
-	plans, err := preview(updates)
+	plans, err := preview(ctx, updates)
 	if err != nil {
 		return nil, err
 	}

@@ -121,7 +121,7 @@ func (r Reader) Apply(ctx context.Context, matches []Match, change Change, by Au
 	for i, m := range matches {
 		updates[i] = update{m.Service, change.Force, func(service, own Service) (plan, error) { return change.plan(service, own, m.Instances) }}
 	}
-	if _, err := preview(updates); err != nil {
+	if _, err := preview(ctx, updates); err != nil {
 		return nil, err
 	}
 	done, err := r.carryOut(ctx, updates, by)

@@ -39,6 +39,8 @@ type Service struct {
 	facts    members.Facts
 	// policyErr says why a part's policy is not known.
 	policyErr error
+	// inRuleLane has the addresses that a tag rule puts in a lane. It is read only to check a change.
+	inRuleLane map[string]bool
 	// partial says that the Problem may hide instances.
 	partial bool
 }

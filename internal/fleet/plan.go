@@ -110,7 +110,7 @@ func (s Service) pools() map[string]int {
 			if (node.Protocol == registry.Dubbo || node.Protocol == registry.Triple) && node.Group+node.Version != "" {
 				pool += fmt.Sprintf(" (group %s, version %s)", cmp.Or(node.Group, "none"), cmp.Or(node.Version, "none"))
 			}
-			if node.DubboTag == "" {
+			if node.DubboTag == "" && !s.inRuleLane[in.Address()] {
 				pools[pool] = max(pools[pool], 1+min(node.Weight, 1))
 			}
 		}

@@ -31,7 +31,7 @@ type update struct {
 }
 
 // planAll gives a plan for each part of the service, and names what they would empty.
-func (u update) planAll(service Service) (plans []plan, empty string, err error) {
+func (u update) planAll(ctx context.Context, service Service) (plans []plan, empty string, err error) {
 	var after []Service
 	for _, own := range service.parts {
 		p, err := u.plan(service, own)
@@ -47,14 +47,19 @@ func (u update) planAll(service Service) (plans []plan, empty string, err error)
 	if u.force {
 		return plans, "", nil
 	}
-	return plans, emptied(service, union(after)), nil
+	left := union(after)
+	if slices.ContainsFunc(plans, func(p plan) bool { return len(p.add) > 0 }) {
+		left.inRuleLane, err = service.readRuleLanes(ctx)
+		service.inRuleLane = left.inRuleLane
+	}
+	return plans, emptied(service, left), err
 }
 
 // preview gives the plans of each update, unless any would empty its service.
-func preview(updates []update) (all [][]plan, err error) {
+func preview(ctx context.Context, updates []update) (all [][]plan, err error) {
 	var pools []string
 	for _, u := range updates {
-		plans, empty, err := u.planAll(u.service)
+		plans, empty, err := u.planAll(ctx, u.service)
 		if err != nil {
 			return nil, err
 		}
@@ -121,7 +126,7 @@ func (r Reader) prepare(ctx context.Context, e Ensemble, u update, by Author) (t
 	if err != nil {
 		return tx, err
 	}
-	plans, empty, err := u.planAll(service)
+	plans, empty, err := u.planAll(ctx, service)
 	i := slices.IndexFunc(plans, func(p plan) bool { return p.own.ensemble.Name == e.Name })
 	switch {
 	case err != nil:

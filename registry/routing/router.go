@@ -40,14 +40,13 @@ type step struct {
 // NewRouter takes all the instances of a service, and the nodes of the rules that may concern it.
 func NewRouter(instances []Instance, nodes []Node, caller Caller) *Router {
 	r := &Router{caller: caller, parts: map[Variant]*part{}, ruleLanes: map[*registry.Instance][]string{}, knownLanes: map[string]bool{}}
-	byVariant := map[Variant][]Instance{}
 	for _, in := range instances {
-		byVariant[in.variant()] = append(byVariant[in.variant()], in)
 		if in.DubboTag != "" {
 			r.knownLanes[in.DubboTag] = true
 		}
 	}
-	for variant, instances := range byVariant {
+	for variant, positions := range byVariant(instances) {
+		instances := at(instances, positions)
 		p := &part{chain: []step{{place: lanePlace}}, lanes: map[string]*Rule{}}
 		for _, node := range nodes {
 			if node.Rule.HasEffect() {
@@ -58,6 +57,35 @@ func NewRouter(instances []Instance, nodes []Node, caller Caller) *Router {
 		r.parts[variant] = p
 	}
 	return r
+}
+
+// byVariant gives the positions of each Variant's instances.
+func byVariant(instances []Instance) map[Variant][]int {
+	positions := map[Variant][]int{}
+	for start, end := 0, 0; start < len(instances); start = end { // most services are one run
+		variant := instances[start].variant()
+		run := positions[variant]
+		if start == 0 {
+			run = make([]int, 0, len(instances))
+		}
+		for end < len(instances) && instances[end].variant() == variant {
+			run = append(run, end)
+			end++
+		}
+		positions[variant] = run
+	}
+	return positions
+}
+
+func at(instances []Instance, positions []int) []Instance {
+	if len(positions) == len(instances) {
+		return instances
+	}
+	some := make([]Instance, len(positions))
+	for i, position := range positions {
+		some[i] = instances[position]
+	}
+	return some
 }
 
 func (r *Router) addRule(p *part, rule *Rule, instances []Instance) {
@@ -121,11 +149,7 @@ func (r *Router) laneOf(req Request) (lane string, staysInLane bool) {
 func (r *Router) Choose(instances []Instance, req Request, selects func(lane string) bool) (whyNot []string) {
 	c := choice{Router: r, instances: instances, whyNot: make([]string, len(instances)), selects: selects}
 	c.lane, c.staysInLane = r.laneOf(req)
-	byVariant := map[Variant][]int{}
-	for i, in := range instances {
-		byVariant[in.variant()] = append(byVariant[in.variant()], i)
-	}
-	for variant, positions := range byVariant {
+	for variant, positions := range byVariant(instances) {
 		c.part, c.left = r.parts[variant], positions
 		for _, s := range c.part.chain {
 			if s.rule == nil {

@@ -93,6 +93,15 @@ func TestDisablingAPrimaryHandsOverToItsStandby(t *testing.T) {
 	w.says(w.try("disable", "orders", standby.Addr).Stderr, "--force")
 }
 
+func TestAnInstanceInARulesLaneIsNoReplacement(t *testing.T) {
+	w := newWorkstation(t)
+	w.putProvider("orders", "127.0.0.1:80")
+	w.putProvider("orders", "127.0.0.2:80")
+	w.nodes.Put("/dubbo/config/dubbo/orders.tag-router", "tags: [{name: gray, addresses: ['127.0.0.2:80']}]")
+	w.says(w.try("disable", "orders", "127.0.0.1:80").Stderr, "--force")
+	w.run("disable", "orders", "127.0.0.2:80")
+}
+
 func TestConcurrentEditsMerge(t *testing.T) {
 	w := newWorkstation(t)
 	const instances = 12

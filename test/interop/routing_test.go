@@ -5,8 +5,10 @@ package interop
 import (
 	"flag"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -21,6 +23,7 @@ import (
 	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/registry/routing"
 	"github.com/zksidecar/zksidecar/session"
+	"github.com/zksidecar/zksidecar/test/rig"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
 
@@ -49,13 +52,7 @@ func TestRoutingLeavesTheProvidersThatDubboDoes(t *testing.T) {
 			rules += len(c.nodes) - c.providers
 			for range callsPerCase {
 				call := c.call()
-				var ours []string
-				for _, e := range named.For(catalog.Request{Lane: call.attachments["dubbo.tag"], Call: call}).Endpoints {
-					if e.Group == c.group {
-						ours = append(ours, e.Addr.String())
-					}
-				}
-				slices.Sort(ours)
+				ours := c.leftFor(call, named)
 				if theirs := java.ask("%v", call); theirs != fmt.Sprint(ours) {
 					t.Fatalf("%v from lane %q: Dubbo leaves %s, and we %v\n%s", call, c.ownTag, theirs, ours, c)
 				}
@@ -79,6 +76,42 @@ func TestRoutingLeavesTheProvidersThatDubboDoes(t *testing.T) {
 	})
 }
 
+// Real providers say more of themselves than the seeded ones, and those of Dubbo 3 here say it by application.
+func TestAGrayProviderGetsNoCallThatJavaKeepsFromIt(t *testing.T) {
+	eachDubbo(t, func(t *testing.T, f *fleet) {
+		settings := []string{"application.name=shop"}
+		if f.module == "dubbo3" {
+			settings = append(settings, "application.register-mode=instance")
+		}
+		normal, gray := f.provider("normal", settings...), f.provider("gray", append(settings, "provider.parameters.env=gray")...)
+		rule := "tags: [{name: gray, addresses: ['" + gray.addr() + "']}]"
+		if f.module == "dubbo3" {
+			rule = "configVersion: v3.0\ntags: [{name: gray, match: [{key: env, value: {exact: gray}}]}]"
+		}
+		f.nodes.Put(configNode("shop.tag-router"), rule)
+		caller, sidecar := f.consumer(), rig.StartSidecar(t, f.zk, "--advertise", hostIP)
+		awaitReady(normal.javaPeer, gray.javaPeer, caller.javaPeer)
+		caller.awaitAnswersFrom("gray", "tag=gray")
+		caller.awaitAnswersFrom("normal")
+		sidecar.AwaitInstances("gray."+greeter, gray.addr())
+		sidecar.AwaitInstances(greeter, normal.addr())
+		for lane, want := range map[string]string{"": "normal", "gray": "gray", "blue": "normal"} {
+			for range 60 {
+				req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+sidecar.Proxy+"/"+greeter+"/whoIsThere", strings.NewReader("[]"))
+				must(t, err)
+				req.Header = http.Header{"Content-Type": {"application/json"}, "X-Lane": {lane}}
+				res, err := rig.Client.Do(req)
+				must(t, err)
+				body, _ := io.ReadAll(res.Body)
+				res.Body.Close()
+				if got := strings.Trim(string(body), "\"\n"); got != want {
+					t.Fatalf("lane %q: %s", lane, got)
+				}
+			}
+		}
+	})
+}
+
 // follow runs the sidecar's discovery for a caller at hostIP.
 func (f *fleet) follow(application string, meta ...registry.Param) *catalog.Catalog {
 	log, services := slog.New(slog.DiscardHandler), catalog.New()
@@ -90,6 +123,17 @@ func (f *fleet) follow(application string, meta ...registry.Param) *catalog.Cata
 	running.Go(func() { tracker.Run(f.t.Context()) })
 	f.t.Cleanup(running.Wait)
 	return services
+}
+
+// leftFor lists the providers of the case's group that we leave for a call.
+func (c *routingCase) leftFor(call routedCall, named *catalog.Selection) (addresses []string) {
+	for _, e := range named.For(catalog.Request{Lane: call.attachments["dubbo.tag"], Call: call}).Endpoints {
+		if e.Group == c.group {
+			addresses = append(addresses, e.Addr.String())
+		}
+	}
+	slices.Sort(addresses)
+	return addresses
 }
 
 // await returns when the catalog has the case's providers and rules, and no others.
