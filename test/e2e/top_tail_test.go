@@ -59,14 +59,14 @@ func TestTopAndTailShowAFailingInstanceAlsoAfterAnUpgrade(t *testing.T) {
 	sound.Sickness.Store(&rig.Sicknesses[0])
 	s.Get("/orders/after")
 	tail.AwaitOutput("/orders/after")
+	if row := topOf(t, s)[""]; row.Failures == 0 || row.P99 <= 0 {
+		t.Errorf("%+v", row)
+	}
 	if status := tail.Stop(); status != 0 || strings.Count(tail.Output(), "service=orders") != failed+1 || strings.Contains(tail.Output(), "secret") {
 		t.Errorf("after %d failures, tail exits with %d", failed+1, status)
 	}
 	again := startTail(t, s, "--failed", "--json")
 	zktest.Eventually(t, "the new process has the old one's failures", func() bool { return strings.Count(again.Output(), `"outcome":"500"`) == failed+1 })
-	if row := topOf(t, s)[""]; row.Failures == 0 || row.P99 <= 0 {
-		t.Errorf("%+v", row)
-	}
 	for name, want := range map[string]string{"ordres": "ordres", "leader.orders": "without selectors"} {
 		if result := s.Command("top", name); result.Status == 0 || !strings.Contains(result.Stderr, want) {
 			t.Errorf("%+v", result)
