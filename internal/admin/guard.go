@@ -40,7 +40,7 @@ func (s *Server) admit(rt route, r *http.Request) error {
 		return api.Errorf(http.StatusForbidden, "the Host header must be an IP address or localhost")
 	case rt.access != anyone && !fromThisHost(r):
 		return api.Errorf(http.StatusForbidden, "this route answers only callers on loopback, and none through a proxy")
-	case rt.access != anyone && crossOrigin(r) && !(rt.isPage() && followsLink(r)):
+	case rt.access != anyone && crossOrigin(r) && (!rt.isPage() || !followsLink(r)):
 		return api.Errorf(http.StatusForbidden, "this route does not answer pages of other origins")
 	}
 	return s.checkUser(rt.access, r)

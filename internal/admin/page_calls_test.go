@@ -29,28 +29,29 @@ func drawnCalls(p callPicture) (calls []string) {
 	return calls
 }
 
+func randomFleet(random *rand.Rand, size int, circles bool) (g callGraph, names, calls []string) {
+	for i := range size {
+		names = append(names, fmt.Sprint("s", i))
+		g.addService(names[i], api.Good)
+	}
+	for range 1 + random.IntN(2*size) {
+		from, to := random.IntN(size), random.IntN(1+random.IntN(size))
+		if !circles {
+			from, to = min(from, to), max(from, to)
+		}
+		g.addCall(names[from], names[to])
+		if from != to {
+			calls = append(calls, names[from]+">"+names[to])
+		}
+	}
+	return g, names, slices.Compact(slices.Sorted(slices.Values(calls)))
+}
+
 func TestThePictureOfCallsIsTrueAndSmall(t *testing.T) {
 	wholes := 0
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		size := []int{3, 8, 20, 500}[seed%4]
-		var g callGraph
-		var names, calls []string
-		for i := range size {
-			names = append(names, fmt.Sprint("s", i))
-			g.addService(names[i], api.Good)
-		}
-		for range 1 + random.IntN(2*size) {
-			from, to := random.IntN(size), random.IntN(1+random.IntN(size))
-			if seed%3 > 0 { // no circles
-				from, to = min(from, to), max(from, to)
-			}
-			g.addCall(names[from], names[to])
-			if from != to {
-				calls = append(calls, names[from]+">"+names[to])
-			}
-		}
-		calls = slices.Compact(slices.Sorted(slices.Values(calls)))
+		g, names, calls := randomFleet(random, []int{3, 8, 20, 500}[seed%4], seed%3 == 0)
 		if len(calls) == 0 {
 			continue
 		}

@@ -186,6 +186,9 @@ func (b *browser) checkLayout(name string) {
 		if wide := b.eval(`[...document.querySelectorAll("html, .card, header")].filter(e => e.scrollWidth > e.clientWidth).map(e => e.outerHTML)`); wide != "" {
 			b.t.Errorf("%s is too wide for %d pixels: %s", name, view.width, wide)
 		}
+		if broken := b.eval(`[...document.querySelectorAll("td > code")].filter(e => e.getClientRects().length > 1).map(e => e.innerText)`); broken != "" {
+			b.t.Errorf("in %s, at %d pixels, these addresses break: %s", name, view.width, broken)
+		}
 		// A command may break only where it is wider than a line, and then only between words.
 		if broken := b.eval(`[...document.querySelectorAll(".command, .command span")].filter(e => e.getClientRects().length > 1 || e.matches("span") && e.offsetHeight > 30).map(e => e.innerText)`); broken != "" {
 			b.t.Errorf("in %s, at %d pixels, these break: %s", name, view.width, broken)
