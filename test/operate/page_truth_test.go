@@ -103,6 +103,7 @@ func TestPagesSayWhyAnInstanceIsOut(t *testing.T) {
 	b.await(".why", "cannot reach [the rest is hidden]")
 
 	say("the disk is full")
+	awaitListing("fails its checks: exec:cat xxxxx says exit status 1 the disk is full")
 	sidecar.Stop()
 	sidecar.Start()
 	sidecar.AwaitPhase(api.Unhealthy)
@@ -132,7 +133,7 @@ func TestTheFilterFindsEachWordOnThePage(t *testing.T) {
 	putProvider(zk, "stock", "http://127.0.0.23:80/")
 	zk.Put(registry.DefaultLayout.Policy("stock"), `{"version": 1, "keys": {"split": "canary:5"}}`)
 	sidecar := rig.StartSidecar(t, relay.Addr+chroot, append([]string{"--service=web", "--port=1", "--check=exec:true", "--watch=*"}, rig.Fast...)...)
-	zktest.Eventually(t, "all are followed", func() bool { return len(sidecar.Status().Followed) == 4 })
+	zktest.Eventually(t, "all are followed", func() bool { return len(sidecar.Status().Followed) == 4 && len(sidecar.Instances("web")) == 1 })
 
 	b := startBrowser(t)
 	finds := func(view, word, names string) {
