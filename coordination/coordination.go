@@ -21,6 +21,13 @@ import (
 // Root is where zksidecar keeps the nodes whose paths it chooses itself.
 const Root = "/zksidecar"
 
+// The directories that the local API is confined to, beside SettingsRoot.
+const (
+	LocksRoot    = Root + "/locks"
+	CountersRoot = Root + "/counters"
+	IDsRoot      = Root + "/ids"
+)
+
 // What a recipe can fail with, beside the errors of session. Test with errors.Is.
 var (
 	ErrTimeout = errors.New("timed out")

@@ -40,7 +40,11 @@ func startHolding(ctx context.Context, ln *lockNode, deadline time.Time) (*HeldL
 	if err != nil {
 		return nil, err
 	}
-	h.fence = node.Czxid
+	offset, _, err := readOffset(ctx, ln.s)
+	if err != nil {
+		return nil, err
+	}
+	h.fence = node.Czxid + offset
 	for {
 		sent, err := h.confirm(ctx)
 		if err != nil {

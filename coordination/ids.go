@@ -18,14 +18,15 @@ const idsPerWrite = 1024
 // NextIDs returns count IDs in rising order, each greater than any that was
 // returned before the call. They have gaps.
 //
-// Each write to path reserves the block of IDs that its zxid numbers. So callers
-// never conflict, a lost reply only wastes a block, and not even deleting the
+// Each write to path reserves the block of IDs that its zxid numbers, after any offset.
+// So callers never conflict, a lost reply only wastes a block, and not even deleting the
 // node brings an ID back.
 func NextIDs(ctx context.Context, s *session.Session, path string, count int) ([]int64, error) {
 	if count < 1 || count > MaxIDs {
 		return nil, fmt.Errorf("the count must be from 1 to %d", MaxIDs)
 	}
 	ids := make([]int64, 0, count)
+	var offset int64
 	err := retryOnConflict(ctx, func() error {
 		if err := claim(ctx, s, path, idMark); err != nil {
 			return err
@@ -35,11 +36,18 @@ func NextIDs(ctx context.Context, s *session.Session, path string, count int) ([
 			if err != nil {
 				return err
 			}
-			if node.Mzxid > math.MaxInt64/idsPerWrite {
+			if len(ids) == 0 {
+				offset, _, err = readOffset(ctx, s)
+				if err != nil {
+					return err
+				}
+			}
+			block := node.Mzxid + offset
+			if block > math.MaxInt64/idsPerWrite {
 				return errors.New("the ensemble has had too many leaders for its zxids to make 64-bit IDs")
 			}
 			for i := range min(idsPerWrite, count-len(ids)) {
-				ids = append(ids, node.Mzxid*idsPerWrite+int64(i))
+				ids = append(ids, block*idsPerWrite+int64(i))
 			}
 		}
 		return nil

@@ -1,6 +1,7 @@
 package coordination
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +80,8 @@ func (l Lock) Status(ctx context.Context, s *session.Session) (LockStatus, error
 		}
 		first, err := Latest(ctx, s, s.Get, pathpkg.Join(l.Path, waiters[0]))
 		if !errors.Is(err, session.ErrNoNode) {
-			return LockStatus{Held: true, Holder: string(first.Data), Fence: first.Czxid, Waiting: len(waiters) - 1}, err
+			offset, _, offsetErr := readOffset(ctx, s)
+			return LockStatus{Held: true, Holder: string(first.Data), Fence: first.Czxid + offset, Waiting: len(waiters) - 1}, cmp.Or(err, offsetErr)
 		}
 	}
 }

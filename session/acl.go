@@ -59,6 +59,23 @@ func AnyoneMayCreate(acl []ACL) bool { return anyoneMay(acl, zk.PermCreate) }
 // AnyoneMayRead reports whether a node with that ACL lets every client read it.
 func AnyoneMayRead(acl []ACL) bool { return anyoneMay(acl, zk.PermRead) }
 
+// ReadableByAnyone adds that right to an ACL.
+func ReadableByAnyone(acl []ACL) []ACL {
+	if AnyoneMayRead(acl) {
+		return acl
+	}
+	return slices.Concat(acl, zk.WorldACL(zk.PermRead))
+}
+
+// WithoutWriting takes the rights to write and to create from everyone in an ACL.
+func WithoutWriting(acl []ACL) []ACL {
+	acl = slices.Clone(acl)
+	for i := range acl {
+		acl[i].Perms &^= zk.PermWrite | zk.PermCreate
+	}
+	return acl
+}
+
 func anyoneMay(acl []ACL, right int32) bool {
 	return slices.ContainsFunc(acl, func(entry ACL) bool { return entry.Scheme == "world" && entry.Perms&right != 0 })
 }

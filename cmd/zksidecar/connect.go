@@ -38,32 +38,42 @@ func connect(ctx context.Context, c *cli.Context) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	return connectTo(ctx, cfg, cfg.Ensembles[0])
-}
-
-func connectTo(ctx context.Context, cfg *config.Config, e config.Ensemble) (_ *connection, err error) {
-	if e.Session.SASL != nil {
-		// Whoever forgot kinit should not wait for the timeout to learn it.
-		if err := e.Session.SASL.Check(); err != nil {
-			return nil, err
-		}
-	}
-	life, end := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	conn := &connection{cfg: cfg, ensemble: e, client: session.New(e.Session, slog.New(slog.DiscardHandler)), close: func() {
-		end()
-		running.Wait()
-	}}
-	running.Go(func() { conn.client.Run(life) })
-
-	ctx, cancel := context.WithTimeout(ctx, e.Session.Timeout)
-	defer cancel()
-	conn.session, err = conn.client.Session(ctx)
+	conn, err := connectTo(ctx, cfg, cfg.Ensembles[0])
 	if err != nil {
 		conn.close()
 		return nil, err
 	}
 	return conn, nil
+}
+
+// connectTo returns a connection also with an error. That has no session, and its client goes on trying.
+func connectTo(ctx context.Context, cfg *config.Config, e config.Ensemble) (conn *connection, err error) {
+	life, end := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	conn = &connection{cfg: cfg, ensemble: e, client: session.New(e.Session, slog.New(slog.DiscardHandler)), close: func() {
+		end()
+		running.Wait()
+	}}
+	if e.Session.SASL != nil {
+		// Whoever forgot kinit should not wait for the timeout to learn it.
+		if err := e.Session.SASL.Check(); err != nil {
+			return conn, err
+		}
+	}
+	running.Go(func() { conn.client.Run(life) })
+
+	ctx, cancel := context.WithTimeout(ctx, e.Session.Timeout)
+	defer cancel()
+	conn.session, err = conn.client.Session(ctx)
+	return conn, err
+}
+
+// name is empty if the command has only one ensemble.
+func (conn *connection) name() string {
+	if len(conn.cfg.Ensembles) == 1 {
+		return ""
+	}
+	return conn.ensemble.Name
 }
 
 // withConnection calls act with a session that lasts until it returns or is interrupted.

@@ -12,7 +12,7 @@ import (
 	"github.com/zksidecar/zksidecar/internal/doctor"
 )
 
-var doctorSettings = []config.Group{config.Admin, config.ZooKeeper, config.Registry}
+var doctorSettings = []config.Group{config.Admin, config.ZooKeeper, config.Registry, config.Ensembles}
 
 func doctorCommand() *cli.Command {
 	return &cli.Command{
@@ -39,6 +39,7 @@ func examine(c *cli.Context) error {
 	}
 	findings := doctor.Examine(c.Context, doctor.Options{
 		Name: strings.Join(args, ""), Admin: cfg.Admin, Session: cfg.Session, Layout: cfg.Layout, Domains: usualDomains,
+		HomeName: cfg.Ensembles[0].Name, Further: cfg.Ensembles[1:],
 	})
 	problems := 0
 	for _, finding := range findings {

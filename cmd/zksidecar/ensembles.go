@@ -22,17 +22,23 @@ func fleetFlags(own ...cli.Flag) []cli.Flag {
 type need int
 
 const (
+	// needAny lets it work with any of them. It then fails, and names the others.
 	needAny need = iota
+	// needAnyForNow is for one that goes on, and so may reach the others later. It names them first.
+	needAnyForNow
 	needAll
 )
 
-// withConnections calls act with a session in each ensemble that can be reached, the home first.
-// Afterwards it fails if one could not.
+// withConnections calls act with a connection to each ensemble, the home first. One that was not reached has no session.
 func withConnections(c *cli.Context, needs need, act func(context.Context, []*connection) error) error {
 	cfg, err := loadSettings(c, config.ZooKeeper, config.Registry, config.Ensembles)
 	if err != nil {
 		return err
 	}
+	return withConnectionsTo(c, cfg, needs, act)
+}
+
+func withConnectionsTo(c *cli.Context, cfg *config.Config, needs need, act func(context.Context, []*connection) error) error {
 	ctx, stop := untilInterrupted(c)
 	defer stop()
 	conns, errs := make([]*connection, len(cfg.Ensembles)), make([]error, len(cfg.Ensembles))
@@ -46,16 +52,20 @@ func withConnections(c *cli.Context, needs need, act func(context.Context, []*co
 		})
 	}
 	connecting.Wait()
-	conns = slices.DeleteFunc(conns, func(conn *connection) bool { return conn == nil })
 	for _, conn := range conns {
 		defer conn.close()
 	}
 	defer stop() // before the close, so that Ctrl-C can end a slow one
 	unreached := fleet.Join(errs...)
-	if len(conns) == 0 || needs == needAll && unreached != nil {
+	switch {
+	case unreached == nil:
+	case needs == needAll, !slices.Contains(errs, nil):
 		return unreached
+	case needs == needAnyForNow:
+		notice("%v", unreached)
+		unreached = nil
 	}
-	err = act(ctx, conns)
+	err := act(ctx, conns)
 	if status, message := exitStatus(err); unreached != nil && message != "" {
 		return exitWith(status, fmt.Errorf("%s; %w", message, unreached))
 	}
@@ -75,11 +85,14 @@ func withEnsembles(c *cli.Context, needs need, act func(context.Context, fleet.R
 
 func newReader(ctx context.Context, c *cli.Context, conns ...*connection) fleet.Reader {
 	r := fleet.Reader{Notify: func(note string) { fmt.Fprintln(c.App.ErrWriter, "note:", printable(note)) }}
-	for _, conn := range conns {
-		e := fleet.Ensemble{Session: conn.session, Layout: conn.ensemble.Layout}
+	for i, conn := range conns {
+		if conn.session == nil {
+			continue
+		}
+		e := fleet.Ensemble{Name: conn.name(), Further: i > 0, Session: conn.session, Layout: conn.ensemble.Layout}
 		where := ""
-		if len(conn.cfg.Ensembles) > 1 {
-			e.Name, where = conn.ensemble.Name, " in ensemble "+conn.ensemble.Name
+		if e.Name != "" {
+			where = " in ensemble " + e.Name
 		}
 		if others := e.SidecarsElsewhere(ctx); len(others) > 0 {
 			r.Notify(fmt.Sprintf("this command uses the root %s%s, and sidecars are listed only for %s; give it their --dubbo-root and --curator-root",
@@ -102,5 +115,5 @@ func withEnsembleCell(r fleet.Reader, names []string, row ...string) []string {
 	if len(names) == 0 {
 		names = []string{"-"}
 	}
-	return slices.Insert(row, len(row)-1, strings.Join(names, ","))
+	return slices.Insert(row, len(row)-1, strings.Join(names, "+"))
 }

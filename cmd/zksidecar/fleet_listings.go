@@ -68,9 +68,8 @@ func listAllInstances(c *cli.Context) error {
 		for _, m := range matches {
 			instances = append(instances, m.Instances...)
 		}
-		header := withEnsembleColumn(r, "SERVICE", "ADDRESS", "STATE", "FOR", "PROTOCOL", "WEIGHT", "LABELS", "WHY")
-		row := func(in fleet.Instance) []string { return withEnsembleCell(r, in.Ensembles, stateRow(in)...) }
-		return cmp.Or(printList(c, instances, header, row), incomplete(readErr))
+		header := []string{"SERVICE", "ADDRESS", "STATE", "FOR", "PROTOCOL", "WEIGHT", "LABELS", "WHY"}
+		return cmp.Or(printList(c, instances, header, stateRow), incomplete(readErr))
 	})
 }
 
@@ -82,7 +81,7 @@ func stateRow(in fleet.Instance) []string {
 	if in.Protocol != "" {
 		weight = strconv.Itoa(in.Weight)
 	}
-	labels := api.Instance{Tags: in.Tags, Zone: in.Zone, Group: in.Group, Version: in.Version, DubboTag: in.DubboTag}.Labels()
+	labels := api.Instance{Tags: in.Tags, Zone: in.Zone, Ensembles: in.Ensembles, Group: in.Group, Version: in.Version, DubboTag: in.DubboTag}.Labels()
 	return []string{
 		in.Service, in.Address(), string(in.State), age, cmp.Or(in.Protocol, "-"), weight,
 		cmp.Or(strings.Join(labels, " "), "-"), cmp.Or(strings.Join(in.Why(), "; "), "-"),

@@ -30,7 +30,7 @@ func instancesCommand() *cli.Command {
 			if c.Bool("all") || c.IsSet("host") {
 				return listAllInstances(c)
 			}
-			return registryAction(1, listInstances)(c)
+			return registryAction(1, needAny, listInstances)(c)
 		},
 	}
 }

@@ -57,6 +57,7 @@ func commands() []*cli.Command {
 		idCommand(),
 		barrierCommand(),
 		sweepCommand(),
+		moveCommand(),
 		nodeCommand(),
 		watchdogCommand(),
 		launcherCommand(),

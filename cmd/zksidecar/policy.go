@@ -193,7 +193,7 @@ func checkSplit(ctx context.Context, c *cli.Context, r fleet.Reader, name string
 		known     []string
 	)
 	for _, in := range service.Instances {
-		labeled := registry.Instance{Protocol: in.Protocol, Tags: in.Tags, Zone: in.Zone, Group: in.Group, Version: in.Version, DubboTag: in.DubboTag}
+		labeled := registry.Instance{Protocol: in.Protocol, Tags: in.Tags, Zone: in.Zone, Ensembles: in.Ensembles, Group: in.Group, Version: in.Version, DubboTag: in.DubboTag}
 		instances, known = append(instances, labeled), append(known, catalog.SelectorsOf(labeled)...)
 	}
 	for _, share := range split {

@@ -22,7 +22,7 @@ func servicesCommand() *cli.Command {
 			if c.Bool("long") {
 				return listServicesLong(c)
 			}
-			return registryAction(0, listServices)(c)
+			return registryAction(0, needAny, listServices)(c)
 		},
 	}
 }
@@ -45,7 +45,7 @@ func listServices(ctx context.Context, c *cli.Context, view registryView, _ []st
 	for _, collision := range view.catalog.Collisions() {
 		fmt.Fprintf(c.App.ErrWriter, "note: %q share the DNS name %s, and only the first gets it\n", collision.Names, collision.DNSName)
 	}
-	if problem := view.tracker.Problem(); problem != "" {
+	if problem := view.catalog.Problem(); problem != "" {
 		return fmt.Errorf("the list is incomplete: %s", problem)
 	}
 	return nil

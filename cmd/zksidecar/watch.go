@@ -24,7 +24,7 @@ func watchCommand() *cli.Command {
 		Description: "With --json, each line is the whole list. A service that is not there yet is waited for.\n" +
 			"With --template, COMMAND runs at the start and each time that the result has changed, for example: nginx -s reload",
 		ArgsUsage: "NAME [-- COMMAND...]",
-		Flags: zooKeeperFlags(jsonFlag(),
+		Flags: fleetFlags(jsonFlag(),
 			&cli.StringFlag{Name: "template", Usage: "`FILE` in Go's text/template language, filled in from .Instances", TakesFile: true},
 			&cli.StringFlag{Name: "file", Usage: "`FILE` to replace atomically with the template's result, before COMMAND runs", TakesFile: true},
 			commandTimeoutFlag(),
@@ -37,7 +37,7 @@ func watchCommand() *cli.Command {
 			case c.IsSet("file") || c.IsSet("command-timeout") || c.Bool("once") || len(args) > 0 && len(command) > 0:
 				return usageErrorf("--file, --once and a command need --template")
 			default:
-				return registryAction(1, watchService)(c)
+				return registryAction(1, needAnyForNow, watchService)(c)
 			}
 		},
 	}

@@ -62,10 +62,10 @@ func watchTemplate(c *cli.Context) error {
 		return err
 	}
 	if c.Bool("once") {
-		return withRegistry(c, 0, w.once)
+		return withRegistry(c, needAll, 0, w.once)
 	}
 	w.command.retry = true
-	return withRegistry(c, templateHold, func(ctx context.Context, view registryView) error {
+	return withRegistry(c, needAnyForNow, templateHold, func(ctx context.Context, view registryView) error {
 		return w.command.runBeside(ctx, func() error { return w.follow(ctx, view) })
 	})
 }
@@ -105,7 +105,7 @@ func (w *templateWatch) follow(ctx context.Context, view registryView) error {
 		}
 		select {
 		case <-changed:
-			debounce(view.catalog)
+			debounce(view.catalog.Catalog)
 		case <-failures.report(err):
 		case <-ctx.Done():
 		}

@@ -23,30 +23,23 @@ const (
 	sessionWait = 2 * time.Second
 )
 
-// The directories that the API is confined to.
-const (
-	locksRoot    = coordination.Root + "/locks"
-	countersRoot = coordination.Root + "/counters"
-	idsRoot      = coordination.Root + "/ids"
-)
-
 const renewLockPattern = "PUT /v1/locks/{name}"
 
 // leaseRoutes act on a lease that has been granted.
 func (s *Server) leaseRoutes() []route {
 	return []route{
-		{renewLockPattern, credentials, recipe(locksRoot, s.renewLock, "lease", "ttl")},
-		{"DELETE /v1/locks/{name}", credentials, recipe(locksRoot, s.releaseLock, "lease")},
+		{renewLockPattern, credentials, recipe(coordination.LocksRoot, s.renewLock, "lease", "ttl")},
+		{"DELETE /v1/locks/{name}", credentials, recipe(coordination.LocksRoot, s.releaseLock, "lease")},
 	}
 }
 
 func (s *Server) coordinationRoutes() []route {
 	routes := []route{
-		{"GET /v1/locks/{name}", credentials, recipe(locksRoot, s.showLock)},
-		{"POST /v1/locks/{name}", credentials, recipe(locksRoot, s.acquireLock, "ttl", "wait", "holder")},
-		{"GET /v1/counters/{name}", credentials, recipe(countersRoot, s.getCounter)},
-		{"POST /v1/counters/{name}", credentials, recipe(countersRoot, s.addToCounter, "by", "bits")},
-		{"POST /v1/ids/{name}", credentials, recipe(idsRoot, s.nextIDs, "count")},
+		{"GET /v1/locks/{name}", credentials, recipe(coordination.LocksRoot, s.showLock)},
+		{"POST /v1/locks/{name}", credentials, recipe(coordination.LocksRoot, s.acquireLock, "ttl", "wait", "holder")},
+		{"GET /v1/counters/{name}", credentials, recipe(coordination.CountersRoot, s.getCounter)},
+		{"POST /v1/counters/{name}", credentials, recipe(coordination.CountersRoot, s.addToCounter, "by", "bits")},
+		{"POST /v1/ids/{name}", credentials, recipe(coordination.IDsRoot, s.nextIDs, "count")},
 		{"GET /v1/config/{name}", credentials, recipe(coordination.SettingsRoot, s.getConfig, "index", "wait")},
 		{"PUT /v1/config/{name}", credentials, recipe(coordination.SettingsRoot, s.putConfig)},
 		{"DELETE /v1/config/{name}", credentials, recipe(coordination.SettingsRoot, s.deleteConfig)},

@@ -59,6 +59,12 @@ type fleetInstance struct {
 
 // fleetPage reads ZooKeeper for each request, and sets no watch.
 func (s *Server) fleetPage(w http.ResponseWriter, r *http.Request) error {
+	// The route's guard knows only the home's credentials.
+	if slices.ContainsFunc(s.opts.Ensembles(), func(e Ensemble) bool { return e.HasCredentials }) {
+		if err := callerOf(r).check(s.opts.Allowed(), "use this sidecar's ZooKeeper credentials"); err != nil {
+			return err
+		}
+	}
 	view := fleetView{pageFrame: newPageFrame(s.opts.Sidecar.Status(), newPageQuery(r))}
 	view.IsFleet = true
 	view.Read = time.Now()
@@ -180,7 +186,7 @@ func newFleetRow(service fleet.Service, callers []fleet.Caller, domain string, q
 	row.setCallers(slices.Clone(callers), q)
 	var shown []fleetInstance
 	for _, in := range service.Instances {
-		labels := api.Instance{Tags: in.Tags, Zone: in.Zone, Group: in.Group, Version: in.Version, DubboTag: in.DubboTag}.Labels()
+		labels := api.Instance{Tags: in.Tags, Zone: in.Zone, Ensembles: in.Ensembles, Group: in.Group, Version: in.Version, DubboTag: in.DubboTag}.Labels()
 		if in.Protocol != "" {
 			labels = slices.Insert(labels, 0, in.Protocol)
 		}

@@ -19,7 +19,6 @@ import (
 	"github.com/zksidecar/zksidecar/coordination"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
-	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -65,8 +64,9 @@ type Options struct {
 	Catalog    *catalog.Catalog
 	Collectors []prometheus.Collector
 	ZooKeeper  *session.Client
-	Layout     registry.Layout
-	Leases     *coordination.Leases
+	// Ensembles gives those that the fleet is read from, the home first.
+	Ensembles func() []Ensemble
+	Leases    *coordination.Leases
 	// Successor gives the API of the process that has taken over, or zero, and Predecessors
 	// the sockets of those that this one took over from. Either may be nil.
 	Successor    func() netip.AddrPort

@@ -15,6 +15,7 @@ import (
 	"github.com/zksidecar/zksidecar/base/tcpprobe"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/internal/config"
 	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/advertise"
 	"github.com/zksidecar/zksidecar/session"
@@ -54,6 +55,9 @@ type Options struct {
 	Session session.Options
 	Layout  registry.Layout
 	Domains []string
+	// HomeName and Further are set if there are several ensembles.
+	HomeName string
+	Further  []config.Ensemble
 }
 
 type diagnosis struct {

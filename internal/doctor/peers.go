@@ -30,7 +30,7 @@ func (e *diagnosis) peers(ctx context.Context, zk *zkConn) *api.Service {
 		e.listOfServices(e.status.RegistryProblem, e.status.Collisions)
 	case zk != nil:
 		e.ok("service", "Services in the registry: %d.", len(zk.names(ctx)))
-		e.listOfServices(zk.tracker.Problem(), zk.catalog.Collisions())
+		e.listOfServices(zk.catalog.Problem(), zk.catalog.Collisions())
 	default:
 		return nil
 	}

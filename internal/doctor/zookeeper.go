@@ -6,14 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"strings"
 	"sync"
 
-	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
-	"github.com/zksidecar/zksidecar/registry/advertise"
-	"github.com/zksidecar/zksidecar/registry/routing"
+	"github.com/zksidecar/zksidecar/internal/fleet"
 	"github.com/zksidecar/zksidecar/session"
 )
 
@@ -21,30 +18,56 @@ const aclFix = "Give the sidecar credentials that the node's ACL admits, with --
 
 var errNoAnswer = errors.New("no server has answered")
 
-// zkConn is the doctor's own connection to ZooKeeper, and its view of the registry.
+const mixedFix = "List the servers of only one, because each session picks a server by chance. If they are meant to be one ensemble, correct the server lines in their zoo.cfg."
+
+// zkConn is the doctor's own connection to the home ensemble, and its view of the registry.
 type zkConn struct {
 	client  *session.Client
 	session *session.Session
-	catalog *catalog.Catalog
-	tracker *discovery.Tracker
+	catalog *fleet.View
 }
 
-// zooKeeper returns nil if the registry cannot be read.
+// zooKeeper returns nil if the home cannot be read.
 func (e *diagnosis) zooKeeper(ctx context.Context) (zk *zkConn, disconnect func()) {
-	if e.status != nil && !e.sidecarsSession() {
-		return nil, func() {}
+	life, end := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	start := func(opts session.Options) *session.Client {
+		opts.Timeout = min(opts.Timeout, answerTimeout) // so that each server is tried in time
+		client := session.New(opts, slog.New(slog.DiscardHandler))
+		running.Go(func() { client.Run(life) })
+		return client
 	}
-	zk, disconnect, err := e.connect(ctx)
+	zk = e.home(ctx, start)
+	further := e.furtherEnsembles(ctx, start)
+	if zk != nil {
+		home := fleet.Source{Client: zk.client, Layout: e.Layout}
+		if len(further) > 0 {
+			home.Name = e.HomeName
+		}
+		zk.catalog = fleet.NewView(append([]fleet.Source{home}, further...), 0)
+		running.Go(func() { zk.catalog.Run(life) })
+	}
+	return zk, func() {
+		end()
+		running.Wait()
+	}
+}
+
+func (e *diagnosis) home(ctx context.Context, start func(session.Options) *session.Client) *zkConn {
+	if e.status != nil && !e.sidecarsSession() {
+		return nil
+	}
+	zk, err := e.connect(ctx, start(e.Session))
 	ensemble := e.Session.Ensemble
 	switch {
 	case err != nil && e.status != nil:
 		e.add(Note, "zookeeper", "The doctor cannot connect as the sidecar does, so the tests for Java consumers are left out.",
 			"Give it the sidecar's --config, or its --zk together with the other --zk-* flags.")
 		e.mixedServers(ctx, nil)
-		return nil, disconnect
+		return nil
 	case err != nil:
 		e.unreachable(ensemble.String(), err.Error())
-		return nil, disconnect
+		return nil
 	case e.status == nil:
 		e.ok("zookeeper", "ZooKeeper at %s gives a session.", ensemble)
 	}
@@ -57,7 +80,7 @@ func (e *diagnosis) zooKeeper(ctx context.Context) (zk *zkConn, disconnect func(
 		e.add(Note, "zookeeper", fmt.Sprintf("The chroot %s does not exist, so nothing has ever registered there.", ensemble.Chroot),
 			"Check the end of --zk against that of the other sidecars and Java programs.")
 	}
-	return zk, disconnect
+	return zk
 }
 
 // mixedServers uses the doctor's own session, which may be nil, unless the sidecar already knows.
@@ -70,8 +93,7 @@ func (e *diagnosis) mixedServers(ctx context.Context, own *session.Session) {
 		mixed = own.FindMixedServers(ctx)
 	}
 	if mixed != "" {
-		e.add(Problem, "zookeeper", "--zk names servers of different ensembles: "+mixed+".",
-			"List the servers of only one, because each session picks a server by chance. If they are meant to be one ensemble, correct the server lines in their zoo.cfg.")
+		e.add(Problem, "zookeeper", "--zk names servers of different ensembles: "+mixed+".", mixedFix)
 	}
 }
 
@@ -90,34 +112,22 @@ func (e *diagnosis) sidecarsSession() bool {
 	return true
 }
 
-func (e *diagnosis) connect(ctx context.Context) (zk *zkConn, disconnect func(), err error) {
-	quiet := slog.New(slog.DiscardHandler)
-	e.Session.Timeout = min(e.Session.Timeout, answerTimeout) // so that each server is tried in time
-	zk = &zkConn{client: session.New(e.Session, quiet), catalog: catalog.New()}
-	zk.tracker = discovery.NewTracker(discovery.Options{Layout: e.Layout, Resolver: net.DefaultResolver}, zk.client, zk.catalog, quiet)
-
-	life, end := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	disconnect = func() {
-		end()
-		running.Wait()
-	}
-	running.Go(func() { zk.client.Run(life) })
-	waiting, cancel := context.WithTimeout(ctx, e.Session.Timeout)
+func (e *diagnosis) connect(ctx context.Context, client *session.Client) (*zkConn, error) {
+	waiting, cancel := context.WithTimeout(ctx, min(e.Session.Timeout, answerTimeout))
 	defer cancel()
-	zk.session, err = zk.client.Session(waiting)
+	s, err := client.Session(waiting)
 	if err != nil {
-		return nil, disconnect, cmp.Or(zk.client.Status().Problem, errNoAnswer)
+		return nil, cmp.Or(client.Status().Problem, errNoAnswer)
 	}
-	host, _ := advertise.Choose(zk.client.Status().LocalAddr)
-	zk.catalog.SetCallerParams(routing.CallerParams(host, "", nil))
-	running.Go(func() { zk.tracker.Run(life) })
-	return zk, disconnect, nil
+	return &zkConn{client: client, session: s}, nil
 }
 
-// unreachable goes by the cause's words, which is all that a sidecar passes on.
 func (e *diagnosis) unreachable(ensemble, cause string) {
-	fix := "Check that --zk names ZooKeeper's client port, usually 2181, and that no firewall blocks it."
+	e.add(Problem, "zookeeper", fmt.Sprintf("There is no session with ZooKeeper at %s: %s.", ensemble, cmp.Or(cause, errNoAnswer.Error())), fixFor(cause))
+}
+
+// fixFor goes by the cause's words, which is all that a sidecar passes on.
+func fixFor(cause string) string {
 	for _, known := range []struct{ words, fix string }{
 		{"no KDC of", "Start the KDC, or correct its kdc lines in krb5.conf. The sidecar reaches it by TCP, usually on port 88."},
 		{"the SASL login", "Compare --zk-sasl and its credentials with the Server section of ZooKeeper's JAAS file. For Kerberos, try kinit and kvno with the same files."},
@@ -130,15 +140,19 @@ func (e *diagnosis) unreachable(ensemble, cause string) {
 		{"starting the session", "Check the user and password in --zk-auth-file."},
 	} {
 		if strings.Contains(cause, known.words) {
-			fix = known.fix
-			break
+			return known.fix
 		}
 	}
-	e.add(Problem, "zookeeper", fmt.Sprintf("There is no session with ZooKeeper at %s: %s.", ensemble, cmp.Or(cause, errNoAnswer.Error())), fix)
+	return "Check that --zk names ZooKeeper's client port, usually 2181, and that no firewall blocks it."
 }
 
 // lookup is Catalog.Lookup with a longer timeout than a query has.
 func (zk *zkConn) lookup(ctx context.Context, name string) (*catalog.Selection, error) {
+	waiting, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	if err := zk.catalog.AwaitAll(waiting, name); err != nil {
+		return nil, err
+	}
 	chosen, err := zk.catalog.Lookup(ctx, name)
 	for range answerTimeout / catalog.FirstLookupWait {
 		if errors.Is(err, catalog.ErrUnavailable) {

@@ -17,7 +17,9 @@ import (
 // Ensemble is one registry of a Reader.
 type Ensemble struct {
 	// Name is empty if the fleet has no other ensemble.
-	Name    string
+	Name string
+	// Further says that it is not the home.
+	Further bool
 	Session *session.Session
 	Layout  registry.Layout
 

@@ -32,6 +32,9 @@ func union(parts []Service) Service {
 		whole.nodes = append(whole.nodes, part.nodes...)
 		maps.Copy(rules, part.facts.Rules)
 		for _, in := range part.Instances {
+			if part.ensemble.Further && slices.ContainsFunc(in.serving, isExclusive) {
+				in.Status = members.Because(members.CauseOtherEnsemble)
+			}
 			if _, known := places[in.Address()]; !known {
 				places[in.Address()] = len(whole.Instances)
 				whole.Instances = append(whole.Instances, in)
@@ -52,6 +55,8 @@ func union(parts []Service) Service {
 	}
 	return whole
 }
+
+func isExclusive(node *registry.Instance) bool { return node.Exclusive }
 
 // with adds what a later ensemble says of the same address.
 func (in Instance) with(later Instance, e Ensemble) Instance {

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,7 +53,13 @@ func (u update) planAll(ctx context.Context, service Service) (plans []plan, emp
 		left.inRuleLane, err = service.readRuleLanes(ctx)
 		service.inRuleLane = left.inRuleLane
 	}
-	return plans, emptied(service, left), err
+	// An exclusive service has a primary of its own in each ensemble.
+	for i, own := range service.parts {
+		if slices.ContainsFunc(own.nodes, isExclusive) {
+			empty = cmp.Or(empty, emptied(own, after[i]))
+		}
+	}
+	return plans, cmp.Or(empty, emptied(service, left)), err
 }
 
 // preview gives the plans of each update, unless any would empty its service.

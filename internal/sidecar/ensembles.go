@@ -10,8 +10,10 @@ import (
 
 	"github.com/zksidecar/zksidecar/discovery"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/internal/admin"
 	"github.com/zksidecar/zksidecar/internal/api"
 	"github.com/zksidecar/zksidecar/internal/config"
+	"github.com/zksidecar/zksidecar/internal/fleet"
 	"github.com/zksidecar/zksidecar/internal/hostservice"
 	"github.com/zksidecar/zksidecar/internal/state"
 	"github.com/zksidecar/zksidecar/registry/registrar"
@@ -197,6 +199,20 @@ func (e *ensemble) isConnected() bool { return e.Client.Current() != nil }
 
 func (e *ensemble) sessionStatus() api.Session {
 	return api.NewSession(e.cfg.Session.Ensemble.String(), e.Client.Status())
+}
+
+// ensemblesRead is admin.Options.Ensembles.
+func (s *Sidecar) ensemblesRead() (read []admin.Ensemble) {
+	list := s.ensembles.list()
+	for _, e := range list {
+		if !e.cfg.Unread {
+			read = append(read, admin.Ensemble{Source: fleet.Source{Name: e.Name, Client: e.Client, Layout: e.Layout}, HasCredentials: e.cfg.Session.HasIdentity()})
+		}
+	}
+	if len(list) > 1 {
+		read[0].Name = s.ports.settings().Ensembles[0].Name
+	}
+	return read
 }
 
 // ensembleStatuses is nil if there is only the home.

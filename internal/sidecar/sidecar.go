@@ -142,7 +142,7 @@ func (s *Sidecar) newAdmin(cfg *config.Config) *admin.Server {
 	return admin.New(admin.Options{
 		Listen: cfg.Admin, Domains: func() []string { return s.ports.settings().DNS.Domains }, Sidecar: s, Recent: s.balancer, Catalog: s.catalog,
 		Collectors: []prometheus.Collector{s.balancer, dropped, s.ports}, ZooKeeper: s.client, Leases: s.leases,
-		Layout: s.opts.Config.Layout, Successor: s.life.successorAdmin, Predecessors: s.predecessors.sockets,
+		Ensembles: s.ensemblesRead, Successor: s.life.successorAdmin, Predecessors: s.predecessors.sockets,
 		Allowed: func() localuser.List { return s.ports.settings().AdminAllow }, HasCredentials: s.opts.Config.Session.HasIdentity(), RecipeLog: s.output.Events,
 	}, s.log)
 }

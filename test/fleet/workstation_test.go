@@ -28,7 +28,13 @@ func newWorkstation(t *testing.T) workstation {
 
 func (w workstation) try(args ...string) rig.Result {
 	w.t.Helper()
-	return rig.Run(w.t, append([]string{"--zk", w.zk}, args...)...)
+	return rig.Run(w.t, append(strings.Fields("--zk "+w.zk), args...)...)
+}
+
+// with gives each command a further flag.
+func (w workstation) with(flag string) workstation {
+	w.zk += " " + flag
+	return w
 }
 
 // run returns the output of a command that must succeed, with single spaces between its columns.

@@ -18,8 +18,8 @@ type page struct {
 
 // step is one command of a console block.
 type step struct {
-	host, command string
-	output        []string
+	heading, host, command string
+	output                 []string
 }
 
 var (
@@ -35,12 +35,15 @@ func readPage(t *testing.T, path string) page {
 		t.Fatal(err)
 	}
 	p := page{files: map[string]string{}}
-	for _, block := range fencedBlock.FindAllStringSubmatch(string(text), -1) {
-		language, content := block[1], block[2]
-		if name := fileName.FindStringSubmatch(content); name != nil {
-			p.files[name[1]] = content
-		} else if language == "console" {
-			p.steps = append(p.steps, parseSteps(t, content)...)
+	for section := range strings.SplitSeq(string(text), "\n## ") {
+		heading, _, _ := strings.Cut(section, "\n")
+		for _, block := range fencedBlock.FindAllStringSubmatch(section, -1) {
+			language, content := block[1], block[2]
+			if name := fileName.FindStringSubmatch(content); name != nil {
+				p.files[name[1]] = content
+			} else if language == "console" {
+				p.steps = append(p.steps, parseSteps(t, heading, content)...)
+			}
 		}
 	}
 	if len(p.steps) == 0 {
@@ -49,11 +52,11 @@ func readPage(t *testing.T, path string) page {
 	return p
 }
 
-func parseSteps(t *testing.T, block string) (steps []step) {
+func parseSteps(t *testing.T, heading, block string) (steps []step) {
 	for line := range strings.Lines(block) {
 		line = strings.TrimSuffix(line, "\n")
 		if typed := prompt.FindStringSubmatch(line); typed != nil {
-			steps = append(steps, step{host: typed[1], command: typed[2]})
+			steps = append(steps, step{heading: heading, host: typed[1], command: typed[2]})
 			continue
 		}
 		if len(steps) == 0 {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -59,10 +60,25 @@ func (r *Reader) host(name string) *host {
 
 // Follow saves a page's files on each of its hosts, and runs its commands in order.
 // The path starts at the root of the repository, and the test must be just below test/.
-func (r *Reader) Follow(path string) {
+func (r *Reader) Follow(path string) { r.FollowSections(path, "") }
+
+// Run types a command that no page shows. It must succeed.
+func (r *Reader) Run(host, command string) string {
+	output, status := r.host(host).run(command)
+	if status != 0 {
+		r.t.Fatalf("%s$ %s: status %d\n%s", host, command, status, output)
+	}
+	return output
+}
+
+// FollowSections is Follow for the sections whose headings begin in one of these ways.
+func (r *Reader) FollowSections(path string, headings ...string) {
 	p := readPage(r.t, filepath.Join("../..", path))
 	maps.Copy(r.files, p.files)
 	for _, s := range p.steps {
+		if !slices.ContainsFunc(headings, func(start string) bool { return strings.HasPrefix(s.heading, start) }) {
+			continue
+		}
 		for name, content := range r.files {
 			file := filepath.Join(r.Home(s.host), name)
 			if _, err := os.Stat(file); err != nil { // otherwise a command may have edited it

@@ -1,0 +1,159 @@
+package coordination
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	pathpkg "path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/zksidecar/zksidecar/base/wait"
+	"github.com/zksidecar/zksidecar/session"
+)
+
+const (
+	// moveMark is a child of each moved path. It keeps the server from removing the path, which
+	// could then be created again with an open ACL. Curator sorts it after a lock's members.
+	moveMark = "zksidecar-moved"
+	// The data of that child.
+	markClosed, markCopied = "closed", "copied"
+
+	holderPoll = 100 * time.Millisecond
+)
+
+// ErrNotClosed means that a write succeeded although the node's ACL forbids it.
+var ErrNotClosed = errors.New("the old ensemble took a write that the ACL forbids, as it does with skipACL or for its super user")
+
+// Move takes locks, counters, IDs and other data from one ensemble to another.
+//
+// It closes a path in the old ensemble by its ACL, which stops Java and earlier releases too. Holders
+// and waiters can still finish. When the last has left, it copies the data. It may be run again.
+type Move struct {
+	From, To *session.Session
+	// Force goes on after ErrNotClosed.
+	Force bool
+	// Waiting is told of each ephemeral node that the move waits for, with its data.
+	Waiting func(path, holder string)
+}
+
+// Begin comes first. From then on, the new ensemble's IDs and fences are greater than the old one's.
+func (m Move) Begin(ctx context.Context) error { return raiseOffset(ctx, m.From, m.To) }
+
+// Close lets nobody create or change a node at path or below it in the old ensemble.
+func (m Move) Close(ctx context.Context, path string) error {
+	mark := pathpkg.Join(path, moveMark)
+	_, err := Latest(ctx, m.From, m.From.Stat, mark)
+	if errors.Is(err, session.ErrNoNode) {
+		err = ensure(ctx, m.From, mark, session.Spec{Kind: session.Persistent, Parents: session.Persistent, Data: []byte(markClosed)})
+	}
+	if err != nil {
+		return err
+	}
+	// Each node is closed before it is listed, so no child is missed.
+	err = m.walk(ctx, path, func(path string, node session.Node) error {
+		if node.EphemeralOwner != 0 {
+			return nil
+		}
+		return changeACL(ctx, m.From, path, session.WithoutWriting)
+	})
+	if err != nil || m.Force {
+		return err
+	}
+	node, err := Latest(ctx, m.From, m.From.Get, path)
+	if err != nil {
+		return err
+	}
+	_, err = session.Retry(func() (session.Node, error) { return m.From.Set(ctx, path, node.Data, node.Version) })
+	if err == nil || errors.Is(err, session.ErrBadVersion) {
+		return ErrNotClosed
+	}
+	return ignore(err, session.ErrNoAuth)
+}
+
+// Finish waits until nobody holds anything below a closed path, and copies its data. It counts the copies.
+func (m Move) Finish(ctx context.Context, path string) (copied int, err error) {
+	if err := m.walk(ctx, path, func(path string, node session.Node) error { return m.awaitEnd(ctx, path, node) }); err != nil {
+		return 0, err
+	}
+	copied, differing, err := m.Copy(ctx, path)
+	if err != nil {
+		return copied, err
+	}
+	if len(differing) > 0 {
+		return copied, fmt.Errorf("the new ensemble already has other data at %s; remove it there, and run this again", strings.Join(differing, ", "))
+	}
+	_, err = session.Retry(func() (session.Node, error) {
+		return m.From.Set(ctx, pathpkg.Join(path, moveMark), []byte(markCopied), session.AnyVersion)
+	})
+	return copied, err
+}
+
+// awaitEnd waits until a node has gone, if it is ephemeral.
+func (m Move) awaitEnd(ctx context.Context, path string, node session.Node) (err error) {
+	if node.EphemeralOwner != 0 {
+		m.Waiting(path, string(node.Data))
+	}
+	for node.EphemeralOwner != 0 && err == nil {
+		wait.Sleep(ctx, holderPoll)
+		node, err = Latest(ctx, m.From, m.From.Stat, path)
+	}
+	return err
+}
+
+// Copy creates the persistent nodes with data that the new ensemble lacks. It overwrites none, and
+// names those that differ.
+func (m Move) Copy(ctx context.Context, path string) (copied int, differing []string, err error) {
+	err = m.walk(ctx, path, func(path string, node session.Node) error {
+		if use := useByData(node); use == useDirectory || use == useEphemeral {
+			return nil
+		}
+		acl, err := session.Retry(func() ([]session.ACL, error) { return m.From.ACL(ctx, path) })
+		if err != nil {
+			return err
+		}
+		spec := session.Spec{Kind: session.Persistent, Parents: session.Persistent, Data: node.Data, Private: !session.AnyoneMayRead(acl)}
+		_, err = session.Retry(func() (string, error) { return m.To.Create(ctx, path, spec) })
+		if err == nil {
+			copied++
+		}
+		if !errors.Is(err, session.ErrNodeExists) {
+			return err
+		}
+		there, err := Latest(ctx, m.To, m.To.Get, path)
+		if err == nil && !bytes.Equal(there.Data, node.Data) {
+			differing = append(differing, path)
+		}
+		return err
+	})
+	return copied, differing, err
+}
+
+// walk visits the nodes of the old ensemble from the top, except those that an earlier move has finished.
+func (m Move) walk(ctx context.Context, path string, visit func(path string, node session.Node) error) error {
+	mark, err := Latest(ctx, m.From, m.From.Get, pathpkg.Join(path, moveMark))
+	if ignore(err, session.ErrNoNode) != nil || string(mark.Data) == markCopied {
+		return err
+	}
+	node, err := session.Retry(func() (session.Node, error) { return m.From.Get(ctx, path) })
+	if err == nil {
+		err = visit(path, node)
+	}
+	if err == nil {
+		node, err = list(ctx, m.From, path)
+	}
+	if err != nil {
+		return ignore(err, session.ErrNoNode)
+	}
+	for _, child := range slices.Sorted(slices.Values(node.Children)) {
+		if child == moveMark {
+			continue
+		}
+		if err := m.walk(ctx, pathpkg.Join(path, child), visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+//go:build fleet
+
+package fleet
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/zksidecar/zksidecar/internal/fleet"
+	"github.com/zksidecar/zksidecar/test/rig"
+	"github.com/zksidecar/zksidecar/test/zktest"
+)
+
+// newPair gives a workstation for each of two ensembles, and one that is given both.
+func newPair(t *testing.T) (home, west, both workstation) {
+	home = newWorkstation(t)
+	addr, chroot := zktest.Shared(t)
+	west = workstation{t: t, zk: addr + chroot, nodes: zktest.Observe(t, addr+chroot)}
+	return home, west, home.with("--ensemble=west=" + west.zk)
+}
+
+func TestCommandsReadAndChangeEachEnsemble(t *testing.T) {
+	home, west, both := newPair(t)
+	home.putProvider("orders", "127.0.1.1:80")
+	west.putProvider("orders", "127.0.1.1:80")
+	west.putProvider("orders", "127.0.1.2:80")
+	west.putProvider("billing", "127.0.1.3:80")
+	both.says(both.run("services"), "billing orders")
+	both.says(both.run("services", "--long"), "orders 2 0")
+	for _, args := range [][]string{{"instances", "orders"}, {"instances", "orders", "--all"}} {
+		both.says(both.run(args...), "ensemble=home+west", "ensemble=west")
+	}
+
+	// One that is disabled anywhere is disabled, so the other is the last.
+	home.run("apply", home.file("services: {orders: {overrides: [{address: '127.0.1.2:80', disabled: true}]}}"))
+	both.says(both.run("instances", "orders", "--all"), "127.0.1.2:80 disabled")
+	both.fails(1, "--force", "disable", "orders", "127.0.1.1:80")
+	both.run("enable", "orders", "127.0.1.2:80")
+	both.run("disable", "orders", "127.0.1.1:80")
+	if len(home.rules("orders")) != 1 || home.rules("orders")[0] != west.rules("orders")[0] {
+		t.Errorf("the rules are %q and %q", home.rules("orders"), west.rules("orders"))
+	}
+
+	// The home's sidecars have obeyed west's policy, so they must not lose its other keys.
+	west.run("policy", "set", "orders", "sticky=cookie")
+	both.run("policy", "set", "orders", "outliers=off")
+	home.says(home.run("policy", "get", "orders"), "outliers=off sticky=cookie")
+	west.run("policy", "set", "orders", "max-requests=5")
+	both.fails(0, "ensemble west has another policy for orders", "policy", "get", "orders")
+	saved := both.fails(0, "ensemble west has another policy for orders", "export").Stdout
+	both.says(both.run("apply", both.file(saved)), "SERVICE ENSEMBLE CHANGE orders west unset max-requests")
+	home.expectExport(saved)
+	west.expectExport(saved)
+
+	var where []string
+	for _, entry := range listJSON[fleet.Entry](both, "history", "orders") {
+		where = append(where, entry.Command+" in "+strings.Join(entry.Ensembles, "+"))
+	}
+	both.says(strings.Join(where, ", "), "apply in home, enable in home, disable in home+west, policy set in west,", "apply in west")
+}
+
+func TestAnEnsembleThatIsNotReachedIsNamed(t *testing.T) {
+	w := newWorkstation(t)
+	w.putProvider("orders", "127.0.1.1:80")
+	w.putProvider("orders", "127.0.1.2:80")
+	cut := w.with("--config=" + w.file("ensembles: [{name: west, zk: '"+zktest.Addr(t)+"', session-timeout: 1s}]"))
+	for command, prints := range map[string]string{
+		"disable orders 127.0.1.1:80": "added: disabled", "policy set orders sticky=cookie": "sticky=cookie", "instances orders": "127.0.1.2:80",
+		"services": "orders", "history orders": "WHEN", "apply " + w.file("services: {a: {policy: {sticky: source}}}"): "set sticky=source", "export": "",
+	} {
+		got := cut.fails(1, "ensemble west was not reached, so nothing was read or changed there", strings.Fields(command)...)
+		if !strings.Contains(got.Stdout, prints) || prints == "" && got.Stdout != "" {
+			t.Errorf("%s printed %q", command, got.Stdout)
+		}
+	}
+	w.says(w.run("export"), "sticky: source", "sticky: cookie", "disabled: true")
+}
+
+func TestTheFleetViewShowsEachEnsemble(t *testing.T) {
+	home, west, both := newPair(t)
+	home.putProvider("orders", "127.0.1.1:80")
+	west.putProvider("orders", "127.0.1.2:80")
+	server, chroot, _ := strings.Cut(west.zk, "/")
+	link := zktest.NewRelay(t, server)
+	sidecar := rig.StartSidecar(t, home.zk, "--ensemble=west="+link.Addr+"/"+chroot)
+	rig.StartSidecar(t, west.zk)
+	shows := func(path string, parts ...string) {
+		t.Helper()
+		zktest.Eventually(t, path+" shows "+strings.Join(parts, " and "), func() bool {
+			_, page := rig.Fetch(t, http.MethodGet, "http://"+sidecar.Admin+path)
+			return strings.Contains(page, parts[0]) && strings.Contains(page, parts[1])
+		})
+	}
+	shows("/fleet?service=orders", "ensemble=home", "ensemble=west")
+	shows("/v1/prometheus", "127.0.1.1:80", "127.0.1.2:80")
+	zktest.Eventually(t, "both sidecars are listed", func() bool {
+		list := listJSON[fleet.Sidecar](both, "sidecars")
+		return len(list) == 2 && list[0].Home != list[1].Home
+	})
+	link.Refuse()
+	shows("/fleet?service=orders", "127.0.1.1:80", "ensemble west is unreachable")
+}
+
+func TestMoveKeepsFencesAndSparesTheRegistry(t *testing.T) {
+	home, west, both := newPair(t)
+	const record = `{"version":1,"primary":"127.0.1.1:80","fenced":["127.0.1.2:80"]}`
+	home.nodes.Put("/zksidecar/claims/v1/db/primary", record)
+	home.run("counter", "add", "/app/visits")
+	both.fails(2, "would close the registry at /dubbo", "move", "--to=west", "/dubbo/orders")
+	both.fails(2, "--ensemble NAME=SERVERS --to NAME", "move", "--to=home")
+	both.run("move", "--to=west", "/app/visits", "/app", "/zksidecar/ids")
+	home.fails(1, "refused access", "counter", "add", "/app/visits")
+	if west.nodes.Get("/zksidecar/claims/v1/db/primary") != record || west.run("counter", "add", "/app/visits") != "2" {
+		t.Error("the fence or the counter was lost")
+	}
+}
+
+func TestMoveNoticesAServerThatIgnoresACLs(t *testing.T) {
+	w := newWorkstation(t)
+	old := zktest.Start(t, zktest.Options{JVMFlags: []string{"-Dzookeeper.skipACL=yes"}}).ConnectString()
+	w = workstation{t: t, zk: old}.with("--ensemble=new=" + w.zk)
+	w.fails(1, "took a write that the ACL forbids", "move", "--to=new")
+	w.run("move", "--to=new", "--force")
+}
