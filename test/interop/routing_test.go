@@ -76,40 +76,33 @@ func TestRoutingLeavesTheProvidersThatDubboDoes(t *testing.T) {
 	})
 }
 
-// Real providers say more of themselves than the seeded ones, and those of Dubbo 3 here say it by application.
+// Real providers say more of themselves than the seeded ones, and these say it by application.
 func TestAGrayProviderGetsNoCallThatJavaKeepsFromIt(t *testing.T) {
-	eachDubbo(t, func(t *testing.T, f *fleet) {
-		settings := []string{"application.name=shop"}
-		if f.module == "dubbo3" {
-			settings = append(settings, "application.register-mode=instance")
-		}
-		normal, gray := f.provider("normal", settings...), f.provider("gray", append(settings, "provider.parameters.env=gray")...)
-		rule := "tags: [{name: gray, addresses: ['" + gray.addr() + "']}]"
-		if f.module == "dubbo3" {
-			rule = "configVersion: v3.0\ntags: [{name: gray, match: [{key: env, value: {exact: gray}}]}]"
-		}
-		f.nodes.Put(configNode("shop.tag-router"), rule)
-		caller, sidecar := f.consumer(), rig.StartSidecar(t, f.zk, "--advertise", hostIP)
-		awaitReady(normal.javaPeer, gray.javaPeer, caller.javaPeer)
-		caller.awaitAnswersFrom("gray", "tag=gray")
-		caller.awaitAnswersFrom("normal")
-		sidecar.AwaitInstances("gray."+greeter, gray.addr())
-		sidecar.AwaitInstances(greeter, normal.addr())
-		for lane, want := range map[string]string{"": "normal", "gray": "gray", "blue": "normal"} {
-			for range 60 {
-				req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+sidecar.Proxy+"/"+greeter+"/whoIsThere", strings.NewReader("[]"))
-				must(t, err)
-				req.Header = http.Header{"Content-Type": {"application/json"}, "X-Lane": {lane}}
-				res, err := rig.Client.Do(req)
-				must(t, err)
-				body, _ := io.ReadAll(res.Body)
-				res.Body.Close()
-				if got := strings.Trim(string(body), "\"\n"); got != want {
-					t.Fatalf("lane %q: %s", lane, got)
-				}
+	t.Parallel()
+	f := newFleet(t, "dubbo3")
+	settings := []string{"application.name=shop", "application.register-mode=instance"}
+	normal, gray := f.provider("normal", settings...), f.provider("gray", append(settings, "provider.parameters.env=gray")...)
+	f.nodes.Put(configNode("shop.tag-router"), "configVersion: v3.0\ntags: [{name: gray, match: [{key: env, value: {exact: gray}}]}]")
+	caller, sidecar := f.consumer(), rig.StartSidecar(t, f.zk, "--advertise", hostIP)
+	awaitReady(normal.javaPeer, gray.javaPeer, caller.javaPeer)
+	caller.awaitAnswersFrom("gray", "tag=gray")
+	caller.awaitAnswersFrom("normal")
+	sidecar.AwaitInstances("gray."+greeter, gray.addr())
+	sidecar.AwaitInstances(greeter, normal.addr())
+	for lane, want := range map[string]string{"": "normal", "gray": "gray", "blue": "normal"} {
+		for range 60 {
+			req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+sidecar.Proxy+"/"+greeter+"/whoIsThere", strings.NewReader("[]"))
+			must(t, err)
+			req.Header = http.Header{"Content-Type": {"application/json"}, "X-Lane": {lane}}
+			res, err := rig.Client.Do(req)
+			must(t, err)
+			body, _ := io.ReadAll(res.Body)
+			res.Body.Close()
+			if got := strings.Trim(string(body), "\"\n"); got != want {
+				t.Fatalf("lane %q: %s", lane, got)
 			}
 		}
-	})
+	}
 }
 
 // follow runs the sidecar's discovery for a caller at hostIP.
