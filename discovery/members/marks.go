@@ -29,6 +29,9 @@ func (m Mark) member() Member {
 	if cause == registry.CauseVouching {
 		cause = "" // its node is about to be created
 	}
+	if cause == registry.CauseReplica {
+		m.Detail = "" // its check is meant to fail
+	}
 	return Member{Instance: &in, Status: Because(cause), Since: m.Since, Detail: m.Detail, Marked: true}
 }
 
