@@ -131,6 +131,16 @@ func (m Move) Copy(ctx context.Context, path string) (copied int, differing []st
 	return copied, differing, err
 }
 
+// ExplainRefusal gives the true cause of an ErrNoAuth at a path that has been moved.
+func ExplainRefusal(ctx context.Context, s *session.Session, path string, err error) error {
+	for ; errors.Is(err, session.ErrNoAuth) && len(path) > 1; path = pathpkg.Dir(path) {
+		if _, absent := s.Stat(session.WithoutWaiting(ctx), pathpkg.Join(path, moveMark)); absent == nil {
+			return fmt.Errorf("%s has been moved to another ensemble; give that as --zk", path)
+		}
+	}
+	return err
+}
+
 // walk visits the nodes of the old ensemble from the top, except those that an earlier move has finished.
 func (m Move) walk(ctx context.Context, path string, visit func(path string, node session.Node) error) error {
 	mark, err := Latest(ctx, m.From, m.From.Get, pathpkg.Join(path, moveMark))

@@ -80,7 +80,9 @@ func pathAction(check func(string) error, act pathFunc) cli.ActionFunc {
 		if err := check(args[0]); err != nil {
 			return err
 		}
-		return withSession(c, func(ctx context.Context, conn *connection) error { return act(ctx, c, conn, args[0]) })
+		return withSession(c, func(ctx context.Context, conn *connection) error {
+			return coordination.ExplainRefusal(ctx, conn.session, args[0], act(ctx, c, conn, args[0]))
+		})
 	}
 }
 

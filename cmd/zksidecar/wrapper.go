@@ -94,7 +94,8 @@ func wrapperAction(act func(*cli.Context, *wrapper) error) cli.ActionFunc {
 		ctx, stop := context.WithCancel(c.Context)
 		defer stop()
 		reaping.Go(func() { process.ReapOrphans(ctx) })
-		return recipeStatus(act(c, w))
+		err = act(c, w)
+		return recipeStatus(coordination.ExplainRefusal(ctx, w.session, w.path, err))
 	}
 }
 

@@ -110,7 +110,8 @@ func TestMoveKeepsFencesAndSparesTheRegistry(t *testing.T) {
 	both.fails(2, "would close the registry at /dubbo", "move", "--to=west", "/dubbo/orders")
 	both.fails(2, "--ensemble NAME=SERVERS --to NAME", "move", "--to=home")
 	both.run("move", "--to=west", "/app/visits", "/app", "/zksidecar/ids")
-	home.fails(1, "refused access", "counter", "add", "/app/visits")
+	home.fails(1, "/app has been moved", "counter", "add", "/app/visits")
+	home.fails(1, "/app has been moved", "lock", "/app/job", "--", "true")
 	if west.nodes.Get("/zksidecar/claims/v1/db/primary") != record || west.run("counter", "add", "/app/visits") != "2" {
 		t.Error("the fence or the counter was lost")
 	}
