@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
@@ -35,7 +36,7 @@ func (l *Listing) isExclusive() bool {
 // An address counts once, and an ensemble that is reachable knows better than one that is not.
 // One that is disabled in any ensemble is disabled. An exclusive service is the home's alone.
 func Merge(parts []Part, before *Listing) Listing {
-	m := merger{parts: parts, before: before, statuses: map[string]members.Status{}, marked: map[string]bool{}, disabledBy: map[string][]int{}}
+	m := merger{parts: parts, before: before, statuses: map[string]members.Status{}, marked: map[string]bool{}, disabledBy: map[string][]int{}, weights: map[string][]weightRule{}}
 	m.Withdrawn = map[netip.AddrPort]bool{}
 	for i := range parts {
 		m.addService(i)
@@ -69,7 +70,11 @@ type merger struct {
 	marked   map[string]bool
 	// disabledBy gives the parts whose rules disable a HOST:PORT or a HOST:*.
 	disabledBy map[string][]int
+	// weights gives the rules that set the weight of one, in order of part.
+	weights map[string][]weightRule
 }
+
+type weightRule struct{ part, weight int }
 
 // sighting is an endpoint with the index of its part.
 type sighting struct {
@@ -122,6 +127,8 @@ func (m *merger) addService(i int) {
 	for _, o := range p.Overrides {
 		if o.Disabled {
 			m.disabledBy[o.Address] = append(m.disabledBy[o.Address], i)
+		} else if o.Weight != nil {
+			m.weights[o.Address] = append(m.weights[o.Address], weightRule{i, *o.Weight})
 		}
 		if !slices.ContainsFunc(earlier, func(other registry.Override) bool { return other.Address == o.Address && other.String() == o.String() }) {
 			m.Overrides = append(m.Overrides, o)
@@ -211,7 +218,7 @@ func (m *merger) refusal(found []sighting) registry.Cause {
 		return m.statuses[address].Cause == registry.CauseDisabled || slices.ContainsFunc(m.disabledBy[address], lacks)
 	}
 	switch atHome := m.parts[e.part].Home; {
-	case len(m.statuses)+len(m.disabledBy) > 0 && (isDisabled(e.Addr.String()) || isDisabled(e.HostPort()) || isDisabled(net.JoinHostPort(e.Host, "*"))):
+	case len(m.statuses)+len(m.disabledBy) > 0 && slices.ContainsFunc(e.ruleAddresses(), isDisabled):
 		return registry.CauseDisabled
 	case !atHome && slices.ContainsFunc(found, func(s sighting) bool { return s.Exclusive }):
 		return members.CauseOtherEnsemble
@@ -224,9 +231,44 @@ func (m *merger) refusal(found []sighting) registry.Cause {
 	}
 }
 
+// ruleAddresses gives the ways in which an override can name the endpoint.
+func (e *Endpoint) ruleAddresses() []string {
+	return []string{e.Addr.String(), e.HostPort(), net.JoinHostPort(e.Host, "*")}
+}
+
+// weighed copies an endpoint, with the weight of the first ensemble that has an override for it.
+func (m *merger) weighed(s sighting, found []sighting) Endpoint {
+	if len(m.weights) == 0 {
+		return *s.Endpoint
+	}
+	var rules []weightRule
+	for _, address := range s.ruleAddresses() {
+		rules = append(rules, m.weights[address]...)
+	}
+	if len(rules) == 0 {
+		return *s.Endpoint
+	}
+	rule := slices.MinFunc(rules, func(a, b weightRule) int { return a.part - b.part })
+	if rule.part == s.part {
+		return *s.Endpoint
+	}
+	e := s.AtFullWeight()
+	e.Weight = rule.weight
+	// An ensemble that has the node too has applied its rules, and knows which of them match.
+	for _, other := range found {
+		if other.part == rule.part && other.Group == s.Group && other.Version == s.Version {
+			e.Weight = other.AtFullWeight().Weight
+		}
+	}
+	if s.Warming { // its own ensemble publishes each step
+		return *e.At(time.Now())
+	}
+	return e
+}
+
 // labelled copies an endpoint, and names the ensembles that have its address.
 func (m *merger) labelled(s sighting, found []sighting) *Endpoint {
-	e := *s.Endpoint
+	e := m.weighed(s, found)
 	for _, other := range found {
 		if name := m.parts[other.part].Ensemble; name != "" && !slices.Contains(e.Ensembles, name) {
 			e.Ensembles = append(e.Ensembles, name)

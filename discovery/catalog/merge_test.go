@@ -126,6 +126,39 @@ func TestAStoppedInstanceDoesNotComeBackFromAnOldListing(t *testing.T) {
 	}
 }
 
+func TestAWeightOverrideCountsInEveryEnsemble(t *testing.T) {
+	// weighing also applies the override, as the ensemble's tracker does.
+	weighing := func(l Listing, address string, weight int) Listing {
+		for _, e := range l.Endpoints {
+			e.Weight = weight
+		}
+		l.Overrides = []registry.Override{{Address: address, Weight: &weight}}
+		return l
+	}
+	plain := func() Listing { return listingOf(1).with(func(l *Listing) { l.Endpoints[0].Weight = 100 }) }
+	warming := plain().with(func(l *Listing) {
+		l.Endpoints[0].Started, l.Endpoints[0].Warmup = time.Now().Add(-55*time.Hour), 100*time.Hour
+		l.Endpoints[0] = l.Endpoints[0].At(time.Now())
+	})
+	const address = "127.0.0.1:80"
+	for name, c := range map[string]struct {
+		home, other Listing
+		want        int
+	}{
+		"only the other has the node":    {weighing(Listing{}, address, 0), plain(), 0},
+		"only the other has the rule":    {plain(), weighing(plain(), address, 7), 7},
+		"the home's wins":                {weighing(Listing{}, "127.0.0.1:*", 5), weighing(plain(), address, 7), 5},
+		"the home's outage changes none": {weighing(plain(), address, 5).stale(), plain(), 5},
+		"a rule that did not match":      {plain(), weighing(plain(), address, 7).with(func(l *Listing) { l.Endpoints[0].Weight = 100 }), 100},
+		"a rule for another address":     {plain(), weighing(Listing{}, "127.0.0.1:81", 7), 100},
+		"a warm-up goes on":              {warming, weighing(Listing{}, address, 10), 5},
+	} {
+		if got := mergeTwo(c.home, c.other, Listing{}).Endpoints[0].Weight; got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}
+
 func policyOf(t *testing.T, split string) (p registry.Policy) {
 	if err := p.Set("split", split); err != nil {
 		t.Fatal(err)
