@@ -17,6 +17,9 @@ const HomeName = "home"
 
 var ensemblePattern = regexp.MustCompile(`^[a-z][a-z0-9-]{0,62}$`)
 
+// registryChoice finds the parameters by which a Dubbo consumer chooses one of several registries.
+var registryChoice = regexp.MustCompile(`[?&]((?:registry\.)?(?:preferred=true|zone=|weight=))`)
+
 // Ensemble is one registry, and how to reach it.
 type Ensemble struct {
 	Name    string
@@ -61,6 +64,9 @@ func parseHome(text string) (session.Ensemble, error) {
 	home, err := session.ParseEnsemble(registries[0])
 	if err == nil && len(registries) > 1 && (home.NoRegister || home.NoSubscribe) {
 		err = errors.New("the first registry is the home ensemble, which is both read and written; put one without register=false and subscribe=false first")
+	}
+	if found := registryChoice.FindStringSubmatch(text); err == nil && len(registries) > 1 && found != nil {
+		err = fmt.Errorf("a sidecar uses the instances of all registries, and cannot obey %s; remove it, and choose with --zone or a policy's split", found[1])
 	}
 	return home, err
 }

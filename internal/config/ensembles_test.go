@@ -67,6 +67,8 @@ func TestWrongEnsembles(t *testing.T) {
 		{"", "ensemble=b=b,c ensemble=c=c,b", "c has the same servers and roots as b"},
 		{"", "zk=a|a", "zk2 has the same servers and roots as home"},
 		{"", "zk=zookeeper://a?register=false|b", "the first registry is the home ensemble"},
+		{"", "zk=a|zookeeper://b?preferred=true", "cannot obey preferred=true"},
+		{"", "zk=zookeeper://a?group=p&registry.weight=9;b", "cannot obey registry.weight="},
 		{"", "zk=a|user:se|cret@b", "credentials do not belong"},
 		{"", "zk=a|nacos://b", `"nacos" is not a ZooKeeper scheme`},
 		{"", "service=s port=1 register-in=b", `--register-in: there is no ensemble "b", only home`},
