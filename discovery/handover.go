@@ -31,6 +31,7 @@ type KnownService struct {
 	Policy     registry.Policy     `json:"policy,omitzero"`
 	TLS        registry.TLSHistory `json:"tls,omitzero"`
 	Rules      []routing.Source    `json:"rules,omitempty"`
+	Overrides  []registry.Override `json:"overrides,omitempty"`
 }
 
 // Knowledge returns the names, and the followed services that can be answered.
@@ -42,7 +43,7 @@ func (t *Tracker) Knowledge() (k Knowledge) {
 		if snap.Unavailable {
 			continue
 		}
-		known := KnownService{Name: snap.Name, Stale: snap.Stale(), StaleSince: snap.StaleSince, Policy: snap.Policy, TLS: snap.TLSHistory, Rules: sourcesOf(snap.Rules)}
+		known := KnownService{Name: snap.Name, Stale: snap.Stale(), StaleSince: snap.StaleSince, Policy: snap.Policy, TLS: snap.TLSHistory, Rules: sourcesOf(snap.Rules), Overrides: snap.Overrides}
 		for _, e := range snap.Endpoints {
 			if e.Held {
 				known.Held = append(known.Held, peerOf(e))
@@ -78,9 +79,7 @@ func (t *Tracker) startInherited(ctx context.Context) (watchers []*serviceWatche
 	for _, service := range known.Services {
 		service.unpackTokens()
 		f := newServiceWatcher(t, service.Name)
-		f.policy.inForce = service.Policy
-		f.routing.restore(service.Rules)
-		f.memory.LearnTLS(service.TLS)
+		f.restoreRules(SavedService{Policy: service.Policy, TLS: service.TLS, Rules: service.Rules, Overrides: service.Overrides})
 		// A restored peer is held if the first read lacks it, which would keep one that has
 		// just been drained. So a live listing is read anew if that can be done.
 		if service.Stale || !connected {

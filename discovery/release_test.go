@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"errors"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -18,10 +19,12 @@ import (
 // memoryStore remembers which services have saved peers.
 type memoryStore struct{ services sync.Map }
 
-func (*memoryStore) LoadService(string) SavedService  { return SavedService{} }
-func (*memoryStore) SaveNames([]string)               {}
-func (*memoryStore) SaveStaleSince(string, time.Time) {}
-func (*memoryStore) Load() ([]string, []SavedService) { return nil, nil }
+func (*memoryStore) LoadService(string) SavedService           { return SavedService{} }
+func (*memoryStore) SaveNames([]string)                        {}
+func (*memoryStore) SaveStaleSince(string, time.Time)          {}
+func (*memoryStore) Load() ([]string, []SavedService)          { return nil, nil }
+func (*memoryStore) DropPeers(string, map[netip.AddrPort]bool) {}
+
 func (m *memoryStore) SavePeers(name string, _ func() SavedService) {
 	m.services.Store(name, true)
 }

@@ -41,6 +41,8 @@ type serviceWatcher struct {
 	reports chan netip.AddrPort
 	retry   session.Backoff
 
+	// savedOverrides stand for ZooKeeper's until the first complete read.
+	savedOverrides []registry.Override
 	// source is the session of the last complete read.
 	source     *session.Session
 	known      bool // the instances have been read or restored
@@ -75,6 +77,14 @@ func newServiceWatcher(t *Tracker, name string) *serviceWatcher {
 		retry:   session.Backoff{Limit: retryRefusal},
 		created: time.Now(),
 	}
+}
+
+// restoreRules takes over all that was saved except the peers. It comes before run.
+func (f *serviceWatcher) restoreRules(saved SavedService) {
+	f.policy.inForce = saved.Policy
+	f.routing.restore(saved.Rules)
+	f.memory.LearnTLS(saved.TLS)
+	f.savedOverrides = saved.Overrides
 }
 
 // remember starts from peers that were saved, or that another process knew. It comes before run.

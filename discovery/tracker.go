@@ -53,10 +53,12 @@ type Store interface {
 	SavePeers(name string, service func() SavedService)
 	// SaveStaleSince dates the saved peers, until the next SavePeers.
 	SaveStaleSince(service string, since time.Time)
+	// DropPeers removes some of the saved peers, until the next SavePeers.
+	DropPeers(service string, addrs map[netip.AddrPort]bool)
 	DeletePeers(service string)
 	// Load returns what is recent enough to use. names is nil if there is no list.
 	Load() (names []string, services []SavedService)
-	// LoadService returns the policy, the routing rules and the TLS history that are saved with a service's peers, if any.
+	// LoadService returns what is saved with a service's peers, if anything, and not the peers.
 	LoadService(service string) SavedService
 }
 
@@ -73,6 +75,8 @@ type SavedService struct {
 	Policy registry.Policy
 	TLS    registry.TLSHistory
 	Rules  []routing.Source
+	// Overrides are for the instances of other ensembles. Peers already obey them.
+	Overrides []registry.Override
 	// StaleSince is when ZooKeeper last confirmed the peers.
 	StaleSince time.Time
 }
@@ -101,6 +105,9 @@ func NewTracker(opts Options, client *session.Client, services *catalog.Catalog,
 	t := &Tracker{opts: opts, client: client, catalog: services, log: log, warnTLS: warnOnceOfTLS(log)}
 	definitions := &definitions{client: client, layout: opts.Layout, log: log, byKey: map[definitionKey]*definitionNode{}}
 	services.SetDefinitionSource(definitions.get)
+	if opts.Store != nil {
+		services.SetSaved(t)
+	}
 	t.problem.Store(new(""))
 	t.Configure(opts.Watch, opts.Hold)
 	return t
@@ -173,14 +180,24 @@ func (t *Tracker) start(ctx context.Context) []*serviceWatcher {
 	watchers := make([]*serviceWatcher, len(services))
 	for i, saved := range services {
 		watchers[i] = newServiceWatcher(t, saved.Name)
-		watchers[i].policy.inForce = saved.Policy
-		watchers[i].routing.restore(saved.Rules)
-		watchers[i].memory.LearnTLS(saved.TLS)
+		watchers[i].restoreRules(saved)
 		watchers[i].remember(saved.Peers, nil, nil)
 		watchers[i].publishStale(ctx, saved.StaleSince)
 	}
 	t.log.Warn("serving saved peers until ZooKeeper answers", "services", len(services))
 	return watchers
+}
+
+// SavedRules is part of catalog.Saved.
+func (t *Tracker) SavedRules(service string) *catalog.Listing {
+	saved, rules := t.opts.Store.LoadService(service), newRoutingRules(t.opts.Layout, service)
+	rules.restore(saved.Rules)
+	return &catalog.Listing{StaleSince: time.Now(), Policy: saved.Policy, TLSHistory: saved.TLS, Rules: rules.nodes, Overrides: saved.Overrides}
+}
+
+// ForgetSaved is part of catalog.Saved.
+func (t *Tracker) ForgetSaved(service string, addrs map[netip.AddrPort]bool) {
+	t.opts.Store.DropPeers(service, addrs)
 }
 
 func describe(err error) string {

@@ -65,7 +65,7 @@ func (f *serviceWatcher) publish(ctx context.Context) view {
 	f.catalog.Publish(f.name, listing)
 	if f.opts.Store != nil && !v.Stale() && !v.Unavailable {
 		f.opts.Store.SavePeers(f.name, func() SavedService {
-			return SavedService{Name: f.name, Peers: peersToSave(slices.Concat(listing.Endpoints, v.unreachable)), Policy: v.Policy, TLS: v.TLSHistory, Rules: sourcesOf(v.Rules)}
+			return SavedService{Name: f.name, Peers: peersToSave(slices.Concat(listing.Endpoints, v.unreachable)), Policy: v.Policy, TLS: v.TLSHistory, Rules: sourcesOf(v.Rules), Overrides: v.Overrides}
 		})
 	}
 	return v
@@ -96,6 +96,9 @@ func (f *serviceWatcher) buildView(ctx context.Context, now time.Time) view {
 	}
 	v.TLSHistory = f.memory.TLSHistory()
 	v.Overrides = registry.DescribeRules(f.memory.Rules())
+	if f.source == nil {
+		v.Overrides = f.savedOverrides
+	}
 	v.Unavailable = f.refused && f.memory.Registered()+f.memory.Held() == 0
 
 	leased := f.leasePrimary(&v, now)

@@ -41,6 +41,8 @@ type Catalog struct {
 	definitions  atomic.Pointer[DefinitionSource]
 	// partOf is the Union of which this is a source, and filledBy that of which it is the result.
 	partOf, filledBy *Union
+	// saved may be nil.
+	saved Saved
 	// demand signals the Tracker that a service is newly wanted, or unlisted.
 	demand chan struct{}
 

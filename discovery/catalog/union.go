@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,17 @@ type Source struct {
 	Ensemble string
 	*Catalog
 }
+
+// Saved is what a source keeps on disk, as far as it concerns the other sources.
+type Saved interface {
+	// SavedRules gives a stale listing with a service's saved policy, overrides and rules, and no instance.
+	SavedRules(service string) *Listing
+	// ForgetSaved removes instances that another ensemble has withdrawn. It never blocks.
+	ForgetSaved(service string, addrs map[netip.AddrPort]bool)
+}
+
+// SetSaved must come before the catalog is given to SetSources.
+func (c *Catalog) SetSaved(saved Saved) { c.saved = saved }
 
 // Union fills one Catalog from those of several ensembles. A service that is followed in one is
 // followed in all, since any may have its policy. Until there is a second source, the result
@@ -245,25 +257,28 @@ func publicationsOf(sources []Source, name string) []*publication {
 
 // publish merges a service. If it has to wait for a source instead, it returns until when, if that is known.
 func (u *Union) publish(name string, sources []Source, from []*publication) (waitUntil time.Time) {
-	var parts []Part
+	parts := make([]Part, len(sources))
 	unread := &Listing{Unavailable: true, Problem: "it was not read before ZooKeeper became unreachable"}
 	var awaited, hasInstances bool
 	for i, source := range sources {
+		parts[i] = Part{Ensemble: source.Ensemble, Home: i == 0}
 		switch p := from[i]; {
 		case p != nil:
-			parts = append(parts, Part{source.Ensemble, i == 0, &p.listing})
+			parts[i].Listing = &p.listing
 			hasInstances = hasInstances || len(p.listing.Endpoints) > 0
 		case !source.disconnected.Load():
-			awaited = awaited || !source.HasNames() || source.services()[name] != nil
+			awaited = awaited || source.mayHave(name)
 		case source.lists(name):
-			parts = append(parts, Part{source.Ensemble, i == 0, unread})
+			parts[i].Listing = unread
 		}
 	}
+	isMissing := func(p Part) bool { return p.Listing == nil }
+	known := slices.ContainsFunc(parts, func(p Part) bool { return !isMissing(p) })
 	svc, before := u.result.services()[name], &Listing{}
 	if p := svc.latest.Load(); p != nil {
 		before = &p.listing
-		if parts == nil { // it came from a source that has been removed
-			parts = []Part{{Listing: unread}}
+		if !known { // it came from a source that has been removed
+			parts[0].Listing, known = unread, true
 		}
 	} else if awaited {
 		if u.followed[name].waitUntil.IsZero() && hasInstances {
@@ -276,13 +291,36 @@ func (u *Union) publish(name string, sources []Source, from []*publication) (wai
 			return until
 		}
 	}
-	if len(parts) > 0 {
-		u.result.index++
-		svc.publish(u.result.index, Merge(parts, before), u.caller)
-		u.followed[name].from = from
+	if !known {
+		return time.Time{}
 	}
+	// What was disabled in a source stays so while its answer is missing.
+	for i, source := range sources {
+		if isMissing(parts[i]) && source.saved != nil && source.mayHave(name) {
+			parts[i].Listing = source.saved.SavedRules(name)
+		}
+	}
+	listing := Merge(slices.DeleteFunc(parts, isMissing), before)
+	if !maps.Equal(listing.Withdrawn, before.Withdrawn) {
+		forgetWithdrawn(name, listing.Withdrawn, sources)
+	}
+	u.result.index++
+	svc.publish(u.result.index, listing, u.caller)
+	u.followed[name].from = from
 	return time.Time{}
 }
+
+// forgetWithdrawn keeps a restart from bringing the instances back.
+func forgetWithdrawn(name string, withdrawn map[netip.AddrPort]bool, sources []Source) {
+	for _, source := range sources {
+		if source.saved != nil && len(withdrawn) > 0 {
+			source.saved.ForgetSaved(name, withdrawn)
+		}
+	}
+}
+
+// mayHave reports whether the catalog has the name, or has no names yet.
+func (c *Catalog) mayHave(name string) bool { return !c.HasNames() || c.services()[name] != nil }
 
 // lists reports whether the registry has the name.
 func (c *Catalog) lists(name string) bool {

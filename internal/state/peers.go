@@ -7,8 +7,10 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -42,11 +44,12 @@ type namesFile struct {
 
 type serviceFile struct {
 	header
-	Service string              `json:"service"`
-	Peers   []discovery.Peer    `json:"peers"`
-	Policy  registry.Policy     `json:"policy,omitzero"`
-	TLS     registry.TLSHistory `json:"tls,omitzero"`
-	Rules   []routing.Source    `json:"rules,omitempty"`
+	Service   string              `json:"service"`
+	Peers     []discovery.Peer    `json:"peers"`
+	Policy    registry.Policy     `json:"policy,omitzero"`
+	TLS       registry.TLSHistory `json:"tls,omitzero"`
+	Rules     []routing.Source    `json:"rules,omitempty"`
+	Overrides []registry.Override `json:"overrides,omitempty"`
 	// StaleSince is zero if ZooKeeper confirmed the peers until the file's modification time.
 	StaleSince time.Time `json:"stale_since,omitzero"`
 }
@@ -88,7 +91,7 @@ func (p *Peers) SavePeers(name string, get func() discovery.SavedService) {
 	p.queue(path, func() error {
 		service := get()
 		p.notBefore[path] = time.Now().Add(min(time.Duration(len(service.Peers))*gapPerPeer, longestGap))
-		return write(path, serviceFile{header: header{version}, Service: service.Name, Peers: service.Peers, Policy: service.Policy, TLS: service.TLS, Rules: service.Rules})
+		return write(path, serviceFile{header: header{version}, Service: service.Name, Peers: service.Peers, Policy: service.Policy, TLS: service.TLS, Rules: service.Rules, Overrides: service.Overrides})
 	})
 }
 
@@ -96,31 +99,51 @@ func (p *Peers) SavePeers(name string, get func() discovery.SavedService) {
 // not go out of date as they do.
 func (p *Peers) LoadService(service string) discovery.SavedService {
 	file, _ := read[serviceFile](p.servicePath(service)) // without the file nothing is known
-	return discovery.SavedService{Name: service, Policy: file.Policy, TLS: file.TLS, Rules: file.Rules}
+	return discovery.SavedService{Name: service, Policy: file.Policy, TLS: file.TLS, Rules: file.Rules, Overrides: file.Overrides}
 }
 
-// SaveStaleSince queues a change of that date alone, because a sidecar that shares the
-// directory may have saved newer peers. A file that this sidecar does not keep is left to age.
+// SaveStaleSince queues a change of that date.
 func (p *Peers) SaveStaleSince(service string, since time.Time) {
+	p.edit(service, func(file *serviceFile) bool {
+		wasLive := file.StaleSince.IsZero()
+		file.StaleSince = cmp.Or(file.StaleSince, since)
+		return wasLive
+	})
+}
+
+// DropPeers queues the removal of the peers at some addresses.
+func (p *Peers) DropPeers(service string, addrs map[netip.AddrPort]bool) {
+	p.edit(service, func(file *serviceFile) bool {
+		before := len(file.Peers)
+		file.Peers = slices.DeleteFunc(file.Peers, func(peer discovery.Peer) bool { return addrs[netip.AddrPortFrom(peer.Addr, peer.Port)] })
+		return len(file.Peers) < before
+	})
+}
+
+// edit queues a change to what a service's file then holds, because a sidecar that shares the
+// directory may have saved newer peers. A file that this sidecar does not keep is left to age.
+func (p *Peers) edit(service string, change func(*serviceFile) (changed bool)) {
 	path := p.servicePath(service)
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	pending, kept := p.files[path]
-	p.mu.Unlock()
 	if !kept {
 		return
 	}
-	p.queue(path, func() error {
+	p.files[path] = func() error {
 		if pending != nil {
 			if err := pending(); err != nil {
 				return err
 			}
 		}
-		if file, err := read[serviceFile](path); err == nil && file.StaleSince.IsZero() {
-			file.StaleSince = since
-			return write(path, file)
+		file, err := read[serviceFile](path)
+		changed := err == nil && change(&file)
+		if !changed {
+			return nil
 		}
-		return nil
-	})
+		return write(path, file)
+	}
+	p.signal()
 }
 
 // DeletePeers queues the removal of a service's file.
@@ -187,7 +210,7 @@ func (p *Peers) Load() (names []string, services []discovery.SavedService) {
 			var file serviceFile
 			file, readErr = read[serviceFile](path)
 			if readErr == nil {
-				services = append(services, discovery.SavedService{Name: file.Service, Peers: file.Peers, Policy: file.Policy, TLS: file.TLS, Rules: file.Rules, StaleSince: cmp.Or(file.StaleSince, info.ModTime())})
+				services = append(services, discovery.SavedService{Name: file.Service, Peers: file.Peers, Policy: file.Policy, TLS: file.TLS, Rules: file.Rules, Overrides: file.Overrides, StaleSince: cmp.Or(file.StaleSince, info.ModTime())})
 			}
 		default:
 			continue

@@ -3,13 +3,16 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/moby/moby/api/types/events"
 
 	"github.com/zksidecar/zksidecar/internal/api"
+	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/dockertest"
 	"github.com/zksidecar/zksidecar/test/rig"
 	"github.com/zksidecar/zksidecar/test/zktest"
@@ -88,6 +91,71 @@ func TestDrainNeedsEveryEnsemble(t *testing.T) {
 	if left := zktest.Observe(t, direct).Children("/dubbo/orders/providers"); len(left) > 0 {
 		t.Errorf("it is still listed: %v", left)
 	}
+}
+
+func TestAnOutageAndANewProcessBringNoInstanceBack(t *testing.T) {
+	home := rig.Parallel(t)
+	direct, relayed, relay := secondEnsemble(t)
+	deploy := func(ip int, flags ...string) (string, *rig.Sidecar) {
+		service := rig.StartService(t, rig.Loopback(ip))
+		return service.Addr, rig.StartSidecar(t, home, service.Flags("orders", append(flags, rig.Fast...)...)...)
+	}
+	stays, _ := deploy(11)
+	disabled, _ := deploy(12)
+	stopped, stopping := deploy(13, "--ensemble=b="+direct, "--register-in=b") // its port stays open
+	caller := rig.StartSidecar(t, home, "--ensemble=b="+relayed)
+	caller.AwaitInstances("orders", stays, disabled, stopped)
+	caller.AwaitInstances("b.orders", stopped)
+	zktest.Observe(t, direct).Put("/dubbo/orders/configurators/"+url.QueryEscape("override://"+disabled+"/orders?category=configurators&disabled=true"), "")
+	caller.AwaitInstances("orders", stays, stopped)
+
+	relay.Refuse()
+	zktest.Eventually(t, "b is lost", func() bool { return caller.Status().Ensembles[1].Session.State != session.Connected })
+	stopping.Command("drain")
+	caller.AwaitInstances("orders", stays)
+	stopping.Stop()
+	wantOnlyOne := func(when string) {
+		t.Helper()
+		var got []string
+		zktest.Eventually(t, "there is an answer", func() bool {
+			got = caller.Instances("orders")
+			return got != nil
+		})
+		if !slices.Equal(got, []string{stays}) {
+			t.Errorf("%s: the instances are %v", when, got)
+		}
+	}
+	caller.Stop()
+	caller.Start()
+	wantOnlyOne("in the first answer after a restart")
+	zktest.Eventually(t, "it has given up waiting for b", func() bool {
+		status, _ := caller.Get("/unknown/")
+		return status == http.StatusNotFound
+	})
+	wantOnlyOne("with b's saved peers")
+	caller.Upgrade()
+	wantOnlyOne("after an upgrade")
+
+	zktest.Observe(t, direct).Remove("/dubbo/orders/configurators")
+	relay.Heal()
+	caller.AwaitInstances("orders", stays, disabled)
+}
+
+func TestARegistryCanBeOnlyReadOrOnlyWritten(t *testing.T) {
+	home := rig.Parallel(t)
+	addr, chroot := zktest.Shared(t)
+	at := func(root string) string { return "zookeeper://" + addr + "?group=" + chroot[1:] + "-" + root }
+	start := func(ip int, zk string) (string, *rig.Sidecar) {
+		service := rig.StartService(t, rig.Loopback(ip))
+		return service.Addr, rig.StartSidecar(t, zk, service.Flags("orders", rig.Fast...)...)
+	}
+	read, inRead := start(11, at("read"))
+	written, inWritten := start(12, at("written"))
+	own, s := start(13, home+"|"+at("read")+"&register=false;"+at("written")+"&subscribe=false")
+	inWritten.AwaitInstances("orders", written, own)
+	s.AwaitInstances("orders", read, own)
+	inRead.AwaitInstances("orders", read)
+	awaitNodes(t, s, 2)
 }
 
 func TestUpgradeMakesAnotherEnsembleTheHome(t *testing.T) {
