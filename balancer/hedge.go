@@ -3,6 +3,7 @@ package balancer
 import (
 	"errors"
 	"maps"
+	"net/netip"
 	"strings"
 	"sync"
 	"time"
@@ -33,6 +34,9 @@ type hedge struct {
 	// second is nil until the try begins. won says that it has the head of a response.
 	second *exchange
 	won    bool
+	// tried is a copy of the second's log, with the instance of its latest try. The first does not wait for a second that loses.
+	tried  tryLog
+	latest netip.AddrPort
 }
 
 // offerHedge is called by the watchdog when a try is slow.
@@ -63,8 +67,19 @@ func (x *exchange) endHedge() (won bool) {
 		if h.second != nil {
 			h.second.watchdog.close(errOvertaken)
 		}
+		x.call.tried.ended = append(x.call.tried.ended, h.tried.ended...)
+		if h.tried.isOpen {
+			x.call.tried.ended = append(x.call.tried.ended, endedTry{addr: h.latest, took: time.Since(h.tried.began), err: errOvertaken})
+		}
 	}
 	return h.won
+}
+
+// noteTries lets the request's record have the second's tries so far.
+func (h *hedge) noteTries(second *call) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.tried, h.latest = second.tried, second.instance.addr
 }
 
 // adoptHedge makes the second try's response that of the exchange.
@@ -92,9 +107,13 @@ func (h *hedge) run() {
 		}
 	}
 	second.watchdog.start(&second.call)
-	err := second.call.run(second.try)
+	err := second.call.run(func() *failure {
+		h.noteTries(&second.call)
+		return second.try()
+	})
 	second.watchdog.stop()
 	if err != nil {
+		h.noteTries(&second.call)
 		return // the first try goes on
 	}
 	h.mu.Lock()

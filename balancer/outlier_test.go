@@ -71,9 +71,13 @@ func TestFirstAnswerToAHedgedRequestWins(t *testing.T) {
 		zktest.Eventually(t, "the GET is sent again", func() bool { return arrived.Load() == 3 })
 		close(answer[winner])
 		get.reply().is(t, 200, winner+"/a")
-		tried := strings.Join(outcomesOf(await(t, "the GET is recorded", follower.Requests())), " ")
-		if tried != map[string]string{"first": "200", "second": "overtaken 200"}[winner] {
-			t.Errorf("the %s wins, and the tries are %q", winner, tried)
+		got := await(t, "a request is recorded", follower.Requests())
+		if got.Method == http.MethodPost { // the first instance answers both at once
+			got = await(t, "the GET is recorded", follower.Requests())
+		}
+		loser := map[string]netip.AddrPort{"first": second.Addr, "second": first.Addr}[winner]
+		if strings.Join(outcomesOf(got), " ") != "overtaken 200" || got.Tried[0].Instance != loser || got.Tries != 2 {
+			t.Errorf("the %s wins: %+v", winner, got)
 		}
 		zktest.Eventually(t, "the other try is given up", func() bool { return dropped.Load() == 1 })
 		if winner != "first" {
@@ -88,6 +92,25 @@ func TestFirstAnswerToAHedgedRequestWins(t *testing.T) {
 		if n := arrived.Load(); n != 3 {
 			t.Errorf("%d deliveries", n)
 		}
+	}
+}
+
+func TestAHedgeThatFailsIsRecorded(t *testing.T) {
+	t.Parallel()
+	r, arrived, answer := start(t), make(chan struct{}), make(chan struct{})
+	slow, dead := serve(t, func(_ http.ResponseWriter, req *http.Request) {
+		close(arrived)
+		hold(req, answer)
+	}).Endpoint, refusing(t)
+	r.publish("orders", slow)
+	follower := r.Feed().Follow(recent.Filter{})
+	r.dial().send(getOrders)
+	await(t, "the request arrives", arrived)
+	r.catalog.Publish("orders", catalog.Listing{Endpoints: listOf(dead), Failing: []netip.AddrPort{slow.Addr}})
+	zktest.Eventually(t, "the hedge fails", func() bool { return r.counted(dead.Addr)[1] > 0 })
+	close(answer)
+	if got := await(t, "the request is recorded", follower.Requests()); len(got.Tried) < 2 || got.Tried[0].Instance != dead.Addr || got.Instance != slow.Addr {
+		t.Errorf("%+v", got)
 	}
 }
 
