@@ -26,6 +26,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/dubbo"
@@ -67,6 +68,8 @@ type Options struct {
 	AccessLog *slog.Logger
 	// Tracer, unless nil, makes a span for each request and each try.
 	Tracer trace.Tracer
+	// Propagator reads and writes the headers of a trace. A Tracer needs one.
+	Propagator propagation.TextMapPropagator
 }
 
 // Balancer serves the proxy port and the upstream ports.

@@ -31,7 +31,8 @@ type outcome struct {
 
 // record counts and logs a call that has ended.
 func (c *call) record(o *outcome) {
-	took, cluster := time.Since(c.began), c.cluster()
+	now, cluster := time.Now(), c.cluster()
+	took := now.Sub(c.began)
 	if c.cost.Descriptors > 0 {
 		cluster.usage.Release(c.cost)
 	}
@@ -54,7 +55,7 @@ func (c *call) record(o *outcome) {
 	case o.err == nil:
 		cluster.tunnels.Add(1)
 	}
-	c.report(o, took)
+	c.report(o, now, took)
 }
 
 func (c *call) failedLate(took time.Duration) {
@@ -64,8 +65,8 @@ func (c *call) failedLate(took time.Duration) {
 }
 
 // report describes the call to those who want it. An ordinary one costs no allocation unless someone does.
-func (c *call) report(o *outcome, took time.Duration) {
-	now, cluster, latency, failed := c.began.Add(took), c.cluster(), took, o.failed()
+func (c *call) report(o *outcome, now time.Time, took time.Duration) {
+	cluster, latency, failed := c.cluster(), took, o.failed()
 	var last endedTry
 	if c.tried.isOpen {
 		if c.need == needTCP || o.status == http.StatusSwitchingProtocols {
@@ -76,6 +77,9 @@ func (c *call) report(o *outcome, took time.Duration) {
 		last = c.endTry(now, last)
 	}
 	cluster.figures.Add(netip.AddrPort{}, now, latency, failed)
+	if c.tries == 0 {
+		cluster.figures.Add(recent.NoInstance, now, latency, failed)
+	}
 
 	isFed := c.b.feed.Wants(cluster.name, failed, latency)
 	isTraced := c.span != nil && c.span.IsRecording()
@@ -88,14 +92,14 @@ func (c *call) report(o *outcome, took time.Duration) {
 	r.Service = cluster.name
 	r.Lane = recent.Text(c.request.Lane)
 	r.TraceID = c.traceID(o)
-	if c.instance != nil {
-		r.Instance, r.Tries = c.instance.addr, c.tries
-	}
 	for _, try := range c.tried.ended {
 		r.Tried = append(r.Tried, try.describe())
 	}
 	if last.addr.IsValid() {
 		r.Tried = append(r.Tried, last.describe())
+	}
+	if c.instance != nil {
+		r.Instance, r.Tries = c.instance.addr, len(r.Tried)
 	}
 	if isTraced {
 		c.span.end(r)

@@ -76,7 +76,7 @@ func (x *exchange) startSpan() {
 	attrs = append(attrs, semconv.URLScheme("http"), semconv.URLPath(spanText(pathOf(x.req.Target))),
 		semconv.ServerAddress(spanText(hostnameOf(x.req.Host))), semconv.ClientAddress(x.peerIP),
 		semconv.NetworkProtocolVersion([...]string{message.HTTP10: "1.0", message.HTTP11: "1.1", message.HTTP2: "2"}[x.req.Version]))
-	parent := trace.ContextWithRemoteSpanContext(context.Background(), contextOf(x.req.Header))
+	parent := trace.ContextWithRemoteSpanContext(context.Background(), contextOf(x.req.Header, x.call.opts.Propagator))
 	_, span := x.call.opts.Tracer.Start(parent, name, trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(x.call.began), trace.WithAttributes(attrs...))
 	x.call.span = &requestSpan{Span: span, own: op, ofTries: op}
 }
@@ -138,8 +138,10 @@ func (c *call) endTrySpan(now time.Time, ended *endedTry) {
 		span.SetAttributes(c.span.ofTries.status(ended.status, ended.grpcStatus))
 	}
 	switch {
-	case try.Failed && (ended.err != nil || ended.cut):
+	case try.Failed && ended.err != nil && !ended.sent:
 		setError(span, try.Outcome, spanText(try.Cause))
+	case try.Failed && (ended.err != nil || ended.cut):
+		setError(span, try.Outcome, "") // the cause may quote the instance, which may quote the request
 	case resultOf(ended.status, ended.grpcStatus) != pick.Answered:
 		setError(span, errorType(ended.status, ended.grpcStatus), "")
 	}

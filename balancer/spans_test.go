@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer"
 	"github.com/zksidecar/zksidecar/balancer/recent"
+	"github.com/zksidecar/zksidecar/base/dubbowire"
 	"github.com/zksidecar/zksidecar/base/hessian"
 	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/test/zktest"
@@ -35,6 +37,7 @@ func startTraced(t *testing.T) tracedRig {
 	recorder := tracetest.NewSpanRecorder()
 	return tracedRig{start(t, func(o *balancer.Options) {
 		o.Tracer = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)).Tracer("")
+		o.Propagator = propagation.TraceContext{}
 		o.AccessLog = slog.Default()
 	}), recorder}
 }
@@ -175,4 +178,18 @@ func TestADubboCallCarriesTheContextAsAttachments(t *testing.T) {
 	got.is(t, 200, `"`+traceparentOf(tries[0])+" a=1\"\n")
 	expectSpan(t, tries[0], "orders/name", codes.Unset, "rpc.system.name=dubbo", "rpc.method=orders/name")
 	traced.callWith(attachmentsHeader+`: {"traceparent":"own"}`).is(t, 200, "\"own \"\n")
+}
+
+// A provider's error can quote the call's arguments.
+func TestASpanHasNothingThatAnInstanceWrote(t *testing.T) {
+	t.Parallel()
+	r := startTraced(t)
+	r.publish("orders", serveDubbo(t, func(providerCall) providerReply {
+		return providerReply{dubbowire.Status(70), []hessian.Value{hessian.String("cannot build arguments=[secret]")}}
+	}).Endpoint)
+	r.callWith()
+	request, tries := r.spans(1)
+	if all := fmt.Sprint(request.Status(), request.Attributes(), tries[0].Status(), tries[0].Attributes()); strings.Contains(all, "secret") || tries[0].Status().Code != codes.Error {
+		t.Error(all)
+	}
 }

@@ -21,51 +21,62 @@ const (
 // maxTracestate is as much as the standard asks everyone to pass on. More could break a Triple provider's limit on headers.
 const maxTracestate = 512
 
-// contextOf is not valid unless the client has sent a valid traceparent.
-func contextOf(header message.Header) trace.SpanContext {
-	var states []string
-	for _, f := range header {
-		if message.EqualFold(f.Name, tracestate) {
-			states = append(states, f.Value)
+// headerReader lets a propagator read a request's headers.
+type headerReader message.Header
+
+// Get returns a copy, because a span outlasts the request's buffer.
+func (h headerReader) Get(name string) string {
+	var values []string
+	for _, f := range h {
+		if message.EqualFold(f.Name, name) {
+			values = append(values, f.Value)
 		}
 	}
-	return parseContext(header.Named(traceparent), strings.Clone(strings.Join(states, ",")))
-}
-
-func parseContext(parent, state string) trace.SpanContext {
-	if parent == "" {
-		return trace.SpanContext{}
+	if name != tracestate { // the only one that is a list
+		values = values[:min(len(values), 1)]
 	}
-	fields := propagation.MapCarrier{traceparent: parent, tracestate: state}
-	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), fields))
+	return strings.Clone(strings.Join(values, ","))
 }
 
-func fieldsOf(span trace.SpanContext) propagation.MapCarrier {
+func (headerReader) Set(string, string) {}
+
+// Keys serves only to find baggage, which passes unchanged.
+func (headerReader) Keys() []string { return nil }
+
+// contextOf is not valid unless the client has sent a valid one in that format.
+func contextOf(header message.Header, format propagation.TextMapPropagator) trace.SpanContext {
+	return trace.SpanContextFromContext(format.Extract(context.Background(), headerReader(header)))
+}
+
+func fieldsOf(span trace.SpanContext, format propagation.TextMapPropagator) propagation.MapCarrier {
 	fields := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), span), fields)
+	format.Inject(trace.ContextWithSpanContext(context.Background(), span), fields)
 	return fields
 }
 
 // passOnTrySpan makes the current try the parent of the instance's span.
 func (x *exchange) passOnTrySpan() {
-	x.req.Header = slices.DeleteFunc(x.req.Header, func(f message.Field) bool {
-		return message.EqualFold(f.Name, traceparent) || message.EqualFold(f.Name, tracestate)
-	})
-	for name, value := range fieldsOf(x.call.tried.span.SpanContext()) {
+	format := x.call.opts.Propagator
+	for _, name := range format.Fields() {
+		if name != "baggage" {
+			x.req.Header = slices.DeleteFunc(x.req.Header, func(f message.Field) bool { return message.EqualFold(f.Name, name) })
+		}
+	}
+	for name, value := range fieldsOf(x.call.tried.span.SpanContext(), format) {
 		x.req.Header.Add(name, value)
 	}
 }
 
 // traceAttachments is passOnTrySpan for a translated call. Without spans it gives the client's context.
 func (x *exchange) traceAttachments() (attachments []translate.Attachment) {
-	parent := contextOf(x.req.Header)
+	parent := contextOf(x.req.Header, propagation.TraceContext{})
 	if x.call.span != nil {
 		parent = x.call.tried.span.SpanContext()
 	}
 	if !parent.IsValid() {
 		return nil
 	}
-	for name, value := range fieldsOf(parent) {
+	for name, value := range fieldsOf(parent, propagation.TraceContext{}) {
 		if len(value) <= maxTracestate {
 			attachments = append(attachments, translate.Attachment{Key: name, Value: value})
 		}
@@ -78,7 +89,10 @@ func (c *call) traceID(o *outcome) string {
 	if c.span != nil {
 		return c.span.SpanContext().TraceID().String()
 	}
-	if parent := parseContext(o.traceparent, ""); parent.IsValid() {
+	if o.traceparent == "" {
+		return ""
+	}
+	if parent := contextOf(message.Header{{Name: traceparent, Value: o.traceparent}}, propagation.TraceContext{}); parent.IsValid() {
 		return parent.TraceID().String()
 	}
 	return ""

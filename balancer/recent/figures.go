@@ -15,6 +15,9 @@ type Figures struct {
 	series Saved
 }
 
+// NoInstance stands for the requests that ended without a try.
+var NoInstance = netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
+
 // Saved is Figures in a form that JSON can carry to another process.
 type Saved map[netip.AddrPort]*series
 

@@ -103,3 +103,14 @@ func TestFiguresFollowAClockThatIsSetBack(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestARequestThatIsCountedLateErasesNothing(t *testing.T) {
+	var figures Figures
+	now := epoch.Add(5 * time.Second)
+	figures.Add(addr, now, time.Millisecond, true)
+	figures.Add(addr, epoch, time.Millisecond, false)
+	figures.Expire(epoch)
+	if got := figures.Latest(addr, now.Add(time.Millisecond)); got.Requests != 2 || got.Failures != 1 {
+		t.Errorf("got %+v", got)
+	}
+}

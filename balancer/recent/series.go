@@ -48,10 +48,10 @@ type series struct {
 	Seconds []second `json:"seconds"`
 }
 
-// at returns the entry for a time. Requests that end together may arrive here out of order, so the second
-// before the newest counts as the newest.
+// at returns the entry for a time. Requests that end together may arrive here out of order, so a time
+// up to a step before the newest second counts as the newest.
 func (s *series) at(unix int64) *second {
-	if n := len(s.Seconds); n > 0 && (s.Seconds[n-1].Unix == unix || s.Seconds[n-1].Unix == unix+1) {
+	if n := len(s.Seconds); n > 0 && unix <= s.Seconds[n-1].Unix && s.Seconds[n-1].Unix <= unix+stepSeconds {
 		return &s.Seconds[n-1]
 	}
 	s.expire(unix)
@@ -69,7 +69,7 @@ func (s *series) add(now time.Time, took time.Duration, failed bool) {
 
 // expire turns old seconds into points, and drops old points. It also drops what a clock that was set back has left in the future.
 func (s *series) expire(now int64) {
-	s.Seconds = slices.DeleteFunc(s.Seconds, func(e second) bool { return e.Unix > now+1 })
+	s.Seconds = slices.DeleteFunc(s.Seconds, func(e second) bool { return e.Unix > now+stepSeconds })
 	for len(s.Seconds) > 0 && stepOf(s.Seconds[0].Unix)+2*stepSeconds <= now {
 		start := stepOf(s.Seconds[0].Unix)
 		s.Points = append(s.Points, s.sum(start, time.Unix(start+stepSeconds, 0)))

@@ -53,6 +53,7 @@ func trafficAction(act func(context.Context, *cli.Context, api.Client, url.Value
 }
 
 func showTop(ctx context.Context, c *cli.Context, client api.Client, query url.Values) error {
+	query.Set("totals", strconv.FormatBool(!c.Bool("json")))
 	for {
 		fetching, cancel := context.WithTimeout(ctx, apiTimeout)
 		rows, err := api.FetchWith[[]api.TopRow](fetching, client, http.MethodGet, "/v1/top", query)

@@ -83,8 +83,10 @@ paths:
     get:
       operationId: getTop
       tags: [status]
-      summary: The balancer's last 10 s. Each service comes before its instances, and the worst first
-      parameters: [$ref: "#/components/parameters/OneService"]
+      summary: The balancer's last 10 s. A row for each instance, the worst first
+      parameters:
+        - $ref: "#/components/parameters/OneService"
+        - {name: totals, in: query, schema: {type: boolean}, description: "Makes the row without an address that of the whole service, before its instances"}
       responses:
         "200": {description: The rows, content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/TopRow"}}}}}
         "404": {$ref: "#/components/responses/NotFound"}
@@ -430,7 +432,7 @@ components:
       required: [service, address, requests, failures, rate, p50_ms, p99_ms, open]
       properties:
         service: {type: string, description: Empty for the requests that found no service}
-        address: {type: string, description: Empty for the whole service}
+        address: {type: string, description: "Empty for the requests that had no try, or with totals for the whole service"}
         requests: {type: integer, description: "For an instance, its tries"}
         failures: {type: integer}
         rate: {type: number, description: Requests per second}

@@ -31,3 +31,13 @@ func withParams(handle handler, params ...string) handler {
 		return handle(w, r)
 	}
 }
+
+// boolParam is false if the query lacks it.
+func boolParam(r *http.Request, name string) (bool, error) {
+	query := r.URL.Query()
+	value := query.Get(name)
+	if query.Has(name) && value != "true" && value != "false" {
+		return false, api.Errorf(http.StatusBadRequest, "%s must be true or false", name)
+	}
+	return value == "true", nil
+}

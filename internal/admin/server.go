@@ -114,7 +114,7 @@ func (s *Server) routes() []route {
 		{"GET /readyz", anyone, s.readyz},
 		{"GET /metrics", anyone, s.metrics()},
 		{"GET /v1/status", anyone, s.status},
-		{"GET /v1/top", anyone, withParams(s.top, "service")},
+		{"GET /v1/top", anyone, withParams(s.top, "service", "totals")},
 		{"GET /v1/tail", control, withParams(s.tail, "service", "failed", "slow")},
 		{"GET /v1/services", anyone, s.services},
 		{"GET /v1/services/{name}", anyone, s.service},

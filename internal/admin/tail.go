@@ -15,9 +15,9 @@ const lostInterval = time.Second
 
 func (s *Server) tailFilter(r *http.Request) (filter recent.Filter, err error) {
 	query := r.URL.Query()
-	filter.Failed = query.Get("failed") == "true"
-	if query.Has("failed") && !filter.Failed && query.Get("failed") != "false" {
-		return filter, api.Errorf(http.StatusBadRequest, "failed must be true or false")
+	filter.Failed, err = boolParam(r, "failed")
+	if err != nil {
+		return filter, err
 	}
 	if query.Has("slow") {
 		filter.Slow, err = time.ParseDuration(query.Get("slow"))

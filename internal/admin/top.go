@@ -32,8 +32,12 @@ func (s *Server) chosenService(r *http.Request) (string, error) {
 	return chosen.Snapshot.Name, nil
 }
 
-// top lists each service before its instances, and the worst first.
+// top lists the worst first. Its rows do not overlap, so they can be summed, unless the caller asks for each service's total.
 func (s *Server) top(w http.ResponseWriter, r *http.Request) error {
+	withTotals, err := boolParam(r, "totals")
+	if err != nil {
+		return err
+	}
 	only, err := s.chosenService(r)
 	if err != nil {
 		return err
@@ -55,18 +59,34 @@ func (s *Server) top(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	slices.SortFunc(tables, func(a, b []api.TopRow) int { return worstFirst(a[0], b[0]) })
-	return reply(w, append([]api.TopRow{}, slices.Concat(tables...)...))
+	rows := []api.TopRow{}
+	for _, table := range tables {
+		if !withTotals {
+			service := table[0].Service
+			table = table[1:]
+			if untried := figures[service].Latest(recent.NoInstance, now); untried.Requests > 0 {
+				rows = append(rows, topRow(service, untried))
+			}
+		}
+		rows = append(rows, table...)
+	}
+	return reply(w, rows)
+}
+
+func topRow(service string, p recent.Point) api.TopRow {
+	return api.TopRow{
+		Service: service, Requests: p.Requests, Failures: p.Failures, Rate: math.Round(100*p.Rate()) / 100,
+		P50: float64(p.P50.Microseconds()) / 1000, P99: float64(p.P99.Microseconds()) / 1000,
+	}
 }
 
 // topRows has the service's row, and one for each instance that is known or has had a try in the last 10 s.
 func topRows(service string, figures *recent.Figures, open map[netip.AddrPort]int64, followed api.Followed, now time.Time) []api.TopRow {
 	row := func(addr netip.AddrPort, status members.Status) api.TopRow {
-		p := figures.Latest(addr, now)
-		return api.TopRow{
-			Service: service, Address: addr, Requests: p.Requests, Failures: p.Failures, Rate: math.Round(100*p.Rate()) / 100,
-			P50: float64(p.P50.Microseconds()) / 1000, P99: float64(p.P99.Microseconds()) / 1000, Open: open[addr],
-			State: string(status.State), Cause: status.Cause,
-		}
+		row := topRow(service, figures.Latest(addr, now))
+		row.Address, row.Open = addr, open[addr]
+		row.State, row.Cause = string(status.State), status.Cause
+		return row
 	}
 	instances := map[netip.AddrPort]api.TopRow{}
 	for address, status := range followed.AllStates() {
@@ -75,7 +95,7 @@ func topRows(service string, figures *recent.Figures, open map[netip.AddrPort]in
 		}
 	}
 	for _, addr := range figures.Addresses() {
-		if _, known := instances[addr]; known || !addr.IsValid() {
+		if _, known := instances[addr]; known || !addr.IsValid() || addr == recent.NoInstance {
 			continue
 		}
 		if gone := row(addr, members.Status{State: members.Gone}); gone.Requests > 0 {

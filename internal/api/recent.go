@@ -16,7 +16,8 @@ import (
 
 // TopRow has the last 10 s of a service's requests, or of one instance's tries.
 type TopRow struct {
-	// Service is empty for the requests that found none, and Address is empty for a whole service.
+	// Service is empty for the requests that found none, and Address for those that had no try.
+	// With ?totals=true, the row without an Address is the whole service.
 	Service  string         `json:"service"`
 	Address  netip.AddrPort `json:"address"`
 	Requests uint64         `json:"requests"`

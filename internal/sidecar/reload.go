@@ -86,7 +86,7 @@ func (s *Sidecar) applySettings(cfg *config.Config) (awaitServices func(), err e
 		return nil, badSettings(err)
 	}
 	old := s.ports.current.Load()
-	cfg.Balancer.Tracer = old.cfg.Balancer.Tracer
+	cfg.Balancer.Tracer, cfg.Balancer.Propagator = old.cfg.Balancer.Tracer, old.cfg.Balancer.Propagator
 	next, err := s.ports.open(cfg, old)
 	if err != nil {
 		return nil, badSettings(err)

@@ -25,6 +25,9 @@ func (s *Sidecar) Listen() error {
 		}
 	}
 	s.opts.Config.Balancer.Tracer, s.stopTracing = tracing.Start(s.opts.Config.OTLP, s.opts.Version, s.log)
+	if s.opts.Config.Balancer.Tracer != nil {
+		s.opts.Config.Balancer.Propagator = tracing.Propagator()
+	}
 	first, err := s.ports.open(s.opts.Config, &servers{})
 	if err != nil {
 		s.stopTracing()

@@ -5,7 +5,6 @@ package tracing
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -14,12 +13,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/contrib/propagators/autoprop"
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc"
 )
 
 // flushTimeout is how long a dead collector can delay the sidecar's exit.
@@ -52,6 +55,11 @@ func Start(collector *url.URL, version string, log *slog.Logger) (tracer trace.T
 	}
 }
 
+// Propagator is the format of headers that OTEL_PROPAGATORS names, or else W3C Trace Context.
+func Propagator() propagation.TextMapPropagator {
+	return autoprop.NewTextMapPropagator(propagation.TraceContext{})
+}
+
 // variable prefers the setting for traces to the one for all signals.
 func variable(name string) string {
 	return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
@@ -70,8 +78,8 @@ func newExporter(collector *url.URL) (sdktrace.SpanExporter, error) {
 	if collector != nil {
 		endpoint := strings.TrimSuffix(strings.TrimSuffix(collector.String(), "/"), tracesPath) + tracesPath
 		options = append(options, otlptracehttp.WithEndpointURL(endpoint))
-	} else if protocol := variable("PROTOCOL"); protocol == "grpc" {
-		return nil, fmt.Errorf("the OTEL_ variables ask for %s; give --otlp the collector's HTTP port, which is 4318 by default", protocol)
+	} else if variable("PROTOCOL") == "grpc" {
+		return otlptracegrpc.New(context.Background(), otlptracegrpc.WithDialOption(grpc.WithNoProxy()))
 	}
 	return otlptracehttp.New(context.Background(), options...)
 }

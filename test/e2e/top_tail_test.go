@@ -53,13 +53,17 @@ func TestTopAndTailShowAFailingInstanceAlsoAfterAnUpgrade(t *testing.T) {
 
 	rig.AwaitExit(t, s.Upgrade())
 	top := topOf(t, s)
-	if row := top[sick.Addr]; row.Cause != "failing" || row.Failures != row.Requests || top[""].Failures != row.Failures || top[sound.Addr].State != "healthy" || top[""].State == "live" {
+	if row := top[sick.Addr]; row.Cause != "failing" || row.Failures != row.Requests || top[sound.Addr].State != "healthy" || len(top) != 2 {
 		t.Errorf("%+v", top)
 	}
+	table := rig.NewProcess(t, rig.Binary(t), "top", "--admin", s.Admin)
+	table.Start()
+	table.AwaitOutput("degraded") // which is a service's state
+	table.Stop()
 	sound.Sickness.Store(&rig.Sicknesses[0])
 	s.Get("/orders/after")
 	tail.AwaitOutput("/orders/after")
-	if row := topOf(t, s)[""]; row.Failures == 0 || row.P99 <= 0 {
+	if row := topOf(t, s); row[sound.Addr].Failures+row[sick.Addr].Failures == 0 || row[sound.Addr].P99+row[sick.Addr].P99 <= 0 {
 		t.Errorf("%+v", row)
 	}
 	if status := tail.Stop(); status != 0 || strings.Count(tail.Output(), "service=orders") != failed+1 || strings.Contains(tail.Output(), "secret") {
@@ -71,6 +75,30 @@ func TestTopAndTailShowAFailingInstanceAlsoAfterAnUpgrade(t *testing.T) {
 		if result := s.Command("top", name); result.Status == 0 || !strings.Contains(result.Stderr, want) {
 			t.Errorf("%+v", result)
 		}
+	}
+}
+
+func TestTheRowsOfTopCountEachRequestOnce(t *testing.T) {
+	zk := rig.Parallel(t)
+	orders := rig.StartFakeInstance(t)
+	orders.Register(zktest.Observe(t, zk), "orders", "")
+	s := rig.StartSidecar(t, zk)
+	s.AwaitInstances("orders", orders.Addr)
+	s.Get("/orders/")
+	s.Get("/nobody/")
+	var got []string
+	zktest.Eventually(t, "top has both requests", func() bool {
+		var rows []api.TopRow
+		_ = json.Unmarshal([]byte(s.Command("top", "--json").Stdout), &rows) // no rows then
+		got = nil
+		for _, row := range rows {
+			address, _ := row.Address.MarshalText()
+			got = append(got, fmt.Sprintf("%s,%s,%d,%d", row.Service, address, row.Requests, row.Failures))
+		}
+		return slices.Contains(got, ",,1,1") && slices.Contains(got, "orders,"+orders.Addr+",1,0")
+	})
+	if len(got) != 2 {
+		t.Errorf("%q", got)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,7 @@ type collector struct {
 
 func newCollector(t *testing.T) collector {
 	addr := zktest.Addr(t)
-	return collector{rig.NewProcess(t, zktest.NeedProgram(t, "otlp-collector"), addr), "http://" + addr}
+	return collector{rig.NewProcess(t, zktest.NeedProgram(t, "otlp-collector"), "http", addr), "http://" + addr}
 }
 
 type span struct {
@@ -47,10 +48,12 @@ func (c collector) await(t *testing.T, parent string) (child span) {
 
 const traceID = "4bf92f3577b34da6a3ce929d0e0e4736"
 
-// startTraced starts a sidecar, and an instance of "orders" that answers with the traceparent that it gets.
+// startTraced starts a sidecar, and an instance of "orders" that answers with the trace headers that it gets.
 func startTraced(t *testing.T, env []string, flags ...string) *rig.Sidecar {
 	zk := rig.Parallel(t)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { w.Header()["Got"] = r.Header["Traceparent"] }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header()["Got"] = slices.Concat(r.Header["Traceparent"], r.Header["B3"], r.Header["Baggage"])
+	}))
 	t.Cleanup(server.Close)
 	orders := rig.FakeInstance{Addr: server.Listener.Addr().String()}
 	orders.Register(zktest.Observe(t, zk), "orders", "")
@@ -109,16 +112,60 @@ func TestTheVariablesAloneTurnTracesOnAndAStopSendsTheLastSpans(t *testing.T) {
 	}
 }
 
+func TestSpansGoByEachProtocol(t *testing.T) {
+	t.Parallel()
+	authority := rig.Issue(t, "authority", nil)
+	id := rig.Issue(t, "collector", authority)
+	for _, way := range []string{"http https", "grpc http", "grpc https"} {
+		t.Run(way, func(t *testing.T) {
+			protocol, scheme, _ := strings.Cut(way, " ")
+			addr := zktest.Addr(t)
+			args := []string{zktest.NeedProgram(t, "otlp-collector"), protocol, addr}
+			env := []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + scheme + "://" + addr, "OTEL_BSP_SCHEDULE_DELAY=20"}
+			if scheme == "https" {
+				args, env = append(args, id.CertFile, id.KeyFile), append(env, "OTEL_EXPORTER_OTLP_CERTIFICATE="+authority.CertFile)
+			}
+			if protocol == "grpc" {
+				env = append(env, "OTEL_EXPORTER_OTLP_PROTOCOL=grpc")
+			}
+			c := collector{Process: rig.NewProcess(t, args...)}
+			c.Start()
+			c.AwaitOutput("listening")
+			callAs(t, startTraced(t, env), "00000000000000e0")
+			c.await(t, "00000000000000e0")
+		})
+	}
+}
+
+func TestTheVariablesChooseTheHeaders(t *testing.T) {
+	c := newCollector(t)
+	c.Start()
+	c.AwaitOutput("listening")
+	// The protocol is that of the variables' endpoint, and not of --otlp.
+	s := startTraced(t, []string{"OTEL_PROPAGATORS=b3,baggage", "OTEL_EXPORTER_OTLP_PROTOCOL=grpc", "OTEL_BSP_SCHEDULE_DELAY=20"}, "--otlp", c.url)
+	if result := s.Command("reload"); result.Status != 0 {
+		t.Fatalf("%+v", result)
+	}
+	req, _ := http.NewRequest(http.MethodGet, "http://"+s.Proxy+"/orders/", nil)
+	req.Header = http.Header{"B3": {traceID + "-00000000000000f0-1"}, "Baggage": {"a=1"}}
+	res, err := rig.Client.Do(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	res.Body.Close()
+	try := c.await(t, c.await(t, "00000000000000f0").ID)
+	if got := strings.Join(res.Header["Got"], " "); got != traceID+"-"+try.ID+"-1 a=1" {
+		t.Errorf("the instance got %q for the try %s", got, try.ID)
+	}
+}
+
 func TestVariablesThatTurnTracesOff(t *testing.T) {
 	t.Parallel()
-	for _, variable := range []string{"OTEL_SDK_DISABLED=true", "OTEL_TRACES_EXPORTER=none", "OTEL_EXPORTER_OTLP_PROTOCOL=grpc"} {
+	for _, variable := range []string{"OTEL_SDK_DISABLED=true", "OTEL_TRACES_EXPORTER=none"} {
 		t.Run(variable, func(t *testing.T) {
 			s := startTraced(t, []string{"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + zktest.Addr(t), variable})
 			if got := callAs(t, s, "00000000000000c0"); got != "00000000000000c0" {
 				t.Errorf("the instance's parent is %s", got)
-			}
-			if strings.HasSuffix(variable, "grpc") {
-				s.AwaitOutput("no spans are sent")
 			}
 		})
 	}
@@ -130,12 +177,18 @@ func TestACollectorThatHangsCostsNoRequest(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { silent.Close() })
-	env := []string{"OTEL_BSP_MAX_QUEUE_SIZE=10", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE=5", "OTEL_BSP_EXPORT_TIMEOUT=600000", "OTEL_EXPORTER_OTLP_TIMEOUT=600000"}
-	s := startTraced(t, env, "--otlp", "http://"+silent.Addr().String())
-	for range 100 {
-		callAs(t, s, "00000000000000d0")
-	}
-	if status := s.Stop(); status != 0 || !strings.Contains(s.Output(), "the last spans were not sent") {
-		t.Errorf("exit status %d", status)
+	for _, protocol := range []string{"http/protobuf", "grpc"} {
+		t.Run(protocol, func(t *testing.T) {
+			s := startTraced(t, []string{
+				"OTEL_EXPORTER_OTLP_ENDPOINT=http://" + silent.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL=" + protocol,
+				"OTEL_BSP_MAX_QUEUE_SIZE=10", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE=5", "OTEL_BSP_EXPORT_TIMEOUT=600000", "OTEL_EXPORTER_OTLP_TIMEOUT=600000",
+			})
+			for range 100 {
+				callAs(t, s, "00000000000000d0")
+			}
+			if status := s.Stop(); status != 0 || !strings.Contains(s.Output(), "the last spans were not sent") {
+				t.Errorf("exit status %d", status)
+			}
+		})
 	}
 }

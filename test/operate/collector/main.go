@@ -1,5 +1,6 @@
-// Command collector runs the OpenTelemetry Collector's own OTLP receiver at the address in its argument, and prints
-// each span as a line of JSON. It is a module of its own, to keep the collector out of the sidecar's dependencies.
+// Command collector runs the OpenTelemetry Collector's own OTLP receiver, and prints each span as a line of JSON.
+// Its arguments are http or grpc, an address, and for TLS the files of a certificate and its key.
+// It is a module of its own, to keep the collector out of the sidecar's dependencies.
 // The rest of the collector is left out, because it takes minutes to compile.
 package main
 
@@ -28,7 +29,12 @@ type line struct {
 func main() {
 	ctx, factory := context.Background(), otlpreceiver.NewFactory()
 	config := factory.CreateDefaultConfig()
-	check(confmap.NewFromStringMap(map[string]any{"protocols::http::endpoint": os.Args[1]}).Unmarshal(config))
+	protocol := "protocols::" + os.Args[1]
+	keys := map[string]any{protocol + "::endpoint": os.Args[2]}
+	if len(os.Args) > 3 {
+		keys[protocol+"::tls::cert_file"], keys[protocol+"::tls::key_file"] = os.Args[3], os.Args[4]
+	}
+	check(confmap.NewFromStringMap(keys).Unmarshal(config))
 	printer, err := consumer.NewTraces(printSpans)
 	check(err)
 	settings := receiver.Settings{ID: component.NewID(factory.Type()), TelemetrySettings: componenttest.NewNopTelemetrySettings()}
