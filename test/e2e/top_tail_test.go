@@ -58,8 +58,11 @@ func TestTopAndTailShowAFailingInstanceAlsoAfterAnUpgrade(t *testing.T) {
 	}
 	table := rig.NewProcess(t, rig.Binary(t), "top", "--admin", s.Admin)
 	table.Start()
-	table.AwaitOutput("degraded") // which is a service's state
+	table.AwaitOutput("\norders ")
 	table.Stop()
+	if strings.Contains(table.Output(), " live\n") {
+		t.Error("the table calls the service live")
+	}
 	sound.Sickness.Store(&rig.Sicknesses[0])
 	s.Get("/orders/after")
 	tail.AwaitOutput("/orders/after")

@@ -142,7 +142,8 @@ func TestTheVariablesChooseTheHeaders(t *testing.T) {
 	c.Start()
 	c.AwaitOutput("listening")
 	// The protocol is that of the variables' endpoint, and not of --otlp.
-	s := startTraced(t, []string{"OTEL_PROPAGATORS=b3,baggage", "OTEL_EXPORTER_OTLP_PROTOCOL=grpc", "OTEL_BSP_SCHEDULE_DELAY=20"}, "--otlp", c.url)
+	env := []string{"OTEL_PROPAGATORS=b3,baggage", "OTEL_EXPORTER_OTLP_PROTOCOL=grpc", "OTEL_BSP_SCHEDULE_DELAY=20"}
+	s := startTraced(t, env, "--config", rig.TempFile(t, "settings.yaml", "otlp: "+c.url))
 	if result := s.Command("reload"); result.Status != 0 {
 		t.Fatalf("%+v", result)
 	}
