@@ -20,6 +20,7 @@
     <module>dubbo3.1</module>
     <module>dubbo3.2</module>
     <module>spring</module>
+    <module>tracing</module>
     <module>triple</module>
     <module>zookeeper34</module>
   </modules>
