@@ -2,7 +2,7 @@ package http2
 
 // A client's request may wait a few seconds before a service pays for it: for the service's first
 // listing, or for room. Until then, the usage of its connection pays. Such waits end by themselves,
-// so in a shortage the connection is simply not read, and no request is lost.
+// so in a shortage the connection is simply not read. Its admitted streams wait too.
 
 const (
 	// waitingCost is the memory of a stream and its goroutine, without its head and body.
