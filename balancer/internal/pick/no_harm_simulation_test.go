@@ -144,6 +144,12 @@ type harm struct {
 	shares []float64
 }
 
+func (h *harm) count(took time.Duration, result Result, bad bool) {
+	h.requests++
+	h.bad += int(oneIf(bad))
+	h.seenBad += int(oneIf(bad && (result != Answered || took > time.Second)))
+}
+
 // run gives each request the same time and luck, wherever it goes.
 func (w world) run(seed uint64, rules Rules) harm {
 	rules.Sticky = w.sticky != ""
@@ -189,9 +195,7 @@ func (w world) run(seed uint64, rules Rules) harm {
 			s.after(took, func() { try.End(epoch.Add(s.now), result) })
 			s.after(time.Duration(r.ExpFloat64()*float64(pause)), send)
 
-			got.requests++
-			got.bad += int(oneIf(bad))
-			got.seenBad += int(oneIf(bad && (result != Answered || took > time.Second)))
+			got.count(took, result, bad)
 			if client > 0 {
 				got.moved += int(oneIf(rules.Sticky && i != home && w.machines[home].fault == noFault))
 				got.shares[i]++
