@@ -6,7 +6,7 @@ import (
 	"github.com/zksidecar/zksidecar/registry"
 )
 
-// State says in one word whether an instance gets traffic. docs/monitoring.md has the same table.
+// State says in one word whether an instance gets traffic. docs/concepts.md has the same table.
 type State string
 
 // The states.
