@@ -66,9 +66,21 @@ type cluster struct {
 type identity struct {
 	addr           netip.AddrPort
 	host, protocol string
+	// tlsName is here because a connection is of use only for the name that it has asked for.
+	tlsName string
 }
 
-func identityOf(e *catalog.Endpoint) identity { return identity{e.Addr, e.Host, e.Protocol} }
+func identityOf(snap *catalog.Snapshot, e *catalog.Endpoint) identity {
+	return identityUnder(&snap.Policy, e.Addr, e.Host, e.Protocol)
+}
+
+func identityUnder(policy *registry.Policy, addr netip.AddrPort, host, protocol string) identity {
+	id := identity{addr: addr, host: host, protocol: protocol}
+	if protocol == registry.HTTPS {
+		id.tlsName = tlsNameOf(policy)
+	}
+	return id
+}
 
 // instance is the state of one address of a service.
 type instance struct {
@@ -170,6 +182,7 @@ func (c *cluster) newPool(snap *catalog.Snapshot, e *catalog.Endpoint) *upstream
 		Host:     e.Host,
 		Service:  snap.DNSName,
 		TLS:      e.Protocol == registry.HTTPS,
+		TLSName:  tlsNameOf(&snap.Policy),
 		H2C:      e.Protocol == registry.H2C || e.Protocol == registry.GRPC || e.Protocol == registry.Triple,
 		Protocol: c.owner.translator.Protocol(e),
 		Usage:    c.usage,
@@ -182,7 +195,7 @@ func (c *cluster) instancesOf(chosen *catalog.Selection) []*instance {
 	defer c.mu.Unlock()
 	instances := make([]*instance, len(chosen.Endpoints))
 	for i := range chosen.Endpoints {
-		id := identityOf(chosen.Endpoints[i])
+		id := identityOf(chosen.Snapshot, chosen.Endpoints[i])
 		in := c.instances[id]
 		if in == nil {
 			in = &instance{identity: id, state: pick.Instance{Addr: id.addr}, pool: c.newPool(chosen.Snapshot, chosen.Endpoints[i])}
@@ -208,7 +221,7 @@ func (c *cluster) prune(snap *catalog.Snapshot) {
 	}
 	for _, endpoints := range [][]*catalog.Endpoint{snap.Endpoints, snap.LastResorts} {
 		for i := range endpoints {
-			if in := c.instances[identityOf(endpoints[i])]; in != nil {
+			if in := c.instances[identityOf(snap, endpoints[i])]; in != nil {
 				in.listed = max(in.listed, snap.Index)
 			}
 		}

@@ -204,7 +204,7 @@ func (x *exchange) connect() (err error) {
 		defer x.pool.Close() // the lease keeps its connection until it ends
 	}
 	x.lease, err = x.pool.Get(c.b.running, upstream.Demand{
-		Now: now, Replayable: c.replayable, FromHTTP2: x.req.Version == message.HTTP2, ResponseTimeout: c.responseTimeout(), TLSName: tlsNameOf(c.policy()),
+		Now: now, Replayable: c.replayable, FromHTTP2: x.req.Version == message.HTTP2, ResponseTimeout: c.responseTimeout(),
 	})
 	if err != nil {
 		return err

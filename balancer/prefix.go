@@ -47,16 +47,21 @@ type urlRewriter struct {
 }
 
 func (r urlRewriter) restorePrefix(header message.Header) {
+	changeURLs(header, r.restoreInURL, r.restoreInCookie)
+}
+
+// changeURLs changes the fields of a response that say where a client is to go, or to send a cookie.
+func changeURLs(header message.Header, changeURL, changeCookie func(string) string) {
 	for i := range header {
 		switch f := &header[i]; f.Kind {
 		case message.Location, message.ContentLocation:
-			f.Value = r.restoreInURL(f.Value)
+			f.Value = changeURL(f.Value)
 		case message.Refresh:
 			if delay, link, found := strings.Cut(f.Value, "="); found {
-				f.Value = delay + "=" + insideQuotes(link, r.restoreInURL)
+				f.Value = delay + "=" + insideQuotes(link, changeURL)
 			}
 		case message.SetCookie:
-			f.Value = r.restoreInCookie(f.Value)
+			f.Value = changeCookie(f.Value)
 		}
 	}
 }

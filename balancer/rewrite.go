@@ -39,6 +39,9 @@ func (x *exchange) rewriteRequest() {
 func (x *exchange) rewriteResponse() {
 	res := &x.res
 	removeHopByHop(&res.Header, res.Status == http.StatusSwitchingProtocols || res.Status == http.StatusUpgradeRequired)
+	if host := x.call.policy().Host; host != "" {
+		x.restoreHost(host)
+	}
 	if x.route.prefix != "" {
 		urlRewriter{x.route, x.req, x.outcome.host, x.call.instance.identity}.restorePrefix(res.Header)
 	}

@@ -59,10 +59,10 @@ func (c *cluster) restore(saved savedService, snap *catalog.Snapshot) {
 	c.figures.Restore(saved.Figures)
 	states := map[identity]pick.Saved{}
 	for _, in := range saved.Instances {
-		states[identity{in.Addr, in.Host, in.Protocol}] = in.State
+		states[identityUnder(&snap.Policy, in.Addr, in.Host, in.Protocol)] = in.State
 	}
 	known := slices.DeleteFunc(slices.Concat(snap.Endpoints, snap.LastResorts), func(e *catalog.Endpoint) bool {
-		_, found := states[identityOf(e)]
+		_, found := states[identityOf(snap, e)]
 		return !found
 	})
 	for _, in := range c.instancesOf(&catalog.Selection{Snapshot: snap, Endpoints: known}) {

@@ -53,6 +53,8 @@ type Target struct {
 	// TLS, H2C and Protocol exclude each other. With none, it speaks HTTP/1.
 	TLS, H2C bool
 	Protocol *Protocol
+	// TLSName, unless empty, is a name that its certificate may have.
+	TLSName string
 	// Usage is that of its service.
 	Usage *limit.Usage
 }
@@ -117,7 +119,7 @@ func (d *Dialer) dialHTTP(ctx context.Context, to Target, demand Demand, offerH2
 	defer cancel()
 	var stream socket.Stream = tcp
 	if to.TLS {
-		secure := socket.NewTLSClient(tcp, settings.tlsConfig(to, demand.TLSName, offerH2))
+		secure := socket.NewTLSClient(tcp, settings.tlsConfig(to, offerH2))
 		if err := secure.HandshakeContext(ctx); err != nil {
 			tcp.Close()
 			return nil, nil, cmp.Or(context.Cause(ctx), err)
@@ -142,8 +144,8 @@ func (d Demand) handshakeContext(ctx context.Context) (context.Context, context.
 
 // tlsConfig accepts a certificate for the host that the instance registered, or for
 // the service's name under one of our domains, because few name an IP address. It also accepts
-// tlsName, if given, and then asks for that.
-func (s *Settings) tlsConfig(to Target, tlsName string, offerH2 bool) *tls.Config {
+// to.TLSName, if given, and then asks for that.
+func (s *Settings) tlsConfig(to Target, offerH2 bool) *tls.Config {
 	var names []string
 	for _, domain := range s.Domains {
 		names = append(names, to.Service+"."+domain)
@@ -153,8 +155,8 @@ func (s *Settings) tlsConfig(to Target, tlsName string, offerH2 bool) *tls.Confi
 	} else {
 		names = slices.Insert(names, 0, to.Host)
 	}
-	if tlsName != "" {
-		names = slices.Insert(names, 0, tlsName)
+	if to.TLSName != "" {
+		names = slices.Insert(names, 0, to.TLSName)
 	}
 	config := &tls.Config{
 		ServerName:           names[0],

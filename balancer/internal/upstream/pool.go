@@ -44,10 +44,8 @@ type Demand struct {
 	// FromHTTP2 says that the client speaks HTTP/2. Over TLS the client's version is kept,
 	// because gRPC needs HTTP/2, and WebSocket needs HTTP/1.
 	FromHTTP2 bool
-	// These are for a new connection: ResponseTimeout, unless 0, also bounds its handshake, and
-	// TLSName, unless empty, is a name that the instance's certificate may have.
+	// ResponseTimeout, unless 0, also bounds the handshake of a new connection.
 	ResponseTimeout time.Duration
-	TLSName         string
 }
 
 // Lease is one request's use of a connection.
