@@ -152,7 +152,7 @@ func (x *exchange) find() (err error) {
 	if err != nil {
 		return err
 	}
-	x.call.request.Lane = x.readLane()
+	x.call.request = x.readLane()
 	if err := x.call.lookup(x.route.name); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/zksidecar/zksidecar/balancer/internal/message"
 	"github.com/zksidecar/zksidecar/balancer/internal/translate"
+	"github.com/zksidecar/zksidecar/discovery/catalog"
 	"github.com/zksidecar/zksidecar/registry"
 )
 
@@ -19,17 +20,21 @@ const (
 	baggageHeader = "baggage"
 	// baggageKey is that of the lane in W3C baggage.
 	baggageKey = "lane"
+	// restAttachmentsHeader has attachments as "a=1,b=2" in the rest protocol of Dubbo 2.7.
+	restAttachmentsHeader = "Dubbo-Attachments"
 )
 
 // readLane gives the lane that the request names, or else the sidecar's own. It may share the request's memory.
-func (x *exchange) readLane() string {
+func (x *exchange) readLane() catalog.Request {
 	opts, header := x.call.opts, x.req.Header
 	if opts.IgnoreLanes {
 		removeLane(&x.req.Header, opts.LaneHeader)
-		x.req.Header = slices.DeleteFunc(x.req.Header, func(f message.Field) bool { return mayRenameToLane(f, opts.LaneHeader) })
-		return opts.Lane
+		x.req.Header = slices.DeleteFunc(x.req.Header, func(f message.Field) bool { return mayHideLane(f, opts.LaneHeader) })
+		// The name of an upstream is the operator's, and any other is the client's.
+		return catalog.Request{Lane: opts.Lane, SelectsNoLane: x.port.Service == ""}
 	}
-	return cmp.Or(header.Named(opts.LaneHeader), laneInBaggage(header), header.Named(translate.LaneKey), opts.Lane)
+	// Dubbo copies baggage by itself, so a tag is what the application has chosen.
+	return catalog.Request{Lane: cmp.Or(header.Named(opts.LaneHeader), header.Named(translate.LaneKey), laneInBaggage(header), opts.Lane)}
 }
 
 // passLaneOn writes the lane, and no other, in each place where an application may look for it or copy it from.
@@ -37,10 +42,10 @@ func (x *exchange) passLaneOn(lane string) {
 	header := &x.req.Header
 	removeLane(header, x.call.opts.LaneHeader)
 	header.Add(x.call.opts.LaneHeader, lane)
-	if slices.Contains(x.call.candidates.protocols, registry.Triple) && header.Named(translate.LaneKey) == "" {
+	if slices.Contains(x.call.candidates.protocols, registry.Triple) {
 		header.Add(translate.LaneKey, lane)
 	}
-	member := baggageKey + "=" + strings.ReplaceAll(url.QueryEscape(lane), "+", "%20")
+	member := laneMember(lane)
 	// OpenTelemetry may read only the first field, and drops the last members of a long one.
 	if i := slices.IndexFunc(*header, func(f message.Field) bool { return message.EqualFold(f.Name, baggageHeader) }); i >= 0 {
 		(*header)[i].Value = member + "," + (*header)[i].Value
@@ -49,25 +54,73 @@ func (x *exchange) passLaneOn(lane string) {
 	}
 }
 
-// attachLane is passLaneOn for a call with JSON. Dubbo 3 copies other attachments to its own calls, where Triple makes headers of them.
-func (c *call) attachLane(req *translate.Request) {
-	if c.request.Lane != "" {
-		req.Attachments = append(req.Attachments, translate.Attachment{Key: translate.LaneKey, Value: c.request.Lane})
+// attachLane is passLaneOn for a call with JSON. It takes the client's attachments, and gives the call's.
+// A provider copies all of them but dubbo.tag to its own calls, so baggage takes the lane to the next sidecar.
+func (x *exchange) attachLane(own []translate.Attachment) (all []translate.Attachment) {
+	lane, opts := x.call.request.Lane, x.call.opts
+	replaces := lane != "" || opts.IgnoreLanes
+	baggage := baggageOf(x.req.Header)
+	for _, one := range own {
+		switch {
+		case message.EqualFold(one.Key, baggageHeader) && replaces:
+			baggage = one.Value
+		case message.EqualFold(one.Key, baggageHeader):
+			all, baggage = append(all, one), ""
+		case !replaces || !mayHoldLane(one.Key, opts.LaneHeader):
+			all = append(all, one)
+		}
 	}
-	if c.opts.IgnoreLanes {
-		req.Dropped = []string{c.opts.LaneHeader, baggageHeader}
+	baggage = withoutLaneMember(baggage)
+	if lane != "" {
+		all = append(all, translate.Attachment{Key: translate.LaneKey, Value: lane})
+		baggage = strings.TrimSuffix(laneMember(lane)+","+baggage, ",")
+	}
+	if baggage = message.TrimSpace(baggage); baggage != "" {
+		all = append(all, translate.Attachment{Key: baggageHeader, Value: baggage})
+	}
+	return all
+}
+
+// baggageOf joins the fields that Triple can carry.
+func baggageOf(header message.Header) string {
+	var values []string
+	for _, f := range header {
+		if message.EqualFold(f.Name, baggageHeader) && f.Value != "" && translate.IsPrintable(f.Value) {
+			values = append(values, f.Value)
+		}
+	}
+	return strings.Join(values, ",")
+}
+
+// mayHideLane reports whether Dubbo may read a lane out of a field of another name.
+func mayHideLane(f message.Field, laneHeader string) bool {
+	switch {
+	case message.EqualFold(f.Name, translate.KeysHeader): // Java reads more than strict JSON
+		keys := slices.Collect(maps.Values(translate.ParseKeys(f.Value)))
+		return len(keys) == 0 || slices.ContainsFunc(keys, func(key string) bool { return mayHoldLane(key, laneHeader) })
+	case message.EqualFold(f.Name, restAttachmentsHeader):
+		return slices.ContainsFunc(strings.Split(f.Value, ","), func(pair string) bool {
+			key, _, _ := strings.Cut(pair, "=")
+			return mayHoldLane(message.TrimSpace(key), laneHeader)
+		})
+	default:
+		return false
 	}
 }
 
-// mayRenameToLane reports whether a field has Triple read another header as a lane. Java reads more than strict JSON.
-func mayRenameToLane(f message.Field, laneHeader string) bool {
-	if !message.EqualFold(f.Name, translate.KeysHeader) {
-		return false
-	}
-	keys := slices.Collect(maps.Values(translate.ParseKeys(f.Value)))
-	return len(keys) == 0 || slices.ContainsFunc(keys, func(key string) bool {
-		return isSameVariable(key, laneHeader) || isSameVariable(key, translate.LaneKey) || isSameVariable(key, baggageHeader)
-	})
+func mayHoldLane(key, laneHeader string) bool {
+	return isSameVariable(key, laneHeader) || isSameVariable(key, translate.LaneKey) || isSameVariable(key, baggageHeader)
+}
+
+func laneMember(lane string) string {
+	return baggageKey + "=" + strings.ReplaceAll(url.QueryEscape(lane), "+", "%20")
+}
+
+func withoutLaneMember(baggage string) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(baggage, ","), func(member string) bool {
+		_, isLane := cutLaneMember(member)
+		return isLane
+	}), ",")
 }
 
 func laneInBaggage(header message.Header) string {
@@ -100,10 +153,7 @@ func removeLane(header *message.Header, laneHeader string) {
 			continue
 		}
 		if message.EqualFold(f.Name, baggageHeader) {
-			f.Value = strings.Join(slices.DeleteFunc(strings.Split(f.Value, ","), func(member string) bool {
-				_, isLane := cutLaneMember(member)
-				return isLane
-			}), ",")
+			f.Value = withoutLaneMember(f.Value)
 			if f.Value == "" {
 				continue
 			}

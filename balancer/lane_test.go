@@ -25,7 +25,7 @@ func (r *rig) publishLanes(t *testing.T, protocol string) {
 	for _, lane := range []string{"", "blue", "green"} {
 		b := serveH2C(t, func(w http.ResponseWriter, r *http.Request) {
 			fmt.Fprint(w, lane+":")
-			for _, name := range []string{"X-Lane", "X_Lane", "X-Env", "Dubbo.tag", "Dubbo-Tag", "Baggage", "Tri-Header-Convert"} {
+			for _, name := range []string{"X-Lane", "X_Lane", "X-Env", "Dubbo.tag", "Dubbo-Tag", "Baggage", "Tri-Header-Convert", "Dubbo-Attachments"} {
 				if values := r.Header.Values(name); values != nil {
 					fmt.Fprintf(w, " %s=%s", name, strings.Join(values, "|"))
 				}
@@ -61,8 +61,9 @@ func TestARequestNamesItsLane(t *testing.T) {
 		"dubbo.tag: blue":                  blue,
 		"Baggage: a=1, lane = %62lue;p=2\nBaggage: b=2":                    blue + ",a=1|b=2",
 		"Baggage: lane=green\ndubbo.tag: green\nX-Lane: blue\nX-Lane: red": blue,
-		"X-Lane: red, x=y": ": X-Lane=red, x=y Baggage=lane=red%2C%20x%3Dy",
-		"X-Lane: BLUE":     ": X-Lane=BLUE Baggage=lane=BLUE",
+		"X-Lane: red, x=y":                     ": X-Lane=red, x=y Baggage=lane=red%2C%20x%3Dy",
+		"Baggage: lane=green\ndubbo.tag: blue": blue,
+		"X-Lane: BLUE":                         ": X-Lane=BLUE Baggage=lane=BLUE",
 	})
 	zktest.Eventually(t, "the log has the lane", func() bool { return strings.Contains(r.logged.String(), `"lane":"blue"`) })
 	r.publishLanes(t, registry.Triple)
@@ -88,6 +89,7 @@ func TestTheSidecarsLaneSettings(t *testing.T) {
 		"X-Lane: blue\nx_lane: blue\nDubbo.Tag: blue\ndubbo-tag: blue\nBaggage: lane=blue": ":",
 		`tri-header-convert: {"a":"dubbo%2Etag"}`:                                          ":",
 		`tri-header-convert: {'a':'dubbo.tag'}`:                                            ":",
+		"Dubbo-Attachments: a=1, dubbo.tag =blue\nDubbo-Attachments: b=2":                  ": Dubbo-Attachments=b=2",
 		`tri-header-convert: {"a":"A"}`:                                                    `: Tri-Header-Convert={"a":"A"}`,
 		"Baggage: a=1,lane=blue, lane =green,b=2":                                          ": Baggage=a=1,b=2",
 	})
@@ -115,4 +117,41 @@ func TestALaneComesBeforeTheFallback(t *testing.T) {
 	r.publishUnder("orders", "fallback=b", listing(inLane("blue", e[0])))
 	r.publish("b", e[1], inLane("green", e[2]))
 	r.expectLanes(t, map[string]string{"X-Lane: blue": "0", "A: b": "1", "X-Lane: green": "2"})
+}
+
+func TestACallPassesItsLaneOnInBaggage(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.publish("orders", serveDubbo(t, func(c providerCall) providerReply {
+		return returning(hessian.String(hessian.Text(hessian.Field(c.attachments, "baggage"))))
+	}).Endpoint)
+	expect := func(want string, lines ...string) {
+		t.Helper()
+		r.callWith(lines...).is(t, 200, `"`+want+"\"\n")
+	}
+	expect("")
+	expect("a=1", "Baggage: a=1", "Baggage: b=\u00e9")
+	expect("lane=blue", "X-Lane: blue")
+	expect("lane=blue,a=1,b=2", "Baggage: a=1,lane=blue", "Baggage: b=2")
+	expect("lane=blue,b=2", "X-Lane: blue", "Baggage: a=1", attachmentsHeader+`: {"Baggage":"lane=red,b=2"}`)
+	r.reconfigure(func(o *balancer.Options) { o.IgnoreLanes = true })
+	expect("a=1", "Baggage: a=1,lane=blue")
+	expect("b=2", attachmentsHeader+`: {"baggage":"lane=red,b=2"}`)
+}
+
+func TestAClientWhoseLaneIsIgnoredCannotSelectOne(t *testing.T) {
+	t.Parallel()
+	r, e := start(t), numbered(t, 2)
+	e[0].Zone, e[1].Zone = "west", "west"
+	r.publish("orders", e[0], inLane("blue", e[1]))
+	r.publishUnder("replica", "fallback=orders", listing())
+	r.get("/blue.orders/").is(t, 200, "1")
+	r.reconfigure(func(o *balancer.Options) { o.IgnoreLanes = true })
+	r.get("/west.orders/").is(t, 200, "0")
+	for _, request := range []string{
+		"GET /blue.orders/ HTTP/1.1\nHost: localhost", "GET / HTTP/1.1\nHost: west.blue.orders.zk.local", "GET /blue.replica/ HTTP/1.1\nHost: localhost",
+		"CONNECT blue.orders.zk.local:80 HTTP/1.1\nHost: blue.orders.zk.local:80",
+	} {
+		r.dial().send(request+"\n\n").reply().isProxyError(t, 503, "no-instances", "blue")
+	}
 }

@@ -21,9 +21,9 @@ func (x *exchange) runWithTranslator() error {
 		Direct:   c.candidates.endpoints,
 		Named:    named,
 		MayCall:  x.port.Loopback || x.port.Service != "",
+		Attach:   x.attachLane,
 		ReadBody: x.readBodyUntil,
 	}
-	c.attachLane(req)
 	translated, err := translator.Translate(c.b.running, req)
 	if err != nil && len(named.Endpoints) == 0 {
 		return c.noInstances(named)

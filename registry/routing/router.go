@@ -121,7 +121,7 @@ func (r *Router) DependsOnCalls() bool { return len(r.onCalls) > 0 }
 func (r *Router) AppendKey(key []byte, req Request) []byte {
 	lane, staysInLane := r.laneOf(req)
 	closest := closestLane(lane, func(name string) bool { return r.knownLanes[name] })
-	key = append(key, flag(staysInLane), flag(closest != "" && closest != lane))
+	key = append(key, flag(req.SelectsNoLane), flag(staysInLane), flag(closest != "" && closest != lane))
 	for _, c := range r.onCalls {
 		key = append(key, flag(c.holdsForCall(req.Call)))
 	}
@@ -147,6 +147,9 @@ func (r *Router) laneOf(req Request) (lane string, staysInLane bool) {
 // Choose says for each of some of the service's instances why the request may not reach it, or nothing
 // if it may. selects, unless it is nil, reports whether the request's selectors name a lane.
 func (r *Router) Choose(instances []Instance, req Request, selects func(lane string) bool) (whyNot []string) {
+	if req.SelectsNoLane {
+		selects = nil
+	}
 	c := choice{Router: r, instances: instances, whyNot: make([]string, len(instances)), selects: selects}
 	c.lane, c.staysInLane = r.laneOf(req)
 	for variant, positions := range byVariant(instances) {

@@ -95,6 +95,8 @@ func CallerParams(host netip.Addr, application string, meta []registry.Param) ma
 type Request struct {
 	// Lane is empty for the caller's own.
 	Lane string
+	// SelectsNoLane says that the selectors in its name do not let it into a lane.
+	SelectsNoLane bool
 	// Call is nil unless the request is a call with JSON. No condition on a call holds for any other.
 	Call Call
 }

@@ -31,7 +31,8 @@ echo "%s($lane) ", trim(file_get_contents('http://%s/pay.com.example.Greeter/who
 ]])), "\"\n");`
 
 // The chain is gRPC, PHP, Dubbo 2.7, Dubbo 3.3, and Triple. Dubbo 2.7 finds the next provider in the
-// registry, and Dubbo 3.3 calls Triple through a sidecar. Each program adds its name and the lane that it sees.
+// registry, and Dubbo 3.3 calls Triple through a sidecar, with no code for lanes.
+// Each program adds its name and the lane that it sees.
 func TestARequestStaysInItsLaneThroughAChain(t *testing.T) {
 	t.Parallel()
 	zk := zktest.Start(t, zktest.Options{}).ConnectString()

@@ -40,7 +40,7 @@ type attachments struct {
 	wantsReply bool
 }
 
-// readAttachments takes the client's, and then those that the sidecar adds, which replace any of the same key.
+// readAttachments takes the client's, and lets the sidecar change them.
 func readAttachments(req *translate.Request) (a attachments, err error) {
 	for _, field := range req.Header {
 		if message.EqualFold(field.Name, AttachmentsHeader) {
@@ -50,10 +50,7 @@ func readAttachments(req *translate.Request) (a attachments, err error) {
 			}
 		}
 	}
-	for _, key := range req.Dropped {
-		a.list = slices.DeleteFunc(a.list, hasKey(key))
-	}
-	a.set(req.Attachments)
+	a.list = req.Attach(a.list)
 	return a, nil
 }
 
@@ -132,7 +129,7 @@ func (a *attachments) hessianEntries() (entries []hessian.Entry) {
 // unfitForTriple returns the key of an attachment that a header would not carry exactly, or "".
 func (a *attachments) unfitForTriple() string {
 	for _, one := range a.list {
-		if message.TrimSpace(one.Value) != one.Value || strings.ContainsFunc(one.Value, func(r rune) bool { return r < ' ' || r > '~' }) {
+		if message.TrimSpace(one.Value) != one.Value || !translate.IsPrintable(one.Value) {
 			return one.Key
 		}
 	}

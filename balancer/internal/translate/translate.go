@@ -9,6 +9,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/zksidecar/zksidecar/balancer/internal/limit"
@@ -49,10 +50,8 @@ type Request struct {
 	Direct []*catalog.Endpoint
 	// MayCall is false on a port that outsiders reach, which must not expose the methods of a service.
 	MayCall bool
-	// Attachments are those that the sidecar adds to the call.
-	Attachments []Attachment
-	// Dropped has the keys of attachments that the client must not pass on.
-	Dropped []string
+	// Attach takes the client's attachments, and gives those of the call.
+	Attach func([]Attachment) []Attachment
 	// ReadBody reads on until the body ends or enough says so, and returns all that has been read.
 	// A request that is passed on loses none of it. If size is positive, room for that much is made first.
 	ReadBody func(size int, enough func(start []byte) bool) ([]byte, error)
@@ -60,6 +59,11 @@ type Request struct {
 
 // Attachment is to a call what a header is to a request, but the letter case of its key matters.
 type Attachment struct{ Key, Value string }
+
+// IsPrintable reports whether text is printable ASCII, which is all that Triple carries in an attachment.
+func IsPrintable(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
+}
 
 // LaneKey is the attachment that names a call's lane. In Triple it is a header.
 const LaneKey = "dubbo.tag"

@@ -31,7 +31,10 @@ public final class Relay implements Greeter {
       return self;
     }
     Greeter greeter = next.get();
-    RpcContext.getContext().setAttachment("dubbo.tag", lane);
+    // A URL leads to a sidecar, which finds the lane in the baggage that Dubbo passes on.
+    if (next.getUrl() == null) {
+      RpcContext.getContext().setAttachment("dubbo.tag", lane);
+    }
     return self + " " + greeter.whoIsThere();
   }
 
