@@ -505,6 +505,7 @@ components:
         index: {type: integer, format: int64}
         stale: {type: boolean, description: "ZooKeeper is out of reach, and these are the last known"}
         instances: {type: array, items: {$ref: "#/components/schemas/Instance"}}
+        fallback_for: {type: string, description: "The service that was named, if that has no instance and this one is its fallback"}
         policy: {$ref: "#/components/schemas/Policy"}
     Policy:
       type: object

@@ -17,6 +17,8 @@ type Service struct {
 	// Stale says that ZooKeeper is out of reach, and these are the last known.
 	Stale     bool       `json:"stale"`
 	Instances []Instance `json:"instances"`
+	// FallbackFor is the service that was named, if that has no instance and this one is its fallback.
+	FallbackFor string `json:"fallback_for,omitempty"`
 	// Policy is the one in force, or nil.
 	Policy *Policy `json:"policy,omitempty"`
 }
@@ -74,7 +76,7 @@ func NewServices(names []string) Services {
 func NewService(chosen *catalog.Selection) Service {
 	snap := chosen.Snapshot
 	service := Service{Name: snap.Name, Index: snap.Index, Stale: snap.Stale(), Instances: make([]Instance, len(chosen.Endpoints))}
-	service.Policy = NewPolicy(snap.Policy)
+	service.Policy, service.FallbackFor = NewPolicy(snap.Policy), chosen.FallbackFor()
 	for i, e := range chosen.Endpoints {
 		service.Instances[i] = NewInstance(e)
 		service.Instances[i].Lanes = snap.Lanes(e)

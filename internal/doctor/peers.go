@@ -22,6 +22,8 @@ import (
 // maxDials bounds the instances that are tried, which are then a random sample.
 const maxDials = 32
 
+const noInstanceFix = "Run `zksidecar doctor` beside one of its instances, to learn why that is not registered."
+
 // peers examines the services that this host calls. It returns the one that Name
 // stands for, or nil.
 func (e *diagnosis) peers(ctx context.Context, zk *zkConn) *api.Service {
@@ -67,6 +69,10 @@ func (e *diagnosis) asked(ctx context.Context, zk *zkConn) *api.Service {
 		e.add(Problem, "service", fmt.Sprintf("%s cannot be answered: %s.", e.Name, strings.TrimPrefix(err.Error(), name+": ")), e.nameFix(ctx, zk, name, err))
 		return nil
 	}
+	if service.FallbackFor != "" {
+		e.add(Note, "service", fmt.Sprintf("%s has no instance, so its traffic goes to its fallback, %s.", service.FallbackFor, service.Name), noInstanceFix)
+		name = service.Name
+	}
 	e.skippedNodes(listing)
 	e.sickInstances(listing)
 	var addrs []string
@@ -78,7 +84,7 @@ func (e *diagnosis) asked(ctx context.Context, zk *zkConn) *api.Service {
 	case len(addrs) == 0 && len(listing.Tagged) > 0:
 		e.allLeftOut(name, listing.Tagged[0])
 	case len(addrs) == 0:
-		e.add(Problem, "service", name+" is known, but has no instance.", "Run `zksidecar doctor` beside one of its instances, to learn why that is not registered.")
+		e.add(Problem, "service", name+" is known, but has no instance.", noInstanceFix)
 	case len(down) > 0:
 		e.add(Problem, "instances", fmt.Sprintf("%s is registered at %s, where no connection from this host is taken.", name, some(down)),
 			"Run `zksidecar doctor` beside that instance. If it finds nothing, look for a firewall or a missing route.")
@@ -87,7 +93,7 @@ func (e *diagnosis) asked(ctx context.Context, zk *zkConn) *api.Service {
 	default:
 		e.ok("instances", "%s takes connections at %s.", name, some(addrs))
 	}
-	e.ports(name, service.Instances)
+	e.ports(e.plainName(), service.Instances)
 	return &service
 }
 

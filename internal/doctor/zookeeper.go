@@ -146,17 +146,17 @@ func fixFor(cause string) string {
 	return "Check that --zk names ZooKeeper's client port, usually 2181, and that no firewall blocks it."
 }
 
-// lookup is Catalog.Lookup with a longer timeout than a query has.
+// lookup is Catalog.AwaitResolve with a longer timeout than a query has.
 func (zk *zkConn) lookup(ctx context.Context, name string) (*catalog.Selection, error) {
 	waiting, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
 	if err := zk.catalog.AwaitAll(waiting, name); err != nil {
 		return nil, err
 	}
-	chosen, err := zk.catalog.Lookup(ctx, name)
+	chosen, err := zk.catalog.AwaitResolve(ctx, name, catalog.Request{})
 	for range answerTimeout / catalog.FirstLookupWait {
 		if errors.Is(err, catalog.ErrUnavailable) {
-			chosen, err = zk.catalog.Lookup(ctx, name)
+			chosen, err = zk.catalog.AwaitResolve(ctx, name, catalog.Request{})
 		}
 	}
 	return chosen, err
