@@ -75,7 +75,8 @@ func (x *exchange) attachLane(own []translate.Attachment) (all []translate.Attac
 		all = append(all, translate.Attachment{Key: translate.LaneKey, Value: lane})
 		baggage = strings.TrimSuffix(laneMember(lane)+","+baggage, ",")
 	}
-	if baggage = message.TrimSpace(baggage); baggage != "" {
+	baggage = message.TrimSpace(baggage)
+	if baggage != "" {
 		all = append(all, translate.Attachment{Key: baggageHeader, Value: baggage})
 	}
 	return all
