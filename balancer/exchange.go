@@ -153,6 +153,7 @@ func (x *exchange) find() (err error) {
 		return err
 	}
 	x.call.request = x.readLane()
+	x.showCallToRules()
 	if err := x.call.lookup(x.route.name); err != nil {
 		return err
 	}

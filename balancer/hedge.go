@@ -150,6 +150,7 @@ func (h *hedge) begin() *exchange {
 	c.cluster().hedged.Add(1)
 	// The request is copied, because this try may outlast the client's buffer.
 	h.second = &exchange{port: h.first.port, client: noClient{}, request: request{req: h.first.req.Clone(), call: c}}
+	h.second.showCallToRules()
 	h.second.upload.start = message.Piece{Last: true}
 	h.second.upload.begun = true
 	return h.second

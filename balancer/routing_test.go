@@ -5,7 +5,14 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
 	"github.com/zksidecar/zksidecar/discovery/catalog"
+	"github.com/zksidecar/zksidecar/registry"
 	"github.com/zksidecar/zksidecar/registry/format"
 	"github.com/zksidecar/zksidecar/registry/routing"
 )
@@ -89,4 +96,36 @@ func TestNoRuleOrLaneSendsACallToAnotherGroup(t *testing.T) {
 	}
 	r.call("/eu.orders/name", "[]").is(t, 200, "\"eu\"\n")
 	r.callWithAttachments("/orders/name", "[]", `{"dubbo.force.tag":"true"}`).isProxyError(t, 503, "no-instances", "not in lane blue")
+}
+
+func TestRulesSeeAGRPCCall(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range []string{registry.GRPC, registry.Triple} {
+		r := start(t)
+		var endpoints []catalog.Endpoint
+		for _, name := range []string{"a", "b"} {
+			_, e := serveGRPC(t, handling(func(grpc.ServerStream) error { return status.Error(codes.NotFound, name) }))
+			e.Protocol, e.Meta = protocol, map[string]string{"name": name}
+			endpoints = append(endpoints, e)
+		}
+		r.publishWithRule("orders::.condition-router", `
+configVersion: v3.0
+conditions:
+- method = Find* => name = a
+- attachments[userId] = 7 => name = a
+- method = Delete => false
+- arguments[0] != tom => false
+- => name = b`, endpoints...)
+		conn := r.dialGRPC()
+		for _, c := range []struct{ method, user, want string }{
+			{"FindAll", "8", "desc = a"}, {"Add", "7", "desc = a"}, {"Add", "8", "desc = b"}, {"Delete", "8", "method = Delete => false"},
+		} {
+			for range 10 {
+				err := conn.Invoke(metadata.AppendToOutgoingContext(t.Context(), "userId", c.user), "/shop.Orders/"+c.method, new(grpc_health_v1.HealthCheckRequest), new(grpc_health_v1.HealthCheckRequest))
+				if err == nil || !strings.HasSuffix(err.Error(), c.want) {
+					t.Fatalf("%s %+v: %v", protocol, c, err)
+				}
+			}
+		}
+	}
 }

@@ -68,7 +68,7 @@ func (x *exchange) runTranslated(translated translate.Call, named *catalog.Selec
 	x.traceAsDubboCall()
 	c.request.Call = translated
 	defer func() { c.suits, c.request.Call = nil, nil }() // they hold the arguments, which a slow client must not keep in memory
-	c.candidates = c.b.clusters.candidates[c.need].For(named)
+	c.candidates = c.b.clusters.candidates[c.need].For(named.For(c.request))
 	// The draw is from the newest snapshot, because the body may have taken long.
 	c.instance = c.redraw(c.now)
 	if c.instance == nil {

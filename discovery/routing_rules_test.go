@@ -158,13 +158,15 @@ func TestRoutingRulesAreBoundedInNumber(t *testing.T) {
 func TestInheritedNamesAreNotAnsweredBeforeTheRulesAreListed(t *testing.T) {
 	x := prepareShop(t)
 	x.Put(configDir+"shop.tag-router", grayRule(3))
-	x.inherited = Knowledge{Names: []string{"orders"}}
-	x.start("orders")
-	for changed := x.catalog.Changed(); x.catalog.Snapshot("orders") == nil; changed = x.catalog.Changed() {
-		<-changed
-	}
-	if got := numbers(x.catalog.Snapshot("orders").Plain()); got != "1 2" {
-		t.Errorf("the first answer has %s", got)
+	x.start()
+	x.await("orders", "1 2")
+	// This tracker has the session, and has yet to list anything.
+	f := newServiceWatcher(NewTracker(x.opts, x.tracker.client, catalog.New(), x.tracker.log), "orders")
+	w := f.client.NewWatcher()
+	defer w.Close()
+	f.refresh(t.Context(), w, false)
+	if !f.nodes.providedBy["shop"] || f.known {
+		t.Errorf("the instances are of %v, and known is %v", f.nodes.providedBy, f.known)
 	}
 }
 

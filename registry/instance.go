@@ -17,6 +17,9 @@ const DefaultWeight = 100
 // MaxWeight is the largest weight that Java can read.
 const MaxWeight = 1<<31 - 1
 
+// AnyKey stands for every key that an instance's Meta lacks.
+const AnyKey = "*"
+
 // The protocols that a sidecar can register. Nodes of others may name any.
 const (
 	HTTP   = "http"
@@ -41,6 +44,8 @@ type Instance struct {
 	Tags     []string `json:"tags,omitempty"`
 	Zone     string   `json:"zone,omitempty"`
 	Meta     Meta     `json:"meta,omitempty"`
+	// Withheld has the keys that Meta lacks only because of their values or their number. It is AnyKey if they are many.
+	Withheld []string `json:"withheld,omitempty"`
 
 	// Ensembles names those that have the address. Only a caller that reads several sets it.
 	Ensembles []string `json:"-"`

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -69,8 +70,30 @@ func listAllInstances(c *cli.Context) error {
 			instances = append(instances, m.Instances...)
 		}
 		header := []string{"SERVICE", "ADDRESS", "STATE", "FOR", "PROTOCOL", "WEIGHT", "LABELS", "WHY"}
-		return cmp.Or(printList(c, instances, header, stateRow), incomplete(readErr))
+		return cmp.Or(printList(c, instances, header, stateRow), incomplete(readErr), noteRoutingRules(ctx, c, matches))
 	})
+}
+
+// noteRoutingRules names the rules of a service that was asked for. For a whole fleet, that would list the configuration center once for each service.
+func noteRoutingRules(ctx context.Context, c *cli.Context, matches []fleet.Match) error {
+	if !c.Args().Present() {
+		return nil
+	}
+	for _, m := range matches {
+		routed, err := m.Service.Routed(ctx)
+		if err != nil {
+			return incomplete(err)
+		}
+		for _, rule := range api.NewRoutingRules(routed) {
+			if rule.InForce != "" {
+				fmt.Fprintln(c.App.ErrWriter, "note:", printable(m.Service.Name+" has the rule "+rule.Name+": "+rule.InForce))
+			}
+			if rule.Problem != "" {
+				fmt.Fprintln(c.App.ErrWriter, "note:", printable("for "+m.Service.Name+", "+rule.NotObeyed()))
+			}
+		}
+	}
+	return nil
 }
 
 func stateRow(in fleet.Instance) []string {

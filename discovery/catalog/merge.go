@@ -11,7 +11,6 @@ import (
 
 	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
-	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
 // Part is what one ensemble says of a service.
@@ -116,13 +115,7 @@ func (m *merger) addService(i int) {
 	m.Unavailable = m.Unavailable || p.Unavailable
 	m.Unreadable += p.Unreadable
 	m.alsoClosed = append(m.alsoClosed, p.ClosedPorts)
-	// A routing rule is chosen as the policy is: the first ensemble that has one of that name wins.
-	earlierRules := m.Rules
-	for _, node := range p.Rules {
-		if !slices.ContainsFunc(earlierRules, func(other routing.Node) bool { return other.Name == node.Name }) {
-			m.Rules = append(m.Rules, node)
-		}
-	}
+	m.Rules = MergeRules(m.Rules, p.Rules)
 	earlier := m.Overrides
 	for _, o := range p.Overrides {
 		if o.Disabled {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/zksidecar/zksidecar/discovery/members"
 	"github.com/zksidecar/zksidecar/registry"
-	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
 func listingOf(numbers ...int) (l Listing) {
@@ -169,14 +168,6 @@ func policyOf(t *testing.T, split string) (p registry.Policy) {
 func TestTheHomesPolicyWins(t *testing.T) {
 	home, other := Listing{Policy: policyOf(t, "a:1")}, Listing{Policy: policyOf(t, "b:2")}
 	if got := fmt.Sprint(mergeTwo(home, other, Listing{}).Policy, " ", mergeTwo(Listing{}, other, Listing{}).Policy); got != "split=a:1 split=b:2" {
-		t.Error(got)
-	}
-}
-
-func TestTheFirstRoutingRuleOfANameWins(t *testing.T) {
-	home := Listing{Rules: []routing.Node{{Name: "x", Problem: "a"}}}
-	other := Listing{Rules: []routing.Node{{Name: "x", Problem: "b"}, {Name: "y", Problem: "b"}}}
-	if got := fmt.Sprint(mergeTwo(home, other, Listing{}).Rules); got != "[{x <nil> a} {y <nil> b}]" {
 		t.Error(got)
 	}
 }

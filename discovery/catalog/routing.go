@@ -3,6 +3,7 @@ package catalog
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"sync"
 
@@ -124,6 +125,9 @@ func (s *Snapshot) Lanes(e *Endpoint) []string {
 // Obeys reports whether one of the snapshot's rules concerns this caller and any of the endpoints.
 func (s *Snapshot) Obeys(rule *routing.Rule) bool { return s.router != nil && s.router.Obeys(rule) }
 
+// Gap is routing.Rule.Gap for a rule that the snapshot obeys.
+func (s *Snapshot) Gap(rule *routing.Rule) string { return rule.Gap(s.router.instances) }
+
 // DependsOnCalls reports whether a call's method, arguments or attachments may change a selection.
 func (s *Snapshot) DependsOnCalls() bool { return s.router != nil && s.router.DependsOnCalls() }
 
@@ -239,4 +243,28 @@ func (s *Selection) Excluded() []Excluded {
 		_, hasOtherNode := slices.BinarySearchFunc(kept, x.Endpoint, func(a, b *Endpoint) int { return a.Addr.Compare(b.Addr) })
 		return hasOtherNode
 	})
+}
+
+// MergeRules adds a later ensemble's rules. Tag rules and route:// rules add up, so that each ensemble can
+// keep calls from its own gray instances. Of the YAML conditions of one name, the first wins, as in Dubbo.
+func MergeRules(earlier, later []routing.Node) []routing.Node {
+	merged := earlier
+	for _, node := range later {
+		isSame := func(other routing.Node) bool {
+			if node.Rule == nil || other.Rule == nil {
+				return node == other
+			}
+			return node.Name == other.Name && node.Problem == other.Problem && node.Rule.Source.Text == other.Rule.Source.Text &&
+				path.Base(node.Rule.Source.Path) == path.Base(other.Rule.Source.Path)
+		}
+		isRival := func(other routing.Node) bool { return other.Name == node.Name && other.Rule.HasEffect() }
+		switch {
+		case slices.ContainsFunc(earlier, isSame):
+		case node.Rule.HasEffect() && node.Rule.Tags == nil && node.Rule.Priority == nil && slices.ContainsFunc(earlier, isRival):
+			merged = append(merged, routing.Node{Name: "another ensemble's " + node.Name, Problem: "differs from the first of that name"})
+		default:
+			merged = append(merged, node)
+		}
+	}
+	return merged
 }

@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"fmt"
+	"net/url"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -146,5 +148,62 @@ func BenchmarkRouting(b *testing.B) {
 				plain.For(Request{Lane: "blue", Call: bitsCall(0)})
 			}
 		})
+	}
+}
+
+func TestTheCallersRuleEmptiesOnlyServicesThatItIsMeantFor(t *testing.T) {
+	for _, x := range []struct{ protocol, application, condition, want string }{
+		{registry.Dubbo, "shop", "host != 10.0.0.1 =>", ""},
+		{registry.Triple, "shop", "=> region = eu", ""},
+		{registry.TCP, "", "host != 10.0.0.1 =>", "1 2"},
+		{registry.HTTP, "shop", "=> region = eu", "1 2"},
+		{registry.HTTP, "shop", "interface != stock => false", "1 2"},
+		{registry.HTTP, "shop", "interface = orders => false", ""},
+		{registry.HTTP, "web", "=> region = eu", ""},
+		{registry.HTTP, "shop", "=> region != us", "2"},
+	} {
+		c := New()
+		c.SetCallerParams(map[string]string{"application": "web", "host": "10.0.0.2"})
+		in := registry.Instance{Protocol: x.protocol, Application: x.application}
+		inUS := in
+		inUS.Meta = registry.Meta{"region": "us"}
+		rule := ruleNode(t, "web.condition-router", "force: true\nconditions: ['"+x.condition+"']")
+		c.Publish("orders", Listing{Endpoints: []*Endpoint{endpoint(1, inUS), endpoint(2, in)}, Rules: []routing.Node{rule}})
+		if got := numbers(c.Snapshot("orders").Plain()); got != x.want {
+			t.Errorf("%+v: got %q", x, got)
+		}
+	}
+}
+
+func TestNoEnsemblesRuleIsLostInSilence(t *testing.T) {
+	gray := func(host string) routing.Node {
+		return ruleNode(t, "orders.tag-router", "tags: [{name: gray, addresses: [127.0.0."+host+"]}]")
+	}
+	without := func(host string) routing.Node {
+		return ruleNode(t, "orders::.condition-router", "conditions: ['=> host != 127.0.0."+host+"']")
+	}
+	asURL := func(host string) routing.Node {
+		node := ruleNode(t, "routers/"+url.QueryEscape("route://0.0.0.0/orders?router=condition&rule="+url.QueryEscape("=> host != 127.0.0."+host)), "")
+		node.Name = node.Rule.Name()
+		return node
+	}
+	for i, x := range []struct {
+		home, other routing.Node
+		want        string
+		problems    int
+	}{
+		{gray("1"), gray("2"), "3", 0},
+		{asURL("1"), asURL("2"), "3", 0},
+		{without("1"), without("1"), "2 3", 0},
+		{without("1"), without("2"), "2 3", 1},
+		{routing.Node{Name: without("2").Name, Problem: "cannot be read"}, without("2"), "1 3", 1},
+	} {
+		rules := mergeTwo(Listing{Rules: []routing.Node{x.home}}, Listing{Rules: []routing.Node{x.other}}, Listing{}).Rules
+		c := New()
+		c.Publish("orders", Listing{Endpoints: listingOf(1, 2, 3).Endpoints, Rules: rules})
+		problems := slices.DeleteFunc(slices.Clone(rules), func(n routing.Node) bool { return n.Problem == "" })
+		if got := numbers(c.Snapshot("orders").Plain()); got != x.want || len(problems) != x.problems {
+			t.Errorf("case %d: got %q and %v", i, got, problems)
+		}
 	}
 }

@@ -58,7 +58,7 @@ func NewFollowed(snap *catalog.Snapshot) Followed {
 	f := Followed{
 		Service: NewService(snap.Plain()), Changed: snap.Changed, StaleSince: snap.StaleSince, PolicyProblem: snap.PolicyProblem, Failing: snap.Failing,
 		Unreadable: snap.Unreadable, Unresolved: snap.Unresolved, Disabled: snap.Disabled, Unreachable: snap.Unreachable, Problem: snap.Problem,
-		Overrides: snap.Overrides, States: snap.States, Tagged: NewExcluded(snap.Plain()), RoutingRules: newRoutingRules(snap),
+		Overrides: snap.Overrides, States: snap.States, Tagged: NewExcluded(snap.Plain()), RoutingRules: NewRoutingRules(snap),
 	}
 	if lastResorts := snap.LastResort(); lastResorts != nil {
 		f.LastResort = NewService(lastResorts).Instances

@@ -32,7 +32,8 @@ func (f Followed) NotObeyed() []RoutingRule {
 	return slices.DeleteFunc(slices.Clone(f.RoutingRules), func(r RoutingRule) bool { return r.Problem == "" })
 }
 
-func newRoutingRules(snap *catalog.Snapshot) (rules []RoutingRule) {
+// NewRoutingRules describes the rules that concern a service.
+func NewRoutingRules(snap *catalog.Snapshot) (rules []RoutingRule) {
 	for _, node := range snap.Rules {
 		described := RoutingRule{Name: node.Name, Problem: node.Problem}
 		switch rule := node.Rule; {
@@ -44,6 +45,12 @@ func newRoutingRules(snap *catalog.Snapshot) (rules []RoutingRule) {
 		}
 		if described.InForce+described.Problem != "" {
 			rules = append(rules, described)
+		}
+		if described.InForce == "" {
+			continue
+		}
+		if gap := snap.Gap(node.Rule); gap != "" {
+			rules = append(rules, RoutingRule{Name: "a part of " + node.Name, Problem: gap})
 		}
 	}
 	return rules
@@ -60,6 +67,9 @@ func summarize(rule *routing.Rule) string {
 	summary := routing.Shorten(strings.Join(parts, "; "))
 	if rule.Force {
 		summary += " (force)"
+	}
+	if slices.ContainsFunc(rule.Conditions, (*routing.Condition).TestsArguments) {
+		summary += " (no object, list or gRPC message equals an argument's value)"
 	}
 	return summary
 }

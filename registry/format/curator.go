@@ -97,13 +97,15 @@ func (node curatorInstance) instance(meta, own params) (registry.Instance, error
 		return registry.Instance{}, err
 	}
 	status := strings.TrimSpace(meta["instance_status"])
+	public, withheld := meta.publicMeta()
 	in := registry.Instance{
 		Host:      host,
 		Protocol:  registry.HTTP,
 		Weight:    registry.DefaultWeight,
 		Tags:      splitList(meta["tags"]),
 		Zone:      meta[registry.ZoneParam],
-		Meta:      meta.publicMeta(),
+		Meta:      public,
+		Withheld:  withheld,
 		Group:     meta.group(),
 		Version:   meta["version"],
 		DubboTag:  meta["dubbo.tag"],

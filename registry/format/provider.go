@@ -43,6 +43,7 @@ func providerInstance(u dubboURL) (registry.Instance, error) {
 	weight, weightErr := p.integer("weight", 32, registry.DefaultWeight)
 	warmup, warmupErr := p.integer("warmup", 32, defaultWarmup(p))
 	started, startedErr := p.integer("timestamp", 64, 0)
+	public, withheld := p.publicMeta()
 	in := registry.Instance{
 		Host:        u.host,
 		Port:        u.port,
@@ -50,7 +51,8 @@ func providerInstance(u dubboURL) (registry.Instance, error) {
 		Weight:      int(weight),
 		Tags:        splitList(p["tags"]),
 		Zone:        p.get(registry.ZoneParam),
-		Meta:        p.publicMeta(),
+		Meta:        public,
+		Withheld:    withheld,
 		Application: p["application"],
 		Group:       p.group(),
 		Version:     p.get("version"),

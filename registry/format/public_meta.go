@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/registry/routing"
 )
 
 // These bound what one node can make each caller keep and save.
@@ -23,19 +24,26 @@ var frameworkKeys = []string{
 }
 
 // publicMeta is a node's metadata, less the keys that the registry itself uses and whatever
-// may be secret. It is nil if nothing is left.
-func (p params) publicMeta() registry.Meta {
-	var meta registry.Meta
+// may be secret. It is nil if nothing is left. See registry.Instance.Withheld for the other result.
+func (p params) publicMeta() (meta registry.Meta, withheld []string) {
 	for _, key := range slices.Sorted(maps.Keys(p)) {
-		if m := (registry.Param{Key: key, Value: p[key]}); isPublic(m) && len(meta) < maxMetaKeys {
+		switch m := (registry.Param{Key: key, Value: p[key]}); {
+		case isPublic(m) && len(meta) < maxMetaKeys:
 			if meta == nil {
 				meta = registry.Meta{}
 			}
 			meta[m.Key] = m.Value
+		case m.Value != "" && !routing.IsField(key) && isPublicKey(key):
+			withheld = append(withheld, strings.Clone(key))
 		}
 	}
-	return meta
+	if len(withheld) > maxMetaKeys {
+		return meta, []string{registry.AnyKey}
+	}
+	return meta, withheld
 }
+
+func isPublicKey(key string) bool { return isPublic(registry.Param{Key: key, Value: "any"}) }
 
 func isPublic(m registry.Param) bool {
 	_, reserved := reservedKeys[strings.TrimPrefix(m.Key, "default.")]

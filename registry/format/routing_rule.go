@@ -88,6 +88,8 @@ func readRouterURL(rule *routing.Rule, node string) error {
 	switch {
 	case u.scheme == "empty" || !p.boolean("enabled", true):
 		return nil
+	case p["compatible_config"] != "": // Dubbo Admin's copy of a YAML rule, which only Dubbo 2.6 obeys
+		return nil
 	case kind == "route":
 		return errors.New("lacks router=condition, so Dubbo ignores it too")
 	case kind != "condition":
@@ -149,7 +151,7 @@ func readRoutingYAML(rule *routing.Rule, suffix, text string) error {
 		return addTags(rule, doc)
 	case strings.ToLower(doc.Version) >= "v3.1":
 		return errors.New("has a configVersion after v3.0, whose conditions with weights are not obeyed")
-	case doc.Conditions.Decode(&conditions) != nil || len(conditions) == 0:
+	case doc.Conditions.Decode(&conditions) != nil || conditions == nil:
 		return errors.New("has no list of conditions")
 	default:
 		return addConditions(rule, conditions)
@@ -196,6 +198,9 @@ func addTags(rule *routing.Rule, doc routingDocument) error {
 		if len(given.Addresses) == 0 && rule.ForDubbo3 && given.Match != nil {
 			tag.Match = []routing.ParamMatch{}
 			for _, m := range given.Match {
+				if m.Value.Regex != nil && len(*m.Value.Regex) > maxRoutingCost*stepsPerComparison {
+					return errCostlyRule // before the work of compiling it
+				}
 				matches, steps, err := m.Value.compile()
 				if err != nil {
 					return fmt.Errorf("cannot be read: tag %d has a regex that is not RE2's syntax", i+1)
@@ -244,7 +249,7 @@ func (m stringMatch) compile() (matches func(string) bool, steps int, err error)
 // checkInstanceKeys refuses a rule that would find a parameter missing only because we do not keep it.
 func checkInstanceKeys(keys ...string) error {
 	for _, key := range keys {
-		if !routing.IsField(key) && !isPublic(registry.Param{Key: key, Value: "any"}) || strings.HasPrefix(key, "arguments") || strings.HasPrefix(key, "attachments") {
+		if !routing.IsField(key) && !isPublicKey(key) || strings.HasPrefix(key, "arguments") || strings.HasPrefix(key, "attachments") {
 			return fmt.Errorf("tests %.40q of a provider, which the sidecar does not keep", key)
 		}
 	}

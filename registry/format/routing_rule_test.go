@@ -33,6 +33,7 @@ func TestRoutingRulesThatAreNotObeyed(t *testing.T) {
 		{tag, "tags: [{name: a, addresses: [" + strings.Repeat("10.*.0.1,", maxRoutingCost) + "]}]", "more than 500"},
 		{tag, match("env", "regex: '(?!hunter2)'"), "RE2"},
 		{tag, match("env", "regex: '"+strings.Repeat("[a-z]{900}", 3)+"'"), "more than 500"},
+		{tag, match("env", "regex: '"+strings.Repeat("[a-z]{900}", 20_000)+"'"), "more than 500"},
 		{tag, match("token", "exact: hunter2"), `tests "token" of a provider`},
 		{condition, "force: true", "no list of conditions"},
 		{condition, "conditions: ['host == hunter2 => a = b']", "condition 1 does not have the form"},
@@ -112,4 +113,23 @@ func FuzzRoutingRule(f *testing.F) {
 			t.Error("a rule without tags or conditions has left out an instance")
 		}
 	})
+}
+
+func TestRoutingRulesAsDubboAdminWritesThem(t *testing.T) {
+	const all, store = "[10.0.0.1 10.0.0.2]", "!!org.apache.dubbo.admin.model."
+	for _, c := range []struct{ key, text, want string }{
+		{"shop.tag-router", "enabled: true\nforce: false\nkey: shop\npriority: 0\nruntime: false\ntags:\n- addresses:\n  - 10.0.0.2:80\n  name: gray\n", "[10.0.0.1]"},
+		{"shop.tag-router", store + "store.TagRoute\r\nconfigVersion: null\r\ntags:\r\n- " + store + "domain.Tag\r\n  addresses: ['10.0.0.2:80']\r\n  match: null\r\n  name: gray\r\n", "[10.0.0.1]"},
+		{"shop.tag-router", "configVersion: v3.0\ntags:\n- addresses: null\n  name: gray\n  match:\n  - key: host\n    value: {exact: null, prefix: 10.0.0.2, empty: null}\n", "[10.0.0.1]"},
+		{"orders::.condition-router", store + "store.RoutingRule\r\nblackWhiteList: null\r\nconditions:\r\n- => host != 10.0.0.2\r\nscope: service\r\n", "[10.0.0.1]"},
+		// The last address of an access list has been removed.
+		{"orders::.condition-router", "conditions: []\nenabled: true\n", all},
+		// The copy for Dubbo 2.6 stays when the rule is switched off, and may refuse where the rule does not.
+		{"route://0.0.0.0/orders?category=routers&compatible_config=true&enabled=true&force=true&router=condition&rule=+%3D%3E+false", "", all},
+	} {
+		rule, err := ParseRoutingRule(routingSource(c.key, c.text))
+		if got := fmt.Sprint(chosenBy(rule, "10.0.0.1", "10.0.0.2")); err != nil || got != c.want {
+			t.Errorf("%s %q: got %s, %v; want %s", c.key, c.text, got, err, c.want)
+		}
+	}
 }

@@ -74,13 +74,16 @@ func parseTerms(text string) (terms []*term, err error) {
 	var (
 		last *term
 		list *values
+		// positions keeps the work linear for a long text.
+		positions = map[string]int{}
 	)
 	for _, token := range tokenPattern.FindAllStringSubmatch(text, -1) {
 		switch sign, word := token[1], token[2]; {
 		case sign == "" || sign == "&":
-			i := slices.IndexFunc(terms, func(t *term) bool { return t.key == word })
-			if i < 0 {
+			i, known := positions[word]
+			if !known {
 				i, terms = len(terms), append(terms, newTerm(word))
+				positions[word] = i
 			} else if sign == "" {
 				terms[i] = newTerm(word)
 			}
@@ -122,6 +125,14 @@ func (c *Condition) InstanceKeys() (keys []string) {
 	return keys
 }
 
+// TestsArguments reports whether the condition reads an argument of a call.
+func (c *Condition) TestsArguments() bool { return slices.ContainsFunc(c.onCall, (*term).isArgument) }
+
+// namesServices reports whether the condition is only for the services that it lists.
+func (c *Condition) namesServices() bool {
+	return slices.ContainsFunc(c.onCaller, func(t *term) bool { return (t.key == "interface" || t.key == "path") && !t.is.isEmpty() })
+}
+
 // Cost is the number of comparisons that the condition may take.
 func (c *Condition) Cost() (cost int) {
 	for _, t := range slices.Concat(c.onCall, c.onCaller, c.then) {
@@ -139,7 +150,7 @@ func (c *Condition) holdsForCall(call Call) bool {
 		switch {
 		case t.isArgument() && t.argument >= 0:
 			if text, has := call.Argument(t.argument); has {
-				value, found = text, true
+				value, found = text, text != UnseenArgument
 			}
 		case t.isAttachment() && t.attachment != "":
 			value, found = call.Attachment(t.attachment)

@@ -3,6 +3,7 @@ package routing
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -46,10 +47,19 @@ func (in Instance) param(key string) string {
 
 func (in Instance) application() string { return cmp.Or(in.Application, in.Service) }
 
+func (in Instance) isDubbo() bool {
+	return in.Protocol == registry.Dubbo || in.Protocol == registry.Triple
+}
+
+// withholds reports whether the instance's node may have a parameter that param does not give.
+func (in Instance) withholds(key string) bool {
+	return slices.Contains(in.Withheld, key) || slices.Contains(in.Withheld, registry.AnyKey) && !IsField(key) && in.Meta[key] == ""
+}
+
 // variant is the part of the service within which the instance is chosen. To other callers than
 // Dubbo's, a version is a label like any other.
 func (in Instance) variant() Variant {
-	if in.Protocol == registry.Dubbo || in.Protocol == registry.Triple {
+	if in.isDubbo() {
 		return Variant{in.Group, in.Version}
 	}
 	return Variant{}

@@ -19,7 +19,9 @@ func (r *Router) addTags(p *part, rule *Rule, instances []Instance) {
 		for _, in := range instances {
 			if tag.has(in) {
 				defined = true
-				r.ruleLanes[in.Instance] = append(r.ruleLanes[in.Instance], tag.Name)
+				if !slices.Contains(r.ruleLanes[in.Instance], tag.Name) { // each ensemble may have the rule
+					r.ruleLanes[in.Instance] = append(r.ruleLanes[in.Instance], tag.Name)
+				}
 			}
 		}
 		if defined {

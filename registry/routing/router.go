@@ -207,7 +207,10 @@ func (c *choice) applyCondition(rule *Rule, condition *Condition) {
 	isChosen := func(in Instance) bool {
 		return in.isCoveredBy(rule) && len(condition.then) > 0 && condition.allHold(condition.then, in.param, caller)
 	}
-	if condition.refuses || rule.Force || c.any(isChosen) {
+	// An application's rule is written for its Dubbo references. It must not cut the host off from its database.
+	mayLeaveNone := rule.Application == "" || condition.namesServices() ||
+		c.any(func(in Instance) bool { return in.isDubbo() || in.application() == rule.Application })
+	if (condition.refuses || rule.Force) && mayLeaveNone || c.any(isChosen) {
 		why := rule.Name() + " says " + Shorten(condition.Text)
 		c.keep(func(in Instance) bool { return !in.isCoveredBy(rule) || isChosen(in) }, func(Instance) string { return why })
 	}

@@ -6,8 +6,10 @@ package routing
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"path"
+	"slices"
 
 	"github.com/zksidecar/zksidecar/registry"
 )
@@ -70,6 +72,32 @@ func (r *Rule) Name() string {
 // HasEffect is false for a rule that is nil, switched off or empty.
 func (r *Rule) HasEffect() bool { return r != nil && len(r.Tags)+len(r.Conditions) > 0 }
 
+// Gap says why a part of the rule cannot match an instance that it may be meant for. It is the end of a
+// sentence that begins with "it", or empty.
+func (r *Rule) Gap(instances []Instance) string {
+	var keys []string
+	for _, tag := range r.Tags {
+		if name := tag.Addresses.hostName; name != "" {
+			return fmt.Sprintf("has the host name %.80q, and only IP addresses match, as in Dubbo", name)
+		}
+		for _, m := range tag.Match {
+			keys = append(keys, m.Key)
+		}
+	}
+	for _, condition := range r.Conditions {
+		keys = append(keys, condition.InstanceKeys()...)
+	}
+	for _, in := range instances {
+		if in.Withheld == nil || !in.isCoveredBy(r) {
+			continue
+		}
+		if i := slices.IndexFunc(keys, in.withholds); i >= 0 {
+			return fmt.Sprintf("tests %.40q of %s, which counts as missing: the value looks secret or is too long, or the node has too many keys", keys[i], in.HostPort())
+		}
+	}
+	return ""
+}
+
 // Caller is what rules can know of the sidecar.
 type Caller struct {
 	// Lane is that of the requests that name none.
@@ -97,9 +125,12 @@ type Request struct {
 	Lane string
 	// SelectsNoLane says that the selectors in its name do not let it into a lane.
 	SelectsNoLane bool
-	// Call is nil unless the request is a call with JSON. No condition on a call holds for any other.
+	// Call is nil unless the request is a call with JSON or gRPC. No condition on a call holds for any other.
 	Call Call
 }
+
+// UnseenArgument stands for an argument that the sidecar does not read. No condition on it holds.
+const UnseenArgument = "zksidecar unseen argument"
 
 // Call is a call of a Dubbo method.
 type Call interface {

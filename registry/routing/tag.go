@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // Tag is one lane of a tag rule. It has the instances at its addresses, or else those that match.
@@ -31,6 +32,7 @@ func (t *Tag) has(in Instance) bool {
 // Addresses is a set of addresses. A long list of plain ones costs two lookups.
 type Addresses struct {
 	given    bool
+	hostName string                  // one of the entries that are names
 	plain    map[netip.AddrPort]bool // port 0 is any
 	patterns []func(netip.AddrPort) bool
 }
@@ -51,6 +53,8 @@ func (a *Addresses) Add(text string) {
 	case !ok:
 	case text == "*" || text == "*.*.*.*" || host == "0.0.0.0" && port != 0:
 		a.patterns = append(a.patterns, func(in netip.AddrPort) bool { return port == 0 || port == in.Port() })
+	case notPlain != nil && !strings.Contains(host, ":") && strings.ContainsFunc(host, unicode.IsLetter):
+		a.hostName = text
 	case notPlain != nil:
 		a.patterns = append(a.patterns, func(in netip.AddrPort) bool {
 			return (port == 0 || port == in.Port()) && matchesAddress(host, in.Addr())

@@ -57,8 +57,9 @@ func TestRoutingRulesHoldOnEveryWayInAndAreShown(t *testing.T) {
 		inLane, notObeyed := gray.Addr+": only for lane gray, by shop.tag-router", `shop.script-router is not obeyed: it is a "script" rule`
 		_, page := rig.Fetch(t, http.MethodGet, "http://"+sidecar.Admin+"/")
 		for text, want := range map[string][]string{
-			sidecar.Command("status").Stdout:                               {inLane, notObeyed, barred.Addr + ": web.condition-router says host = "},
-			rig.Run(t, "instances", "billing", "--zk", addr+chroot).Stderr: {inLane, notObeyed},
+			sidecar.Command("status").Stdout:                                        {inLane, notObeyed, barred.Addr + ": web.condition-router says host = "},
+			rig.Run(t, "instances", "billing", "--zk", addr+chroot).Stderr:          {inLane, notObeyed},
+			rig.Run(t, "instances", "billing", "--all", "--zk", addr+chroot).Stderr: {"shop.tag-router: lane gray", notObeyed},
 			page: {"only for lane gray", "web.condition-router says", "shop.script-router"},
 		} {
 			for _, words := range want {
