@@ -46,6 +46,8 @@ type outlier struct {
 	marked time.Time // of the verdict
 	// reported says that the service has been notified of a verdict, and not yet of its end.
 	reported bool
+	// released is the cause that it had until a good probe. It is shown as long as reported holds.
+	released Cause
 	// level is the place in probeAfter plus one. It is 0 again when all evidence is gone.
 	level        int
 	since        time.Time // of the verdict or the latest probe
@@ -247,7 +249,7 @@ func (s *Service) awaitNextProbe(o *outlier, now time.Time) {
 // release gives an instance its share back. It keeps most of the evidence, so that one more
 // bad try makes it an outlier again.
 func (o *outlier) release() {
-	o.cause = None
+	o.cause, o.released = None, o.cause
 	o.addGood()
 }
 
@@ -275,6 +277,7 @@ func (set *Set) releaseExcess() {
 	for _, m := range set.members {
 		if 2*outliers > drawable && m.Weight > 0 && m.outlier.cause != None {
 			m.outlier.release()
+			m.outlier.released = None // its peers may be gone, and the verdict compared it with them
 			outliers--
 		}
 	}

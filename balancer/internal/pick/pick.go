@@ -8,6 +8,7 @@
 package pick
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -63,7 +64,8 @@ type Instance struct {
 type Status struct {
 	// EjectedUntil is zero unless the instance is ejected now.
 	EjectedUntil time.Time
-	Outlier      Cause
+	// Outlier lasts through the good answers of an instance that fails in part.
+	Outlier Cause
 	// LastFailed says that it has not answered since its last ejection began.
 	LastFailed bool
 }
@@ -74,7 +76,7 @@ func (s *Service) Status(in *Instance, now time.Time) Status {
 	defer s.mu.Unlock()
 	status := Status{EjectedUntil: in.ejection.until(now), LastFailed: in.ejection.period > 0}
 	if in.outlier.reported {
-		status.Outlier = in.outlier.cause
+		status.Outlier = cmp.Or(in.outlier.cause, in.outlier.released)
 	}
 	return status
 }

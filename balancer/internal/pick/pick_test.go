@@ -63,3 +63,25 @@ func TestBudget(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInstanceThatFailsInPartIsSickUntilTheEvidenceIsGone(t *testing.T) {
+	sick := &Instance{}
+	service := NewService(1, func(Change) {})
+	set := service.NewSet([]Member{{Instance: sick, Weight: 1}, {Instance: &Instance{}, Weight: 1}}, true, Rules{})
+	sick.outlier.failures.sum = strongEvidence
+	set.markOutlier(sick, epoch, Failing)
+	answer := func() Cause {
+		set.noteBegin(sick, epoch, Request{})
+		set.noteEnd(Try{instance: sick, began: epoch}, epoch, Answered)
+		return service.Status(sick, epoch).Outlier
+	}
+	if got := answer(); got != Failing || sick.outlier.cause != None {
+		t.Errorf("after one good answer it is shown as %q, and passed over as %q", got, sick.outlier.cause)
+	}
+	for range 30 {
+		answer()
+	}
+	if got := answer(); got != None {
+		t.Errorf("after many it is shown as %q", got)
+	}
+}
