@@ -2,8 +2,10 @@ package registry
 
 import (
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -43,12 +45,15 @@ func HideSecrets(text string) string {
 		switch {
 		case isName && announces && !looksRandom(bare) && i+1 < len(words):
 			return strings.Join(append(words[:i+1], hidden), " ")
-		case !isName && announces, (Param{Value: word}).MayBeSecret(), holdsSecret(bare):
+		case !isName && announces, (Param{Value: word}).MayBeSecret(), holdsSecret(bare), cutCredentials().MatchString(word):
 			return strings.Join(append(words[:i], hidden), " ")
 		}
 	}
 	return text
 }
+
+// cutCredentials finds scheme://user:password in an output that was cut before the "@".
+var cutCredentials = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/:\[]*:\d*\pL`) })
 
 func namesSecret(key string) bool {
 	key = strings.ToLower(splitCamelCase(key))

@@ -9,6 +9,8 @@ func TestHideSecrets(t *testing.T) {
 		"dial tcp 10.0.0.1:8080: connect: connection refused": "",
 		"exit status 1 wrong password":                        "",
 		"cannot reach postgres://app:hunter2@db/orders":       "cannot reach " + hidden,
+		"cannot reach postgres://app:hunt":                    "cannot reach " + hidden, // the output was cut before the @
+		"cannot reach http://db:5432/ or http://[fd00::a]:80": "",
 		"host=db password=hunter2 user=app":                   "host=db " + hidden,
 		`500: {"db": "down", "apiKey": "hunter2"}`:            `500: {"db": "down", "apiKey": ` + hidden,
 		`500: {"db":"down","token":"hunter2"}`:                "500: " + hidden,

@@ -3,6 +3,7 @@ package hostservice
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"slices"
 
 	"github.com/zksidecar/zksidecar/discovery/members"
@@ -141,10 +142,18 @@ func (s *Service) markDetail() string {
 	case cause == registry.CauseMaintenance:
 		return s.state.maintenance.Reason
 	case i >= 0 && s.state.health == healthcheck.Failing && (cause == registry.CauseFailed || cause == registry.CauseStarting):
-		return fmt.Sprintf("%s says %s", checks[i].Check, registry.HideSecrets(checks[i].Output))
+		return fmt.Sprintf("%s says %s", publicName(checks[i].Check), registry.HideSecrets(checks[i].Output))
 	default:
 		return ""
 	}
+}
+
+// publicName leaves out the user and the query of a check's URL, since any part of them may be a secret.
+func publicName(check string) string {
+	if u, err := url.Parse(check); err == nil && u.Host != "" {
+		check = u.Scheme + "://" + u.Host + u.EscapedPath()
+	}
+	return registry.HideSecrets(check)
 }
 
 func isFailing(r healthcheck.Result) bool {
