@@ -68,7 +68,10 @@ func (s *Server) fleetPage(w http.ResponseWriter, r *http.Request) error {
 	view := fleetView{pageFrame: newPageFrame(s.opts.Sidecar.Status(), newPageQuery(r))}
 	view.IsFleet = true
 	view.Read = time.Now()
-	if err := s.withFleet(r.Context(), view.read); err != nil {
+	if crossOrigin(r) && r.Header.Get("Sec-Fetch-User") != "?1" {
+		// A script could load the page in a loop. Only a person's click is worth the whole registry.
+		view.Problem = `Another site opened this page, so the registry was not read. Click "Read again".`
+	} else if err := s.withFleet(r.Context(), view.read); err != nil {
 		view.Problem = err.Error()
 	}
 	return renderPage(w, "fleet.html", view)
