@@ -40,9 +40,11 @@ func (h HostTLS) Follow(ctx context.Context, service, protocol string, report fu
 }
 
 // FollowPeers publishes one service as a caller sees it, to a catalog of its own, until ctx ends.
-func (h HostTLS) FollowPeers(ctx context.Context, service string, into *catalog.Catalog) {
+func FollowPeers(ctx context.Context, client *session.Client, layout registry.Layout, resolver Resolver, service string, into *catalog.Catalog) {
+	into.SetDisconnected(client.Current() == nil)
 	into.SetNames([]string{service})
-	newServiceWatcher(NewTracker(h.tracker.opts, h.tracker.client, into, h.tracker.log), service).run(ctx)
+	t := NewTracker(Options{Layout: layout, Hold: hostHold, Resolver: resolver}, client, into, slog.New(slog.DiscardHandler))
+	newServiceWatcher(t, service).run(ctx)
 }
 
 // followTLS reads the instances only while they can change the history, and only for an HTTPS

@@ -70,13 +70,11 @@ func (s *Service) followPeers(ctx context.Context) {
 	for await(true); ctx.Err() == nil; await(true) {
 		following, stop := context.WithCancel(ctx)
 		var running sync.WaitGroup
-		services := catalog.New()
-		running.Go(func() { s.opts.FollowPeers(following, s.name, services) })
-		s.peers.catalog.Store(services)
+		running.Go(func() { s.opts.FollowPeers(following, s.name, s.peers.catalog.Store) })
 		await(false)
-		s.peers.catalog.Store(nil)
 		stop()
 		running.Wait()
+		s.peers.catalog.Store(nil)
 	}
 }
 
@@ -89,6 +87,9 @@ func summaryFromPeers(h api.HostService, cause string, snap *catalog.Snapshot) s
 	isOwn := func(e *catalog.Endpoint) bool { return e.Host == h.Address.Host() && e.Port == h.Address.Port() }
 	mayServe := h.Cause == registry.CauseFailed && !slices.ContainsFunc(h.Checks, func(r healthcheck.Result) bool { return r.PortClosed })
 	if lastResort := snap.LastResort(); lastResort != nil && mayServe && slices.ContainsFunc(lastResort.Endpoints, isOwn) {
+		if snap.FallsBack() {
+			return fmt.Sprintf("%s is not getting traffic, unless its fallback has no HTTP instance either: %s.", h.Name, cause)
+		}
 		return fmt.Sprintf("%s is still getting HTTP requests, as a last resort: %s, and no instance is registered.", h.Name, cause)
 	}
 	plain := snap.Plain()

@@ -41,8 +41,9 @@ type Options struct {
 	ClientCertificate func(*tls.CertificateRequestInfo) (*tls.Certificate, error)
 	// FollowTLS, unless it is nil, is discovery.HostTLS.Follow.
 	FollowTLS func(ctx context.Context, service, protocol string, report func(refused bool, policy registry.Policy))
-	// FollowPeers, unless it is nil, is discovery.HostTLS.FollowPeers.
-	FollowPeers func(ctx context.Context, service string, into *catalog.Catalog)
+	// FollowPeers, unless it is nil, keeps a catalog of one service as callers see it, until ctx ends.
+	// It calls use with each catalog that it begins.
+	FollowPeers func(ctx context.Context, service string, use func(*catalog.Catalog))
 }
 
 // Service is one host service at one advertised address.

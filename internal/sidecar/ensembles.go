@@ -37,10 +37,19 @@ type ensembles struct {
 	union *catalog.Union
 	// current is replaced and never changed. The home is first, and stays.
 	current atomic.Pointer[[]*ensemble]
+	read    atomic.Pointer[reading]
 	// sessionsLifetime outlasts all other parts, so that they never see a session close. sessions counts them.
 	sessionsLifetime context.Context
 	endSessions      context.CancelFunc
 	sessions         sync.WaitGroup
+}
+
+// reading is the ensembles that are read, with the source that each is of the union.
+type reading struct {
+	ensembles []*ensemble
+	sources   []catalog.Source
+	// replaced is closed by the next reload.
+	replaced chan struct{}
 }
 
 func (all *ensembles) list() []*ensemble { return *all.current.Load() }
@@ -69,13 +78,46 @@ func (all *ensembles) withRegistry(registry string) *ensemble {
 // set makes the catalog follow a new list. cfg gives the home its name.
 func (all *ensembles) set(list []*ensemble, cfg *config.Config) {
 	all.current.Store(&list)
-	sources := []catalog.Source{{Ensemble: cfg.Ensembles[0].Name, Catalog: list[0].catalog}}
+	read := &reading{[]*ensemble{list[0]}, []catalog.Source{{Ensemble: cfg.Ensembles[0].Name, Catalog: list[0].catalog}}, make(chan struct{})}
 	for _, e := range list[1:] {
 		if !e.cfg.Unread {
-			sources = append(sources, catalog.Source{Ensemble: e.Name, Catalog: e.catalog})
+			read.ensembles = append(read.ensembles, e)
+			read.sources = append(read.sources, catalog.Source{Ensemble: e.Name, Catalog: e.catalog})
 		}
 	}
-	all.union.SetSources(sources)
+	all.union.SetSources(read.sources)
+	if old := all.read.Swap(read); old != nil {
+		close(old.replaced)
+	}
+}
+
+// followPeers is hostservice.Options.FollowPeers. It has a union of its own, so that the sidecar does
+// not count as a caller of its service.
+func (s *Sidecar) followPeers(ctx context.Context, service string, use func(*catalog.Catalog)) {
+	for ctx.Err() == nil {
+		read, union := s.ensembles.read.Load(), catalog.NewUnion()
+		sources := slices.Clone(read.sources)
+		sources[0].Catalog = union.Home()
+		for i := 1; i < len(sources); i++ {
+			sources[i].Catalog = union.NewSource()
+		}
+		union.SetSources(sources)
+		use(union.Catalog())
+		following, stop := context.WithCancel(ctx)
+		var running sync.WaitGroup
+		running.Go(func() { union.Run(following) })
+		for i, e := range read.ensembles {
+			running.Go(func() {
+				discovery.FollowPeers(following, e.Client, e.Layout, e.cfg.Session.Resolver, service, sources[i].Catalog)
+			})
+		}
+		select {
+		case <-ctx.Done():
+		case <-read.replaced:
+		}
+		stop()
+		running.Wait()
+	}
 }
 
 // newEnsembles makes those of the start, and starts nothing.

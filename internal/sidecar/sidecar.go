@@ -3,7 +3,6 @@
 package sidecar
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -102,15 +101,10 @@ func New(opts Options, output *logging.Log) (*Sidecar, error) {
 		return s.ports.settings().Balancer.ClientCertificate(request)
 	}
 	hostTLS := discovery.NewHostTLS(s.client, cfg.Layout, resolver, log)
-	followPeers := func(ctx context.Context, service string, into *catalog.Catalog) {
-		if len(s.ensembles.list()) == 1 { // otherwise the home does not show what callers see
-			hostTLS.FollowPeers(ctx, service, into)
-		}
-	}
 	s.host = host.New(s.life.ctx, host.Options{
 		Options: hostservice.Options{
 			Client: s.client, Layout: cfg.Layout, Resolver: resolver, ExtraCAs: extraCAs, ClientCertificate: clientCertificate,
-			FollowTLS: hostTLS.Follow, FollowPeers: followPeers, Further: s.ensembles.named,
+			FollowTLS: hostTLS.Follow, FollowPeers: s.followPeers, Further: s.ensembles.named,
 		},
 		StateDir:         cfg.StateDir,
 		Environment:      fmt.Sprintf("chroot=%s root=%s", cfg.Session.Ensemble.Chroot, cfg.Layout.Environment()),

@@ -69,9 +69,9 @@ func TestSharesAreThoseOfTheTraffic(t *testing.T) {
 
 	b.open("http://" + sidecar.Admin + "/?service=billing")
 	b.await(".legend", "Deploy: 1 instance registered")
-	if drawn := b.count(".charts .requests, .charts .p50, .charts .p99, .charts path.deploy, .charts path.ejection"); drawn != "9" {
-		t.Errorf("the charts have %s paths", drawn)
-	}
+	zktest.Eventually(t, "each chart has its bars and both kinds of mark", func() bool {
+		return b.count(".charts .requests, .charts .p50, .charts .p99, .charts path.deploy, .charts path.ejection") == "9"
+	})
 	b.checkLayout("charts")
 }
 

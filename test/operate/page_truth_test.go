@@ -74,6 +74,23 @@ func TestTheHeadlineAgreesWithTheTraffic(t *testing.T) {
 	}
 }
 
+func TestTheHeadlineKnowsOfOtherEnsemblesAndOfAFallback(t *testing.T) {
+	t.Parallel()
+	addr, home := zktest.Shared(t)
+	_, west := zktest.Shared(t)
+	zk := zktest.Observe(t, addr+home)
+	canary, sidecar := rig.StartOrders(t, addr+home, rig.Loopback(11), "--tag=canary", "--ensemble=west="+addr+west)
+	stable, _ := rig.StartOrders(t, addr+west, rig.Loopback(12))
+	zk.Put(registry.DefaultLayout.Policy("orders"), `{"version": 1, "keys": {"split": "canary:0"}}`)
+	awaitHeadline(t, sidecar, "orders is not getting traffic, unless a caller selects it")
+	canary.SetHealthy(false)
+	awaitHeadline(t, sidecar, "orders is not getting traffic: the check")
+	stable.SetHealthy(false)
+	awaitHeadline(t, sidecar, "orders is still getting HTTP requests, as a last resort")
+	zk.Put(registry.DefaultLayout.Policy("orders"), `{"version": 1, "keys": {"fallback": "spare"}}`)
+	awaitHeadline(t, sidecar, "orders is not getting traffic, unless its fallback has no HTTP instance")
+}
+
 func TestPagesSayWhyAnInstanceIsOut(t *testing.T) {
 	connect := rig.Parallel(t)
 	zk := zktest.Observe(t, connect)
@@ -167,9 +184,16 @@ func TestALinkFromAWikiAndAClickDuringARefreshWork(t *testing.T) {
 		fmt.Fprintf(w, `<!doctype html><a href="http://%s/fleet">Our fleet</a>`, sidecar.Admin)
 	}))
 	defer wiki.Close()
+	sidecar.AwaitInstances("billing", billing.Addr) // or the link may move when the page refreshes
 	b := startBrowser(t)
 	b.open(wiki.URL + "/")
-	b.click("a")
+	b.click("a") // as a script of the wiki would
+	b.await(".remark", "Another site opened this page")
+	b.click(".heading a")
+	b.await(".totals", "1 healthy")
+	b.open(wiki.URL + "/")
+	b.eval(`document.querySelector("a").focus()`)
+	b.leave(func() { b.press("Enter", '\r') })
 	b.await(".totals", "1 healthy")
 
 	b.open("http://" + sidecar.Admin + "/")
