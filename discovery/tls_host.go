@@ -44,7 +44,9 @@ func FollowPeers(ctx context.Context, client *session.Client, layout registry.La
 	into.SetDisconnected(client.Current() == nil)
 	into.SetNames([]string{service})
 	t := NewTracker(Options{Layout: layout, Hold: hostHold, Resolver: resolver}, client, into, slog.New(slog.DiscardHandler))
-	newServiceWatcher(t, service).run(ctx)
+	f := newServiceWatcher(t, service)
+	f.routing = routingRules{} // they differ by caller, and only a running Tracker lists them
+	f.run(ctx)
 }
 
 // followTLS reads the instances only while they can change the history, and only for an HTTPS
