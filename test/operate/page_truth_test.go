@@ -80,10 +80,12 @@ func TestTheHeadlineKnowsOfOtherEnsemblesAndOfAFallback(t *testing.T) {
 	_, west := zktest.Shared(t)
 	zk := zktest.Observe(t, addr+home)
 	canary, sidecar := rig.StartOrders(t, addr+home, rig.Loopback(11), "--tag=canary", "--ensemble=west="+addr+west)
+	second, _ := rig.StartOrders(t, addr+home, rig.Loopback(13), "--tag=canary") // one failure alone makes no last resort
 	stable, _ := rig.StartOrders(t, addr+west, rig.Loopback(12))
 	zk.Put(registry.DefaultLayout.Policy("orders"), `{"version": 1, "keys": {"split": "canary:0"}}`)
 	awaitHeadline(t, sidecar, "orders is not getting traffic, unless a caller selects it")
 	canary.SetHealthy(false)
+	second.SetHealthy(false)
 	awaitHeadline(t, sidecar, "orders is not getting traffic: the check")
 	stable.SetHealthy(false)
 	awaitHeadline(t, sidecar, "orders is still getting HTTP requests, as a last resort")
