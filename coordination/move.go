@@ -2,6 +2,7 @@ package coordination
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +19,8 @@ const (
 	// moveMark is a child of each moved path. It keeps the server from removing the path, which
 	// could then be created again with an open ACL. Curator sorts it after a lock's members.
 	moveMark = "zksidecar-moved"
-	// The data of that child.
-	markClosed, markCopied = "closed", "copied"
+	// markClosed is the data of that child until the path has been copied.
+	markClosed = "closed"
 
 	holderPoll = 100 * time.Millisecond
 )
@@ -33,14 +34,53 @@ var ErrNotClosed = errors.New("the old ensemble took a write that the ACL forbid
 // and waiters can still finish. When the last has left, it copies the data. It may be run again.
 type Move struct {
 	From, To *session.Session
-	// Force goes on after ErrNotClosed.
+	// Force goes on after ErrNotClosed, and copies a path that has been moved elsewhere before.
 	Force bool
 	// Waiting is told of each ephemeral node that the move waits for, with its data.
 	Waiting func(path, holder string)
 }
 
 // Begin comes first. From then on, the new ensemble's IDs and fences are greater than the old one's.
-func (m Move) Begin(ctx context.Context) error { return raiseOffset(ctx, m.From, m.To) }
+// It refuses paths that an earlier move has taken out of the new ensemble.
+func (m Move) Begin(ctx context.Context, paths ...string) error {
+	for _, path := range paths {
+		if _, err := Latest(ctx, m.To, m.To.Stat, pathpkg.Join(path, moveMark)); !errors.Is(err, session.ErrNoNode) {
+			return cmp.Or(err, fmt.Errorf("an earlier move has closed %s in the new ensemble; give an empty ensemble or chroot", path))
+		}
+	}
+	return raiseOffset(ctx, m.From, m.To)
+}
+
+// markCopied is the data of the mark of a path that has been copied. It names the new ensemble by
+// the node that Begin has made there, because an ensemble has many addresses.
+func (m Move) markCopied(ctx context.Context) (string, error) {
+	_, stat, err := readOffset(ctx, m.To)
+	return fmt.Sprintf("copied to %x-%x", stat.Czxid, stat.Ctime), err
+}
+
+// isFinished reports whether an earlier run has copied a path to this ensemble.
+func (m Move) isFinished(ctx context.Context, path string) (bool, error) {
+	mark, err := Latest(ctx, m.From, m.From.Get, pathpkg.Join(path, moveMark))
+	if err != nil || string(mark.Data) == markClosed {
+		return false, ignore(err, session.ErrNoNode)
+	}
+	copied, err := m.markCopied(ctx)
+	if err == nil && string(mark.Data) != copied && !m.Force {
+		err = fmt.Errorf("%s has been moved to a third ensemble; move it from there, or give --force if that one is lost", path)
+	}
+	return string(mark.Data) == copied, err
+}
+
+// restrict changes the ACL of each persistent node at path or below it. It changes a node before it
+// lists it, so no child is missed.
+func (m Move) restrict(ctx context.Context, path string, change func([]session.ACL) []session.ACL) error {
+	return m.walk(ctx, path, func(path string, node session.Node) error {
+		if node.EphemeralOwner != 0 {
+			return nil
+		}
+		return changeACL(ctx, m.From, path, change)
+	})
+}
 
 // Close lets nobody create or change a node at path or below it in the old ensemble.
 func (m Move) Close(ctx context.Context, path string) error {
@@ -52,13 +92,7 @@ func (m Move) Close(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	// Each node is closed before it is listed, so no child is missed.
-	err = m.walk(ctx, path, func(path string, node session.Node) error {
-		if node.EphemeralOwner != 0 {
-			return nil
-		}
-		return changeACL(ctx, m.From, path, session.WithoutWriting)
-	})
+	err = m.restrict(ctx, path, session.WithoutWriting)
 	if err != nil || m.Force {
 		return err
 	}
@@ -78,6 +112,10 @@ func (m Move) Finish(ctx context.Context, path string) (copied int, err error) {
 	if err := m.walk(ctx, path, func(path string, node session.Node) error { return m.awaitEnd(ctx, path, node) }); err != nil {
 		return 0, err
 	}
+	// Holders needed this right to leave. From now on, what is deleted would live on in the copy.
+	if err := m.restrict(ctx, path, session.WithoutDeleting); err != nil {
+		return 0, err
+	}
 	copied, differing, err := m.Copy(ctx, path)
 	if err != nil {
 		return copied, err
@@ -85,8 +123,12 @@ func (m Move) Finish(ctx context.Context, path string) (copied int, err error) {
 	if len(differing) > 0 {
 		return copied, fmt.Errorf("the new ensemble already has other data at %s; remove it there, and run this again", strings.Join(differing, ", "))
 	}
+	mark, err := m.markCopied(ctx)
+	if err != nil {
+		return copied, err
+	}
 	_, err = session.Retry(func() (session.Node, error) {
-		return m.From.Set(ctx, pathpkg.Join(path, moveMark), []byte(markCopied), session.AnyVersion)
+		return m.From.Set(ctx, pathpkg.Join(path, moveMark), []byte(mark), session.AnyVersion)
 	})
 	return copied, err
 }
@@ -143,8 +185,7 @@ func ExplainRefusal(ctx context.Context, s *session.Session, path string, err er
 
 // walk visits the nodes of the old ensemble from the top, except those that an earlier move has finished.
 func (m Move) walk(ctx context.Context, path string, visit func(path string, node session.Node) error) error {
-	mark, err := Latest(ctx, m.From, m.From.Get, pathpkg.Join(path, moveMark))
-	if ignore(err, session.ErrNoNode) != nil || string(mark.Data) == markCopied {
+	if finished, err := m.isFinished(ctx, path); err != nil || finished {
 		return err
 	}
 	node, err := session.Retry(func() (session.Node, error) { return m.From.Get(ctx, path) })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-zookeeper/zk"
 
@@ -21,7 +22,7 @@ func newMove(t *testing.T) (m coordination.Move, old, fresh *fixture) {
 }
 
 func movePath(ctx context.Context, m coordination.Move, path string) error {
-	if err := m.Begin(ctx); err != nil {
+	if err := m.Begin(ctx, path); err != nil {
 		return err
 	}
 	if err := m.Close(ctx, path); err != nil {
@@ -105,5 +106,44 @@ func TestIDsStayAheadOverSeveralMoves(t *testing.T) {
 	fresh.Put("/zksidecar/zxid-offset", "junk")
 	if ids, err := coordination.NextIDs(ctx, m.To, "/ids", 1); err == nil {
 		t.Errorf("got %v without the offset", ids)
+	}
+}
+
+func TestAMovedValueHasAHigherRevisionAndCannotBeDeletedBehind(t *testing.T) {
+	m, _, _ := newMove(t)
+	ctx, colour := t.Context(), coordination.Setting{Path: coordination.SettingsRoot + "/colour"}
+	old, _, err := colour.Put(ctx, m.From, []byte("red"), is(0))
+	wantErr(t, err, nil)
+	wantErr(t, movePath(ctx, m, coordination.SettingsRoot), nil)
+	wantErr(t, second(colour.Delete(ctx, m.From, is(old))), session.ErrNoAuth)
+
+	// Both chroots share their zxids here, so only the distance shows the offset.
+	moved := must(colour.Get(ctx, m.To)).Revision
+	next, _, err := colour.Put(ctx, m.To, []byte("blue"), is(moved))
+	wantErr(t, err, nil)
+	if awaited := must(colour.Await(ctx, m.To, is(moved), time.Now())).Revision; moved < old+1<<32 || next <= moved || awaited != next {
+		t.Errorf("the revision %d became %d, then %d, which is read as %d", old, moved, next, awaited)
+	}
+}
+
+func TestAMoveGoesNeitherBackNorToASecondEnsemble(t *testing.T) {
+	m, _, _ := newMove(t)
+	addr, chroot := zktest.Shared(t)
+	other := coordination.Move{From: m.From, To: (&fixture{Observer: zktest.Observe(t, addr+chroot), t: t, addr: addr}).newClient().s}
+	ctx, counter := t.Context(), coordination.Counter{Path: "/app/visits"}
+	must(counter.Add(ctx, m.From, 7))
+	wantErr(t, movePath(ctx, m, "/app"), nil)
+	if err := movePath(ctx, coordination.Move{From: m.To, To: m.From}, "/app"); err == nil {
+		t.Error("it moved to a closed path")
+	}
+	wantErr(t, second(counter.Add(ctx, m.To, 1)), nil)
+
+	if err := movePath(ctx, other, "/app"); err == nil {
+		t.Error("it moved a path that is in use elsewhere")
+	}
+	other.Force = true
+	wantErr(t, movePath(ctx, other, "/app"), nil)
+	if got := must(counter.Get(ctx, other.To)); got != 7 {
+		t.Errorf("the counter is %d", got)
 	}
 }

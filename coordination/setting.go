@@ -33,9 +33,18 @@ type Setting struct {
 // Value is a Setting at one moment.
 type Value struct {
 	Data []byte
-	// Revision is 0 for a missing value. It is the zxid of the last write, so unlike
-	// a version it does not repeat when the value is deleted and made again.
+	// Revision is 0 for a missing value. It is the zxid of the last write plus any offset, so unlike
+	// a version it does not repeat when the value is deleted and made again, or moved.
 	Revision int64
+}
+
+// valueOf takes the result of reading a Setting's node.
+func valueOf(ctx context.Context, s *session.Session, node session.Node, err error) (Value, error) {
+	if err != nil {
+		return Value{}, ignore(err, session.ErrNoNode)
+	}
+	offset, _, err := readOffset(ctx, s)
+	return Value{node.Data, node.Mzxid + offset}, err
 }
 
 // Condition says whether a write may replace the given revision.
@@ -44,7 +53,7 @@ type Condition func(revision int64) bool
 // Get reads the value.
 func (v Setting) Get(ctx context.Context, s *session.Session) (Value, error) {
 	node, err := Latest(ctx, s, s.Get, v.Path)
-	return Value{node.Data, node.Mzxid}, ignore(err, session.ErrNoNode)
+	return valueOf(ctx, s, node, err)
 }
 
 // Await reads the value once it meets the condition, or as it is at the deadline.
@@ -56,10 +65,11 @@ func (v Setting) Await(ctx context.Context, s *session.Session, wanted Condition
 	}
 	err = watchUntil(ctx, s, deadline, func(ctx context.Context, w *session.Watcher) (bool, error) {
 		node, err := v.watch(ctx, s, w)
-		if ignore(err, session.ErrNoNode) != nil {
+		now, err := valueOf(ctx, s, node, err)
+		if err != nil {
 			return false, err
 		}
-		value = Value{node.Data, node.Mzxid}
+		value = now
 		return wanted(value.Revision), nil
 	})
 	return value, ignore(err, ErrTimeout)
@@ -119,7 +129,7 @@ func (v Setting) Delete(ctx context.Context, s *session.Session, allowed Conditi
 }
 
 // change applies what plan makes of the node, which is zero if it is missing.
-func (v Setting) change(ctx context.Context, s *session.Session, allowed Condition, plan func(session.Node) []session.Op) (zxid int64, err error) {
+func (v Setting) change(ctx context.Context, s *session.Session, allowed Condition, plan func(session.Node) []session.Op) (revision int64, err error) {
 	err = retryOnConflict(ctx, func() error {
 		deletions, err := Latest(ctx, s, s.Stat, receiptDir)
 		if ignore(err, session.ErrNoNode) != nil {
@@ -130,7 +140,16 @@ func (v Setting) change(ctx context.Context, s *session.Session, allowed Conditi
 		if ignore(err, session.ErrNoNode) != nil {
 			return err
 		}
-		if !allowed(node.Mzxid) {
+		// Before the write, so that no error can follow one that has succeeded.
+		offset, _, err := readOffset(ctx, s)
+		if err != nil {
+			return err
+		}
+		var present int64
+		if node.Mzxid != 0 {
+			present = node.Mzxid + offset
+		}
+		if !allowed(present) {
 			return fmt.Errorf("%s: %w", v.Path, ErrConflict)
 		}
 		ops := plan(node)
@@ -138,7 +157,10 @@ func (v Setting) change(ctx context.Context, s *session.Session, allowed Conditi
 			return nil
 		}
 		ops = slices.Insert(ops, 0, session.CheckOp(receiptDir, deletions.Version))
-		zxid, err = applyOnce(ctx, s, receiptDir, ops...)
+		zxid, err := applyOnce(ctx, s, receiptDir, ops...)
+		if err == nil {
+			revision = zxid + offset
+		}
 		if !errors.Is(err, session.ErrNoNode) {
 			return err
 		}
@@ -149,5 +171,5 @@ func (v Setting) change(ctx context.Context, s *session.Session, allowed Conditi
 		}
 		return err
 	})
-	return zxid, err
+	return revision, err
 }

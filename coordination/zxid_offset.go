@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// offsetPath has a decimal number that is added to each zxid from which an ID or a fence is made.
+	// offsetPath has a decimal number that is added to each zxid from which an ID, a fence or a revision is made.
 	// Only an ensemble that a Move has led to has the node.
 	offsetPath = Root + "/zxid-offset"
 	// epochsAhead is how many more leaders the old ensemble may have before its zxids reach the new

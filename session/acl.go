@@ -68,10 +68,15 @@ func ReadableByAnyone(acl []ACL) []ACL {
 }
 
 // WithoutWriting takes the rights to write and to create from everyone in an ACL.
-func WithoutWriting(acl []ACL) []ACL {
+func WithoutWriting(acl []ACL) []ACL { return without(acl, zk.PermWrite|zk.PermCreate) }
+
+// WithoutDeleting takes the right to delete children from everyone in an ACL.
+func WithoutDeleting(acl []ACL) []ACL { return without(acl, zk.PermDelete) }
+
+func without(acl []ACL, rights int32) []ACL {
 	acl = slices.Clone(acl)
 	for i := range acl {
-		acl[i].Perms &^= zk.PermWrite | zk.PermCreate
+		acl[i].Perms &^= rights
 	}
 	return acl
 }

@@ -24,7 +24,7 @@ func moveCommand() *cli.Command {
 			"The local API's paths are always moved. IDs and fences in the new ensemble are greater than any in the old.",
 		Flags: fleetFlags(
 			&cli.StringFlag{Name: "to", Usage: "the `NAME` of the new ensemble, as --ensemble gives it"},
-			switchFlag("force", "go on if the old ensemble lets this command write in spite of an ACL")),
+			switchFlag("force", "go on if the old ensemble lets this command write in spite of an ACL, or the paths have been moved elsewhere before")),
 		Action: move,
 	}
 }
@@ -58,7 +58,7 @@ func move(c *cli.Context) error {
 }
 
 func moveAll(ctx context.Context, m coordination.Move, paths []string) (int, error) {
-	if err := m.Begin(ctx); err != nil {
+	if err := m.Begin(ctx, paths...); err != nil {
 		return 0, err
 	}
 	for _, path := range paths {

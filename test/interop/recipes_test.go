@@ -43,6 +43,9 @@ func TestCuratorRecipes(t *testing.T) {
 			test(recipes{zktest.Observe(t, zk), t, zk, java})
 		})
 	}
+	// It comes last, because it closes the API's locks.
+	java.t = t
+	recipes{zktest.Observe(t, zk), t, zk, java}.move()
 }
 
 // curator sends a request to Java, and checks the answer.
@@ -112,6 +115,19 @@ func (r recipes) mutex() {
 	r.curator("mutex.release /mutex", "done")
 	later.finish()
 	later.succeeds()
+}
+
+func (r recipes) move() {
+	addr, chroot := zktest.Shared(r.t)
+	r.curator("mutex.acquire /moved 0", "true")
+	move := rig.NewProcess(r.t, rig.Binary(r.t), "--zk", r.zk, "--ensemble", "new="+addr+chroot, "move", "--to", "new", "/moved")
+	move.Start()
+	move.AwaitOutput("leaves /moved/")
+	r.curator("mutex.release /moved", "done")
+	move.AwaitOutput("Use these paths only in new")
+	if got := r.java.ask("mutex.acquire /moved 0"); !strings.Contains(got, "NoAuth") {
+		r.t.Errorf("after the move, Curator answers %q", got)
+	}
 }
 
 func (r recipes) lease() {

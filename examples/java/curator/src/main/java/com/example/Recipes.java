@@ -18,6 +18,7 @@ import org.apache.curator.framework.recipes.leader.LeaderSelectorListenerAdapter
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.framework.recipes.locks.InterProcessReadWriteLock;
 import org.apache.curator.retry.RetryForever;
+import org.apache.zookeeper.KeeperException.NoAuthException;
 
 /**
  * Plain Curator recipes, on the ensemble in the first argument. Each line of standard input gets
@@ -53,7 +54,11 @@ public final class Recipes {
       System.out.println("ready");
       for (Scanner in = new Scanner(System.in); in.hasNextLine(); ) {
         String[] words = in.nextLine().split(" ");
-        System.out.println(recipes.answer(words[0], words[1], words.length > 2 ? words[2] : ""));
+        try {
+          System.out.println(recipes.answer(words[0], words[1], words.length > 2 ? words[2] : ""));
+        } catch (NoAuthException refused) {
+          System.out.println(refused);
+        }
       }
     }
   }
