@@ -14,6 +14,12 @@ import (
 	"github.com/zksidecar/zksidecar/registry"
 )
 
+// These comments enclose an export, so that one that is cut off can be told from a shorter one.
+const (
+	exportStart = "# Policies and overrides, for `zksidecar apply`."
+	exportEnd   = "# End of file."
+)
+
 // withSettings reads every service, also those that have only a policy, and the further ones that are
 // named. It is an error if any policy or override may be missing.
 func (r Reader) withSettings(ctx context.Context, further []string) (services []Service, registered []string, err error) {
@@ -72,10 +78,11 @@ func (r Reader) encode(services []Service) ([]byte, error) {
 	if len(foreign) > 0 {
 		r.Notify(fmt.Sprintf("the file leaves out the rules that another tool wrote for %s: %s", spelling.Plural(len(foreign), "service"), firstNames(foreign)))
 	}
-	text := bytes.NewBufferString("# Policies and overrides, for `zksidecar apply`.\n")
+	text := bytes.NewBufferString(exportStart + "\n")
 	encoder := yaml.NewEncoder(text)
 	encoder.SetIndent(2)
 	err := cmp.Or(encoder.Encode(map[string]map[string]saved{"services": all}), encoder.Close())
+	text.WriteString(exportEnd + "\n")
 	return text.Bytes(), err
 }
 

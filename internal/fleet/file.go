@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -74,13 +75,15 @@ func ParseFile(name string, text []byte) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if root == nil || len(root.Content) == 0 && root.Kind != yaml.ScalarNode {
-		// It is probably the output of an export that failed, and --prune would remove everything.
-		return nil, fmt.Errorf("%s:1: the file is empty; for no policy and no override, write `services: {}`", name)
-	}
-	top, err := f.known(root, "services")
-	if err != nil {
+	top, err := f.known(cmp.Or(root, &yaml.Node{}), "services")
+	// --prune would remove all that a failed export or copy has left out.
+	switch {
+	case err != nil:
 		return nil, err
+	case len(top) == 0 || yamlfile.IsNull(top[0].Value):
+		return nil, fmt.Errorf("%s:1: the file is empty; for no policy and no override, write `services: {}`", name)
+	case bytes.Contains(text, []byte(exportStart)) && !bytes.Contains(text, []byte(exportEnd)):
+		return nil, fmt.Errorf("%s:%d: the file seems to be cut off; if it is whole, add the last line that export wrote: %s", name, bytes.Count(text, []byte("\n"))+1, exportEnd)
 	}
 	services, err := f.Fields(top[0].Value, "the services")
 	file := File{}
@@ -240,8 +243,7 @@ func (f fileReader) overrideValue(o *savedOverride, field yamlfile.Field) error 
 			right = fmt.Sprintf("a whole number from 0 to %d", format.MaxOwnWeight)
 		}
 	case "at":
-		// YAML's tools may write a space in place of the T.
-		o.At, err = time.Parse(time.RFC3339, strings.Replace(word, " ", "T", 1))
+		o.At, err = parseTime(word)
 		if year := o.At.UTC().Year(); err != nil || year < 1970 || year > 9999 {
 			right = "a time such as 2026-03-02T09:14:05Z"
 		}
@@ -255,6 +257,18 @@ func (f fileReader) overrideValue(o *savedOverride, field yamlfile.Field) error 
 		return f.Errorf(field.Place, "%s is %.80q; give %s", field.Key, text, right)
 	}
 	return nil
+}
+
+// parseTime also takes what other tools write: a space for the T, one before the zone, and a zone without a colon.
+func parseTime(text string) (time.Time, error) {
+	if !strings.Contains(text, "T") {
+		text = strings.Replace(text, " ", "T", 1)
+	}
+	text = strings.ReplaceAll(text, " ", "")
+	if at, err := time.Parse(time.RFC3339, text); err == nil {
+		return at, nil
+	}
+	return time.Parse("2006-01-02T15:04:05Z0700", text)
 }
 
 func (f fileReader) javaScopes(list *yaml.Node) (scopes []javaScope, err error) {

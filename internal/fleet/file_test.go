@@ -26,22 +26,24 @@ func TestAWrongFileNamesItsLine(t *testing.T) {
 	more := func(line string) string { return soundFile + "        " + line + "\n" }
 	other := func(text string) string { return soundFile + "  shop:\n    " + text + "\n" }
 	for text, want := range map[string]string{
-		"":                                                      "f:1: the file is empty",
-		"# nothing\n{}":                                         "f:1: the file is empty",
-		"orders:\n  policy: {}":                                 `f:1: unknown key "orders"; here the file takes services`,
-		"services:\n  - orders":                                 "f:2: the services belong here",
-		soundFile + "  orders:":                                 `f:8: "orders" is already on line 2`,
-		soundFile + "  '..':":                                   `f:8: ".." cannot be the name`,
-		other("polcy: {}"):                                      "f:9: unknown key \"polcy\"; here the file takes policy, overrides, and the nearest is policy",
-		other("policy: split=canary:5"):                         "f:9: the keys of a policy belong here",
-		other("policy: {splt: 'canary:5'}"):                     `f:9: "splt" is not a key of a policy; the nearest is split`,
-		other("policy: {split: 'a:60,b:60'}"):                   "f:9: \"split=a:60,b:60\": the shares add up to 120",
-		other("policy: {split: [a, b]}"):                        "f:9: split takes one value",
-		other("policy:\n      sticky:"):                         `f:10: "sticky=": use cookie`,
-		other("overrides: [{weight: 1}]"):                       "f:9: this override has no address",
-		other("overrides: [{address: 'a:1'}]"):                  "f:9: this override needs disabled: true, or a weight",
-		other("overrides: {address: a}"):                        `f:9: address is "a"; give one instance as HOST:PORT`,
-		other("overrides: [{address: '0.0.0.0:1', weight: 1}]"): "f:9: address is",
+		"":                                     "f:1: the file is empty",
+		"# nothing\n{}":                        "f:1: the file is empty",
+		"services:\n":                          "f:1: the file is empty",
+		"<<: {}":                               "f:1: the file is empty",
+		"orders:\n  policy: {}":                `f:1: unknown key "orders"; here the file takes services`,
+		"services:\n  - orders":                "f:2: the services belong here",
+		soundFile + "  orders:":                `f:8: "orders" is already on line 2`,
+		soundFile + "  '..':":                  `f:8: ".." cannot be the name`,
+		other("polcy: {}"):                     "f:9: unknown key \"polcy\"; here the file takes policy, overrides, and the nearest is policy",
+		other("policy: split=canary:5"):        "f:9: the keys of a policy belong here",
+		other("policy: {splt: 'canary:5'}"):    `f:9: "splt" is not a key of a policy; the nearest is split`,
+		other("policy: {split: 'a:60,b:60'}"):  "f:9: \"split=a:60,b:60\": the shares add up to 120",
+		other("policy: {split: [a, b]}"):       "f:9: split takes one value",
+		other("policy:\n      sticky:"):        `f:10: "sticky=": use cookie`,
+		other("overrides: [{weight: 1}]"):      "f:9: this override has no address",
+		other("overrides: [{address: 'a:1'}]"): "f:9: this override needs disabled: true, or a weight",
+		other("overrides: {address: a}"):       `f:9: address is "a"; give one instance as HOST:PORT`,
+		other("overrides: [{address: '0.0.0.0:1', weight: 1}]"):                                   "f:9: address is",
 		other("overrides:\n    - {address: 'a:1', weight: 1}\n    - {address: 'A:1', weight: 2}"): "f:11: a:1 already has a weight on line 10",
 		other("policy: {sticky: header:" + strings.Repeat("a", 20000) + "}"):                      "f:9: the policy would have",
 		more("weight: 1.5"):                         `f:8: weight is "1.5"; give a whole number`,
@@ -54,6 +56,28 @@ func TestAWrongFileNamesItsLine(t *testing.T) {
 	} {
 		if _, err := ParseFile("f", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%.300q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestAnExportThatIsCutOffIsRefused(t *testing.T) {
+	service, _ := applied(t, newService(members.Facts{Service: "orders"}), []byte(soundFile), "ann")
+	whole, err := Reader{}.encode([]Service{union([]Service{service})})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for size := range len(whole) - 1 {
+		if _, err := ParseFile("f", whole[:size]); err == nil {
+			t.Fatalf("it took:\n%s", whole[:size])
+		}
+	}
+}
+
+func TestATimeMayBeWrittenAsOtherToolsDo(t *testing.T) {
+	for _, at := range []string{"2026-03-02T09:14:05+0000", "2026-03-02 10:14:05 +0100", "2026-03-02 09:14:05+00:00", "2026-03-02 09:14:05.000000000 Z"} {
+		file, err := ParseFile("f", []byte(soundFile+"        at: "+at))
+		if err != nil || !file["orders"].overrides[0].At.Equal(time.Date(2026, 3, 2, 9, 14, 5, 0, time.UTC)) {
+			t.Errorf("%s: got %v, %v", at, file, err)
 		}
 	}
 }

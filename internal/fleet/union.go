@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"maps"
+	"net"
 	"slices"
 
 	"github.com/zksidecar/zksidecar/discovery/members"
@@ -51,6 +52,7 @@ func union(parts []Service) Service {
 		if in.State == members.Healthy && slices.ContainsFunc(parts, in.isDisabledByRuleOf) {
 			in.Status, in.serving = members.Because(registry.CauseDisabled), nil
 		}
+		in.weigh(parts)
 		whole.Add(in.State)
 	}
 	return whole
@@ -73,6 +75,32 @@ func (in Instance) with(later Instance, e Ensemble) Instance {
 	}
 	in.Ensembles = names
 	return in
+}
+
+// weigh gives an instance the weight of the first ensemble that has an override for it, as catalog.Merge does.
+func (in *Instance) weigh(parts []Service) {
+	for _, part := range parts {
+		i := slices.IndexFunc(part.Overrides, func(o registry.Override) bool {
+			return o.Weight != nil && (o.Address == in.Address() || o.Address == net.JoinHostPort(in.Host, "*"))
+		})
+		if i < 0 || in.State == members.Gone {
+			continue
+		}
+		// An ensemble that has the instance too has applied its rules, and knows which of them match.
+		if n, found := slices.BinarySearchFunc(part.Instances, *in, Instance.compare); found && part.Instances[n].Protocol != "" {
+			in.Weight = part.Instances[n].Weight
+			if in.State == members.Healthy && part.Instances[n].State == members.Healthy {
+				in.serving = part.Instances[n].serving
+			}
+			return
+		}
+		in.Weight, in.serving = *part.Overrides[i].Weight, slices.Clone(in.serving)
+		for n, node := range in.serving {
+			in.serving[n] = new(*node)
+			in.serving[n].Weight = in.Weight
+		}
+		return
+	}
 }
 
 // isDisabledByRuleOf covers an ensemble that has the override, and not the instance.

@@ -41,6 +41,7 @@ services:
         by: bob
         at: 2026-03-02T09:15:00Z
         whole-host: true
+# End of file.
 `
 
 // file stores a text, and returns its path.
@@ -113,7 +114,7 @@ func TestApplyWritesOnlyTheDifference(t *testing.T) {
 	before := w.state()
 	planned := w.run("apply", "--dry-run", w.file(savedFleet))
 	w.says(planned, "billing set outliers=off", "orders add 127.0.1.2:80 disabled by ann at 2026-03-02T09:14:05Z: disk: 100% 满")
-	w.fails(2, `fleet.yaml:22: "splt" is not a key`, "apply", w.file(savedFleet+"  shop: {policy: {splt: 'a:1'}}\n"))
+	w.fails(2, `fleet.yaml:23: "splt" is not a key`, "apply", w.file(savedFleet+"  shop: {policy: {splt: 'a:1'}}\n"))
 	w.fails(2, "fleet.yaml:1: the file is empty", "apply", "--prune", w.file(""))
 	w.fails(1, "fleet.yaml:6: overrides are kept under --dubbo-root", "apply", "--dubbo-root=off", w.file(savedFleet))
 	if !slices.Equal(w.state(), before) {
@@ -171,7 +172,7 @@ func TestPruneSaysWhatItRemovesAndKeepsAnInstance(t *testing.T) {
 	w.run("weight", "idle", "127.0.1.3:80", "100")
 	w.fails(1, "idle: no instance would be left", "apply", "--prune", nothing)
 	w.run("apply", "--prune", "--force", nothing)
-	w.expectExport("# Policies and overrides, for `zksidecar apply`.\nservices: {}\n")
+	w.expectExport("# Policies and overrides, for `zksidecar apply`.\nservices: {}\n# End of file.\n")
 	if left := w.rules("orders"); !slices.Equal(left, []string{foreign}) || w.run("--dubbo-root=/staging", "policy", "get", "orders") != "sticky=cookie" {
 		t.Errorf("pruned another tool's rule or another environment's policy; the rules are %q", left)
 	}

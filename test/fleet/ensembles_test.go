@@ -3,11 +3,16 @@
 package fleet
 
 import (
+	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/zksidecar/zksidecar/internal/fleet"
+	"github.com/zksidecar/zksidecar/registry"
+	"github.com/zksidecar/zksidecar/session"
 	"github.com/zksidecar/zksidecar/test/rig"
 	"github.com/zksidecar/zksidecar/test/zktest"
 )
@@ -58,6 +63,61 @@ func TestCommandsReadAndChangeEachEnsemble(t *testing.T) {
 		where = append(where, entry.Command+" in "+strings.Join(entry.Ensembles, "+"))
 	}
 	both.says(strings.Join(where, ", "), "apply in home, enable in home, disable in home+west, policy set in west,", "apply in west")
+}
+
+func TestListingsShowTheWeightThatSidecarsObey(t *testing.T) {
+	home, west, both := newPair(t)
+	home.putProvider("orders", "127.0.1.1:80")
+	west.putProvider("orders", "127.0.1.1:80")
+	west.putProvider("orders", "127.0.1.2:80")
+	west.run("weight", "orders", "127.0.1.1:80", "7")
+	home.run("apply", home.file("services: {orders: {overrides: [{address: '127.0.1.2:80', weight: 0}]}}"))
+	// Without --all, the list is made as a sidecar's is.
+	both.says(both.run("instances", "orders"), "http 7 ensemble=home+west", "http 0 ensemble=west")
+	both.says(both.run("instances", "orders", "--all"), "http 7 ensemble=home+west", "http 0 ensemble=west")
+	both.fails(1, "--force", "disable", "orders", "127.0.1.1:80")
+}
+
+func TestWatchFollowsEachEnsemble(t *testing.T) {
+	home, west, both := newPair(t)
+	home.putProvider("orders", "127.0.1.1:80")
+	watch := rig.NewProcess(t, append([]string{rig.Binary(t)}, strings.Fields("--zk "+both.zk+" watch orders")...)...)
+	watch.Start()
+	watch.AwaitOutput("= 1 instance")
+	west.putProvider("orders", "127.0.1.2:80")
+	watch.AwaitOutput("+ 127.0.1.2:80")
+	west.run("apply", west.file("services: {orders: {overrides: [{address: '127.0.1.1:80', disabled: true}]}}"))
+	watch.AwaitOutput("- 127.0.1.1:80")
+}
+
+// ensemble connects as a command does.
+func (w workstation) ensemble(name string) fleet.Ensemble {
+	addr, chroot, _ := strings.Cut(w.zk, "/")
+	client := session.New(session.Options{Ensemble: session.Ensemble{Servers: []string{addr}, Chroot: "/" + chroot}, Timeout: time.Minute}, slog.New(slog.DiscardHandler))
+	var running sync.WaitGroup
+	running.Go(func() { client.Run(w.t.Context()) })
+	w.t.Cleanup(running.Wait)
+	s, err := client.Session(w.t.Context())
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	return fleet.Ensemble{Name: name, Session: s, Layout: registry.DefaultLayout}
+}
+
+func TestPeopleWhoApplyAtOnceLeaveTheEnsemblesAlike(t *testing.T) {
+	home, west, both := newPair(t)
+	// The note about this history comes between Ann's two writes. Bob makes both of his then.
+	home.nodes.Put("/zksidecar/history/v1/orders", "junk")
+	bob := sync.OnceFunc(func() { both.run("apply", both.file("services: {orders: {policy: {max-requests: 2}}}")) })
+	ann := fleet.Reader{Ensembles: []fleet.Ensemble{home.ensemble("home"), west.ensemble("west")}, Notify: func(string) { bob() }}
+	file, _ := fleet.ParseFile("f", []byte("services: {orders: {policy: {max-requests: 1}}}"))
+	if _, err := ann.ApplyFile(t.Context(), file, fleet.ApplyOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	west.says(west.run("history", "orders"), "set max-requests=2")
+	for _, w := range []workstation{home, west} {
+		w.says(w.run("policy", "get", "orders"), "max-requests=1")
+	}
 }
 
 func TestAnEnsembleThatIsNotReachedIsNamed(t *testing.T) {
