@@ -28,18 +28,19 @@ const (
 	ordersURL = "http://127.0.0.1:8054/orders/"
 )
 
-// Dubbo's own shutdown may fail a call, so no Java provider stops while a consumer uses it. The last
-// one therefore still names the old ensemble when that is turned off.
+// Dubbo's own shutdown may fail a call, so Java's load pauses while a provider is replaced.
 func TestGuideNewEnsemble(t *testing.T) {
 	rig.OnOwnHost(t, func(t *testing.T) {
 		reader := guide.NewFleetReader(t)
 		reader.AddDataCentre()
 		old, fresh := &fleet{t: t, module: "dubbo3", zk: "zk1:2181"}, &fleet{t: t, module: "dubbo3", zk: "zk2:2181"}
+		inBoth := old.provider("both", "application.name=greeter", "registries.old.address=zookeeper://zk1:2181", "registries.new.address=zookeeper://zk2:2181",
+			"registries.old.timeout=60000", "registries.new.timeout=60000")
 		// A consumer looks for providers when it first calls.
-		first, caller, movedCaller := old.provider("first", "application.name=greeter"), old.consumer(), fresh.consumer()
+		caller, movedCaller := old.consumer(), fresh.consumer()
 		startFleetToMove(t, reader)
-		awaitReady(first.javaPeer, caller.javaPeer, movedCaller.javaPeer)
-		caller.awaitAnswersFrom("first")
+		awaitReady(inBoth.javaPeer, caller.javaPeer, movedCaller.javaPeer)
+		caller.awaitAnswersFrom("both")
 
 		stopJava := repeat(t, func() { expectNoFailure(caller) })
 		traffic := rig.StartTraffic(t, ordersURL)
@@ -48,9 +49,6 @@ func TestGuideNewEnsemble(t *testing.T) {
 		stopNumbers := repeat(t, numbersInOrder(t, &numbered))
 
 		reader.FollowSections(moveGuide, "1.", "2.")
-		second := old.provider("second", "application.name=greeter", "registries.old.address=zookeeper://zk1:2181", "registries.new.address=zookeeper://zk2:2181",
-			"registries.old.timeout=60000", "registries.new.timeout=60000")
-		awaitReady(second.javaPeer)
 		// Consumers that find providers by application need this.
 		nodes := zktest.Observe(t, "zk2:2181")
 		zktest.Eventually(t, "the new ensemble has the mapping", func() bool { return slices.Contains(nodes.Children("/dubbo/mapping"), greeter) })
@@ -60,13 +58,18 @@ func TestGuideNewEnsemble(t *testing.T) {
 			t.Errorf("the callers are:\n%s", listed)
 		}
 		stopJava()
-		caller.awaitAnswersFrom("first second")
 		caller.kill()
-		first.kill()
+		last := fresh.provider("last", "application.name=greeter")
 		stopJava = repeat(t, func() { expectNoFailure(movedCaller) })
 
 		reader.FollowSections(moveGuide, "3.", "4.", "5.")
 		zktest.Eventually(t, "no sidecar is left in the old ensemble", func() bool { return !strings.Contains(reader.Run("laptop", "zksidecar sidecars"), "home") })
+		awaitReady(last.javaPeer)
+		stopJava()
+		movedCaller.awaitAnswersFrom("both last")
+		inBoth.kill()
+		movedCaller.awaitAnswersFrom("last")
+		stopJava = repeat(t, func() { expectNoFailure(movedCaller) })
 		zktest.StopShared()
 
 		before := numbered.Load()
@@ -74,7 +77,7 @@ func TestGuideNewEnsemble(t *testing.T) {
 		stopJava()
 		stopSticky()
 		stopNumbers()
-		movedCaller.awaitAnswersFrom("second")
+		movedCaller.awaitAnswersFrom("last")
 		traffic.Expect("orders at 10.0.0.11:8080\n", "orders at 10.0.0.12:8080\n")
 		if got := reader.Run("laptop", "zksidecar --zk zk2:2181 counter get /stats/signups"); got != "7\n" {
 			t.Errorf("the counter is %q", got)
