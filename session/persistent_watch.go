@@ -29,6 +29,9 @@ const (
 //
 // Before 3.9 the recursive watch replaces that other one, and only a one-time watch on the list can
 // stand beside it. So each listing sets one, and so does each pause in the changes.
+//
+// Missing directories, a NodeCache and roots without IsFlat use one-time watches. A recursive watch
+// on a root would report every consumer, and reading a node sets its watch again at no cost.
 type persistentWatch struct {
 	queues map[*eventQueue]struct{}
 	// added holds the two requests. It is guarded by serverConn.sending.

@@ -15,6 +15,10 @@
 //
 // Two versions of the program exchange these, so a field may be added but never changed.
 // Any other change needs a new protocolVersion.
+//
+// In package sidecar, upgrade.go and retire.go are the old process's side, and takeover.go is the
+// new one's. cloudflare/tableflip is not used, because it refuses an upgrade while an earlier
+// process is still running.
 package handover
 
 import (

@@ -10,6 +10,9 @@ import (
 )
 
 // to makes the call of one provider of a service, or the probe that must come before it.
+//
+// A call is typed, generic with the result by fields, or generic with the result by getters. The
+// comments in fit.go, result_form.go and probe.go say what each form loses.
 func (r *Request) to(service string, provider *registry.Instance, s *schema) (*Call, error) {
 	sig, err := r.signature(s)
 	if err != nil {
