@@ -61,6 +61,8 @@ func (s *tripleStream) Receive() (*message.Response, error) {
 		res, err = s.Instance.Receive()
 	}
 	if err != nil {
+		// A provider with no free thread resets the stream with the code 0x1f4. Dubbo uses that
+		// code for other faults too, so the method may have run, and the call must not move.
 		return nil, err
 	}
 	s.headed, s.answer.begun = true, true
