@@ -65,7 +65,8 @@ func (a *applications) refreshMappings(ctx context.Context, round session.Round)
 		return err
 	}
 	var childrenErr error
-	// A watch on the children of every mapping would cost each fleet that has no Dubbo 2.7.
+	// A watch on the children of every mapping would cost each fleet that has no Dubbo 2.7. So the
+	// first child of a mapping that Dubbo 3 or a sidecar made is found only by the periodic comparison.
 	if a.mapping.Stat.NumChildren > 0 || a.mapping.Value.isDubbo2s {
 		childrenErr = a.inMapping.Refresh(ctx, round)
 	} else {

@@ -108,7 +108,8 @@ func (w *Writer) ensureDirectory(ctx context.Context, dir string, holdsSecret bo
 
 // useRevision makes the node of our revision, whose name follows from its data. The node is a
 // container with a child for each instance, so the server removes it, and any token in it, after
-// the last of them. Dubbo reads no child.
+// the last of them. Dubbo reads no child. The server removes only a container that has had a
+// child, so the node stays if we die before ours exists. The next instance of the revision uses it.
 func (w *Writer) useRevision(ctx context.Context) error {
 	revision, data := format.OwnMetadata(w.listed.Service)
 	application := registry.OwnApplication(w.name)
