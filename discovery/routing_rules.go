@@ -28,7 +28,7 @@ type routingRules struct {
 	// inDefaultRoot is the service's directory in the default environment, if that is not ours.
 	inDefaultRoot session.NodeCache[struct{}]
 	// These are closed when there may be other rules to follow.
-	indexChanged, callerChanged <-chan struct{}
+	indexChanged, callerChanged, applicationsChanged <-chan struct{}
 
 	// nodes is the result. It is replaced, and never changed.
 	nodes []routing.Node
@@ -83,7 +83,11 @@ func (f *serviceWatcher) readRoutingRules(ctx context.Context, round session.Rou
 	}
 	keys, changed := f.ruleIndex.get()
 	caller, callerChanged := f.catalog.CallerApplication()
-	r.indexChanged, r.callerChanged = changed, callerChanged
+	applications, applicationsChanged := f.catalog.Applications(f.name)
+	r.indexChanged, r.callerChanged, r.applicationsChanged = changed, callerChanged, applicationsChanged
+	for _, application := range applications {
+		f.nodes.providedBy[application] = true
+	}
 	if keys.readIn != round.Session {
 		return errRulesNotListed
 	}

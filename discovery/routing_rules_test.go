@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/go-zookeeper/zk"
@@ -180,4 +181,23 @@ func TestARuleThatIsWrittenAgainIsTheSame(t *testing.T) {
 	if x.await("orders", "1 2 4").Snapshot.Rules[0].Rule != before {
 		t.Error("each periodic read would make a new snapshot")
 	}
+}
+
+func TestARuleCountsForAnApplicationThatIsOnlyInAnotherEnsemble(t *testing.T) {
+	union, home := catalog.NewUnion(), prepare(t)
+	addr, chroot := zktest.Shared(t)
+	far := &tracked{Observer: zktest.Observe(t, addr+chroot), t: t, relay: zktest.NewRelay(t, addr), catalog: union.NewSource(), opts: home.opts}
+	home.catalog = union.Home()
+	home.Put(configDir+"shop.tag-router", grayRule(3))
+	far.Put(provider("127.0.0.2", "application=shop"), "")
+	far.Put(provider("127.0.0.3", "application=shop"), "")
+	union.SetSources([]catalog.Source{{Ensemble: "home", Catalog: home.catalog}, {Ensemble: "far", Catalog: far.catalog}})
+	var running sync.WaitGroup
+	running.Go(func() { union.Run(t.Context()) })
+	t.Cleanup(running.Wait)
+	home.start()
+	far.start()
+	both := &tracked{t: t, catalog: union.Catalog()}
+	both.await("orders", "2")
+	both.await("gray.orders", "3")
 }

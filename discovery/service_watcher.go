@@ -148,6 +148,8 @@ func (f *serviceWatcher) run(ctx context.Context) {
 			read, f.routing.indexChanged = true, nil
 		case <-f.routing.callerChanged:
 			read, f.routing.callerChanged = true, nil
+		case <-f.routing.applicationsChanged:
+			read, f.routing.applicationsChanged = true, nil
 		case <-debounce:
 			events = w.C
 		case <-recheck:

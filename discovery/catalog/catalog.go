@@ -61,6 +61,7 @@ type Catalog struct {
 type service struct {
 	name, dnsName string
 	wanted        atomic.Bool
+	applications  applications
 	latest        atomic.Pointer[publication] // nil until first read
 }
 

@@ -304,6 +304,11 @@ func (u *Union) publish(name string, sources []Source, from []*publication) (wai
 	if !maps.Equal(listing.Withdrawn, before.Withdrawn) {
 		forgetWithdrawn(name, listing.Withdrawn, sources)
 	}
+	for _, source := range sources {
+		if own := source.services()[name]; own != nil {
+			own.applications.add(listing.Endpoints)
+		}
+	}
 	u.result.index++
 	svc.publish(u.result.index, listing, u.caller)
 	u.followed[name].from = from
