@@ -5,6 +5,7 @@ package docker
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -38,6 +39,9 @@ type Container struct {
 	Networks map[string]netip.Addr `json:"networks"`
 	// Ports has each exposed TCP port, and where it is published.
 	Ports map[uint16][]netip.AddrPort `json:"ports"`
+	// ChosenAddrs and ChosenPorts are those of Networks and Ports that the engine has chosen. They may differ after a restart.
+	ChosenAddrs []netip.Addr `json:"chosen_addrs,omitempty"`
+	ChosenPorts []uint16     `json:"chosen_ports,omitempty"`
 	// Listeners are those on its port, if it is on the host's network.
 	Listeners []Listener `json:"listeners,omitempty"`
 
@@ -99,6 +103,9 @@ func describe(found container.InspectResponse) (Container, bool) {
 	if found.NetworkSettings != nil {
 		c.addNetworks(found.NetworkSettings)
 	}
+	if found.HostConfig != nil {
+		c.addChosenPorts(found.HostConfig)
+	}
 	return c, true
 }
 
@@ -109,8 +116,32 @@ func (c *Container) addNetworks(settings *container.NetworkSettings) {
 	for name, endpoint := range settings.Networks {
 		if endpoint != nil && cmp.Or(endpoint.IPAddress, endpoint.GlobalIPv6Address).IsValid() {
 			c.Networks[name] = cmp.Or(endpoint.IPAddress, endpoint.GlobalIPv6Address)
+			if fixed := endpoint.IPAMConfig; fixed == nil || fixed.IPv4Address != c.Networks[name] && fixed.IPv6Address != c.Networks[name] {
+				c.ChosenAddrs = append(c.ChosenAddrs, c.Networks[name])
+			}
 		}
 	}
+	slices.SortFunc(c.ChosenAddrs, netip.Addr.Compare)
+}
+
+// addChosenPorts finds those of "-P", "-p 80" and "-p 8000-8010:80".
+func (c *Container) addChosenPorts(asked *container.HostConfig) {
+	fixed := map[uint16]bool{}
+	for _, bindings := range asked.PortBindings {
+		for _, binding := range bindings {
+			if number, ok := parsePort(binding.HostPort); ok {
+				fixed[number] = true
+			}
+		}
+	}
+	for _, published := range c.Ports {
+		for _, at := range published {
+			if !fixed[at.Port()] {
+				c.ChosenPorts = append(c.ChosenPorts, at.Port())
+			}
+		}
+	}
+	slices.Sort(c.ChosenPorts)
 }
 
 func (c *Container) addPort(port network.Port, bindings []network.PortBinding) {

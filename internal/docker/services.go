@@ -70,8 +70,19 @@ func (c Container) service(cfg *config.Config) (config.Service, error) {
 	delete(labels, portKey)
 	delete(labels, networkKey)
 	s, err := cfg.ContainerService(c.Name, labels, at)
+	if err == nil && s.Exclusive && c.mayMoveFrom(at) {
+		return config.Service{}, errMayMove
+	}
 	s.ContainerStarted, _ = time.Parse(time.RFC3339Nano, c.Started) // without it, a warm-up begins again
 	return s, err
+}
+
+// An earlier primary is known by its address. At a new one it would take over, and later writes would be lost.
+var errMayMove = errors.New("it is exclusive, so it needs the same address after a restart; publish it at a fixed port, such as -p 5432:5432, or give it a fixed --ip")
+
+func (c Container) mayMoveFrom(at netip.AddrPort) bool {
+	isOwn := slices.Contains(slices.Collect(maps.Values(c.Networks)), at.Addr())
+	return slices.Contains(c.ChosenAddrs, at.Addr()) || !isOwn && slices.Contains(c.ChosenPorts, at.Port())
 }
 
 // address is where callers reach the container. An invalid IP in it stands for this host's address,

@@ -55,6 +55,12 @@ func run(name, words string) Container {
 			outside, inside, _ := strings.Cut(value, ">")
 			at, port := netip.MustParseAddrPort(outside), network.MustParsePort(inside)
 			found.NetworkSettings.Ports[port] = append(found.NetworkSettings.Ports[port], network.PortBinding{HostIP: at.Addr(), HostPort: fmt.Sprint(at.Port())})
+		case "fixed-port":
+			found.HostConfig.PortBindings = network.PortMap{network.MustParsePort("80"): {{HostPort: value}}}
+		case "fixed-ip":
+			for _, endpoint := range found.NetworkSettings.Networks {
+				endpoint.IPAMConfig = &network.EndpointIPAMConfig{IPv4Address: endpoint.IPAddress}
+			}
 		case "mode":
 			found.HostConfig.NetworkMode = container.NetworkMode(value)
 			clear(found.NetworkSettings.Networks)
@@ -95,7 +101,13 @@ func TestWhereAContainerIsRegistered(t *testing.T) {
 		{"", "port=80 mode=z connect=a@172.18.0.2 connect=z@172.19.0.2", "172.19.0.2:80"},
 		{"", "publish=0.0.0.0:81>80 connect=a@172.18.0.2 network=a", "172.18.0.2:80"},
 		{"", "port=80 health=healthy", "172.17.0.2:80"},
+		{"", "exclusive=true publish=0.0.0.0:81>80 fixed-port=81", "host:81"},
+		{"", "exclusive=true port=80 fixed-ip", "172.17.0.2:80"},
+		{"", "exclusive=true mode=host port=80 listener=this@::", "host:80"},
 
+		{"", "exclusive=true port=80", "a: it is exclusive"},
+		{"", "exclusive=true publish=0.0.0.0:32768>80 fixed-ip", "a: it is exclusive"},
+		{"", "exclusive=true publish=0.0.0.0:81>80 fixed-port=81-89", "a: it is exclusive"},
 		{"", "", "a: it has 0 TCP ports"},
 		{"", "expose=80 expose=81", "a: it has 2 TCP ports"},
 		{"", "port=http", `a: zksidecar.port is "http"`},

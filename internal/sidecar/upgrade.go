@@ -66,6 +66,8 @@ func (s *Sidecar) checkUpgradable() error {
 		return refuse("a sidecar that is PID 1 cannot be upgraded by itself; replace it along with its service")
 	case s.opts.Predecessor == nil && isMainOfContainer():
 		return refuse("a sidecar that is its container's main process cannot be upgraded by itself; replace it along with its service")
+	case restartsChild(os.Getppid()):
+		return refuse("the sidecar's supervisor would start a second one when this process ends; restart it through the supervisor")
 	case os.Getenv("SYSTEMD_EXEC_PID") == strconv.Itoa(os.Getpid()) && !isUnderSystemd():
 		return refuse("systemd would stop the new process with the old one; give the unit Type=notify, and restart it")
 	}
@@ -77,6 +79,12 @@ func isMainOfContainer() bool {
 	name, _ := os.ReadFile("/proc/1/comm") // missing outside Linux
 	return os.Getppid() == 1 &&
 		slices.Contains([]string{"docker-init", "tini", "tini-static", "dumb-init", "catatonit", "podman-init"}, strings.TrimSpace(string(name)))
+}
+
+// restartsChild recognises the supervisors that cannot follow a new process ID.
+func restartsChild(pid int) bool {
+	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)) // missing outside Linux
+	return slices.Contains([]string{"runsv", "supervisord", "s6-supervise", "supervise"}, strings.TrimSpace(string(name)))
 }
 
 // handOver takes the old process's part of the protocol in package handover.
