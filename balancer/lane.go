@@ -75,12 +75,18 @@ func (x *exchange) attachLane(own []translate.Attachment) (all []translate.Attac
 		all = append(all, translate.Attachment{Key: translate.LaneKey, Value: lane})
 		baggage = strings.TrimSuffix(laneMember(lane)+","+baggage, ",")
 	}
+	if len(baggage) > maxBaggage {
+		baggage = baggage[:max(strings.LastIndexByte(baggage[:maxBaggage], ','), 0)]
+	}
 	baggage = message.TrimSpace(baggage)
 	if baggage != "" {
 		all = append(all, translate.Attachment{Key: baggageHeader, Value: baggage})
 	}
 	return all
 }
+
+// maxBaggage keeps a call within the 8 kB of headers that a Triple provider may take. The last members are left out.
+const maxBaggage = 4 << 10
 
 // baggageOf joins the fields that Triple can carry.
 func baggageOf(header message.Header) string {

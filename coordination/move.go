@@ -66,7 +66,7 @@ func (m Move) isFinished(ctx context.Context, path string) (bool, error) {
 	}
 	copied, err := m.markCopied(ctx)
 	if err == nil && string(mark.Data) != copied && !m.Force {
-		err = fmt.Errorf("%s has been moved to a third ensemble; move it from there, or give --force if that one is lost", path)
+		err = fmt.Errorf("%s has been moved to a third ensemble; move it from there, or give --force if that one is lost, and its writes with it", path)
 	}
 	return string(mark.Data) == copied, err
 }

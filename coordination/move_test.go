@@ -146,4 +146,8 @@ func TestAMoveGoesNeitherBackNorToASecondEnsemble(t *testing.T) {
 	if got := must(counter.Get(ctx, other.To)); got != 7 {
 		t.Errorf("the counter is %d", got)
 	}
+	// The lost ensemble's ID is the later one.
+	if ahead, behind := must(coordination.NextIDs(ctx, other.To, "/ids", 1))[0], must(coordination.NextIDs(ctx, m.To, "/ids", 1))[0]; ahead <= behind {
+		t.Errorf("%d is not above %d", ahead, behind)
+	}
 }

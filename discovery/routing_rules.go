@@ -29,6 +29,8 @@ type routingRules struct {
 	inDefaultRoot session.NodeCache[struct{}]
 	// These are closed when there may be other rules to follow.
 	indexChanged, callerChanged, applicationsChanged <-chan struct{}
+	// applications counts those of all ensembles that the latest reading knew of.
+	applications int
 
 	// nodes is the result. It is replaced, and never changed.
 	nodes []routing.Node
@@ -123,6 +125,7 @@ func (f *serviceWatcher) readRoutingRules(ctx context.Context, round session.Rou
 		nodes = append(nodes[:maxRoutingRules], routing.Node{Name: "each further rule", Problem: fmt.Sprintf("is beyond the limit of %d", maxRoutingRules)})
 	}
 	f.setRoutingRules(nodes)
+	r.applications = len(applications)
 	return nil
 }
 

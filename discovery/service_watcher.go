@@ -138,6 +138,7 @@ func (f *serviceWatcher) run(ctx context.Context) {
 			return
 		}
 		view := f.publish(ctx)
+		f.catalog.SetApplicationsRead(f.name, f.routing.applications)
 		rounds.follow(ctx, view.toProbe, f.client.Status().Timeout)
 		select {
 		case <-ctx.Done():

@@ -57,6 +57,8 @@ type merged struct {
 	from []*publication
 	// waitUntil is when the first listing stops waiting for slow sources.
 	waitUntil time.Time
+	// rulesUntil is when a listing with a new application stops waiting for its rules.
+	rulesUntil time.Time
 }
 
 // NewUnion returns a Union whose only source is Home.
@@ -296,18 +298,19 @@ func (u *Union) publish(name string, sources []Source, from []*publication) (wai
 	}
 	// What was disabled in a source stays so while its answer is missing.
 	for i, source := range sources {
-		if isMissing(parts[i]) && source.saved != nil && source.mayHave(name) {
+		if wasUnread := parts[i].Listing == unread; (isMissing(parts[i]) || wasUnread) && source.saved != nil && source.mayHave(name) {
 			parts[i].Listing = source.saved.SavedRules(name)
+			if wasUnread {
+				parts[i].Unavailable, parts[i].Problem = true, unread.Problem
+			}
 		}
 	}
 	listing := Merge(slices.DeleteFunc(parts, isMissing), before)
+	if until := u.awaitRules(name, &listing, sources, from); !until.IsZero() {
+		return until
+	}
 	if !maps.Equal(listing.Withdrawn, before.Withdrawn) {
 		forgetWithdrawn(name, listing.Withdrawn, sources)
-	}
-	for _, source := range sources {
-		if own := source.services()[name]; own != nil {
-			own.applications.add(listing.Endpoints)
-		}
 	}
 	u.result.index++
 	svc.publish(u.result.index, listing, u.caller)

@@ -26,7 +26,7 @@ func (s Service) readRuleLanes(ctx context.Context) (map[string]bool, error) {
 func (s Service) Routed(ctx context.Context) (*catalog.Snapshot, error) {
 	var listing catalog.Listing
 	for _, part := range s.parts {
-		rules, err := part.ensemble.survey().RoutingRules(ctx, s.Name, part.nodes)
+		rules, err := part.ensemble.survey().RoutingRules(ctx, s.Name, s.nodes)
 		if err != nil {
 			return nil, err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 
 	"github.com/zksidecar/zksidecar/discovery/members"
@@ -142,7 +143,7 @@ func (s *Service) markDetail() string {
 	case cause == registry.CauseMaintenance:
 		return s.state.maintenance.Reason
 	case i >= 0 && s.state.health == healthcheck.Failing && (cause == registry.CauseFailed || cause == registry.CauseStarting):
-		return fmt.Sprintf("%s says %s", publicName(checks[i].Check), registry.HideSecrets(checks[i].Output))
+		return fmt.Sprintf("%s says %s", publicName(checks[i].Check), publicText(checks[i].Output))
 	default:
 		return ""
 	}
@@ -153,7 +154,14 @@ func publicName(check string) string {
 	if u, err := url.Parse(check); err == nil && u.Host != "" {
 		check = u.Scheme + "://" + u.Host + u.EscapedPath()
 	}
-	return registry.HideSecrets(check)
+	return publicText(check)
+}
+
+var queryPattern = regexp.MustCompile(`\?\S+`)
+
+// publicText also leaves out each query, such as that of a redirect.
+func publicText(text string) string {
+	return registry.HideSecrets(queryPattern.ReplaceAllString(text, ""))
 }
 
 func isFailing(r healthcheck.Result) bool {

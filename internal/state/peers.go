@@ -95,10 +95,13 @@ func (p *Peers) SavePeers(name string, get func() discovery.SavedService) {
 	})
 }
 
-// LoadService has no limit on the file's age, because it leaves out the addresses. The rest does
-// not go out of date as they do.
+// LoadService leaves out the addresses, and overrides that are too old. The rest does not go out of date
+// as those do.
 func (p *Peers) LoadService(service string) discovery.SavedService {
 	file, _ := read[serviceFile](p.servicePath(service)) // without the file nothing is known
+	if info, err := os.Stat(p.servicePath(service)); err != nil || time.Since(info.ModTime()) > maxAge {
+		file.Overrides = nil
+	}
 	return discovery.SavedService{Name: service, Policy: file.Policy, TLS: file.TLS, Rules: file.Rules, Overrides: file.Overrides}
 }
 
@@ -285,7 +288,9 @@ func (p *Peers) flush(touch bool) {
 func (p *Peers) retryLater(path string, write func() error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.files[path] == nil {
+	if next := p.files[path]; next == nil {
 		p.files[path] = write
+	} else { // it may be an edit, which needs this write
+		p.files[path] = func() error { return errors.Join(write(), next()) }
 	}
 }

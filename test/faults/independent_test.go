@@ -82,7 +82,7 @@ func TestIndependent(t *testing.T) {
 	mustSucceed(t, west1.Sidecar, "drain")
 	west1.service.Kill()
 	awaitConnected(t, eastCaller, true, false)
-	fromEast.Expect(east1.service.Addr, east2.service.Addr) // although west still listed the stopped one
+	fromEast.Expect(east1.service.Addr, east2.service.Addr)        // although west still listed the stopped one
 	eastCaller.AwaitInstances("reports", eastReports.service.Addr) // the probes drop the other side's only instance
 	eastCaller.AwaitInstances("orders", east1.service.Addr, east2.service.Addr)
 	fromWest.Expect(west2.service.Addr)

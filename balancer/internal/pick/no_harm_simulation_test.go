@@ -144,7 +144,7 @@ type harm struct {
 	shares []float64
 }
 
-func (h *harm) count(took time.Duration, result Result, bad bool) {
+func count(h *harm, took time.Duration, result Result, bad bool) {
 	h.requests++
 	h.bad += int(oneIf(bad))
 	h.seenBad += int(oneIf(bad && (result != Answered || took > time.Second)))
@@ -195,7 +195,7 @@ func (w world) run(seed uint64, rules Rules) harm {
 			s.after(took, func() { try.End(epoch.Add(s.now), result) })
 			s.after(time.Duration(r.ExpFloat64()*float64(pause)), send)
 
-			got.count(took, result, bad)
+			count(&got, took, result, bad)
 			if client > 0 {
 				got.moved += int(oneIf(rules.Sticky && i != home && w.machines[home].fault == noFault))
 				got.shares[i]++

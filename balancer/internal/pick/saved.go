@@ -10,6 +10,7 @@ type Saved struct {
 	Accepts    bool          `json:"accepts,omitempty"`
 
 	Cause    Cause         `json:"cause,omitempty"`
+	Released Cause         `json:"released,omitempty"`
 	Level    int           `json:"level,omitempty"`
 	Marked   time.Time     `json:"marked,omitzero"`
 	Since    time.Time     `json:"since,omitzero"`
@@ -40,7 +41,7 @@ func (s *Service) Save(in *Instance) Saved {
 		Working: o.working, UsualTime: o.usualTime,
 	}
 	if o.reported {
-		saved.Cause, saved.Level = o.cause, o.level
+		saved.Cause, saved.Released, saved.Level = o.cause, o.released, o.level
 		saved.Marked, saved.Since = o.marked, o.since
 		saved.SlowTime = o.slowTime
 		saved.Evidence = [...]float64{o.failures.sum, o.slowness.sum, o.notFound.sum}
@@ -61,11 +62,11 @@ func (s *Service) Restore(in *Instance, saved Saved) {
 		},
 		working: saved.Working, usualTime: saved.UsualTime,
 	}
-	if saved.Level <= 0 || saved.Cause > Hung { // the second is a cause of a later release
+	if saved.Level <= 0 || max(saved.Cause, saved.Released) > Hung { // the second is a cause of a later release
 		return
 	}
 	o := &in.outlier
-	o.cause, o.level = saved.Cause, min(saved.Level, len(probeAfter))
+	o.cause, o.released, o.level = saved.Cause, saved.Released, min(saved.Level, len(probeAfter))
 	o.marked, o.since = saved.Marked, saved.Since
 	o.slowTime = saved.SlowTime
 	o.failures.sum, o.slowness.sum, o.notFound.sum = saved.Evidence[0], saved.Evidence[1], saved.Evidence[2]
