@@ -23,7 +23,7 @@ import (
 // manualSeed is the seed whose counts are in the manual.
 const manualSeed = 1
 
-var oracleSeed = flag.Uint64("oracle-seed", manualSeed, "the seed of the interface that TestJSONCallsAgreeWithJava generates")
+var oracleSeed = flag.Uint64("oracle-seed", manualSeed, "the seed of the interface that TestExact generates")
 
 // refusalReason is a row of the manual's table of refusals.
 type refusalReason struct {
@@ -78,9 +78,9 @@ func startOracle(t *testing.T, zk, classes, module, release string, protocols ..
 	return o
 }
 
-// TestJSONCallsAgreeWithJava sends each generated value through the sidecar and through a typed Java consumer.
+// TestExact sends each generated value through the sidecar and through a typed Java consumer.
 // The provider must get the same from both and the result must be the value, or the sidecar must refuse.
-func TestJSONCallsAgreeWithJava(t *testing.T) {
+func TestExact(t *testing.T) {
 	t.Parallel()
 	g := generate(*oracleSeed, 80, 3)
 	classes := compileSubject(t, g)
