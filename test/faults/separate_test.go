@@ -161,7 +161,7 @@ func TestEnvironmentsThatShareNoRootShareNoNode(t *testing.T) {
 func checkNoCommonNodes(t *testing.T, stored map[environment][]string) {
 	// These hold nothing but the nodes of all environments, each under a name of its own.
 	common := []string{"/a", "/zksidecar", "/zksidecar/policy"}
-	for _, kind := range []string{"marks", "claims", "sidecars", "addresses"} {
+	for _, kind := range []string{"marks", "claims", "sidecars", "addresses", "history"} {
 		common = append(common, "/zksidecar/"+kind, "/zksidecar/"+kind+"/v1")
 	}
 	for a, nodes := range stored {
