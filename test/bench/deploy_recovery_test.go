@@ -86,6 +86,9 @@ func (c callers) recover(e *zktest.Ensemble, g group, s *deployedService, breakI
 		return int(gauge(t, servers, "zk_num_alive_connections")) - len(servers)
 	}
 	connected := connections(e.Servers)
+	if !g.kind.java { // new sidecars also have connections that compare the servers, and then end
+		connected = g.callers
+	}
 	running, before := breakIt(t, e)
 	if change {
 		began := time.Now()
