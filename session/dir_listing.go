@@ -39,6 +39,12 @@ func (d *DirCache[T]) listOrAwait(ctx context.Context, s *Session) (Node, error)
 	if d.IgnoreCreation {
 		return d.listExisting(ctx, s)
 	}
+	// While it is awaited, a listing of the root would report it as new, and it would be listed twice.
+	if d.Exists() {
+		if node, err := d.listExisting(ctx, s); !errors.Is(err, ErrNoNode) {
+			return node, err
+		}
+	}
 	roots := s.client.roots
 	// Wait before reading, or the creation could fall between the two.
 	hasRoot := roots.await(d.Root, d.Path, d.events)
