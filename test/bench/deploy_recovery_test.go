@@ -25,7 +25,7 @@ type recovery struct {
 type recoveries struct{ newLeader, newLeaderAndChange, wholeEnsemble recovery }
 
 func (r deployResults) measureRecoveries(t *testing.T, e *zktest.Ensemble) {
-	groups := []group{{oursOnDubbo, 4 * *manyCallers, *manyInstances}}
+	groups := []group{{oursOnDubbo, *manyCallers, *manyInstances}}
 	for _, kind := range append([]callerKind{oursOnDubbo, oursOnCurator}, peerKinds...) {
 		groups = append(groups, group{kind, *fewCallers, *manyInstances})
 	}

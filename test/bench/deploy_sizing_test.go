@@ -57,7 +57,7 @@ func (r deployResults) printSizing() {
 	// The write is paid once, however many callers there are.
 	write := r.changes[group{oursOnDubbo, 1, *manyInstances}].ensemble.cpu
 	change.cpu = max(0, change.cpu-write/time.Duration(*manyCallers))
-	outage := r.recoveries[group{oursOnDubbo, 4 * *manyCallers, *manyInstances}].wholeEnsemble.ensemble
+	outage := r.recoveries[group{oursOnDubbo, *manyCallers, *manyInstances}].wholeEnsemble.ensemble
 	rows := [][]string{{"Sidecars", "Watches", "Cores at rest", "Cores in the deploy", "Mbit/s in the deploy", "Sent after an outage, MB", "Observers"}}
 	for _, sidecars := range []float64{1000, 10_000, 100_000} {
 		restCores := sidecars * r.rest.perSecond.cpu.Seconds()

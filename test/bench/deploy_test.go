@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	manyCallers   = flag.Int("callers", 500, "sidecars that watch the rolling restart; four times as many recover from outages")
+	manyCallers   = flag.Int("callers", 500, "sidecars that watch the rolling restart, and recover from outages")
 	fewCallers    = flag.Int("peers", 20, "callers of each kind where the sidecar is compared with its peers")
 	manyInstances = flag.Int("instances", 1000, "instances of the larger service; the smaller has a tenth")
 	mostChanges   = flag.Int("changes", 100, "changes in each rolling restart, unless its time ends first")
