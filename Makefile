@@ -28,7 +28,7 @@ demo: zookeeper build
 
 test: zookeeper
 	@scripts/need curl
-	go test -race ./...
+	go test -race ./test/e2e ./... # the longest first
 	go test ./balancer/internal/pick # -race makes its simulations ten times slower
 	go test ./balancer -run 'NoAllocation|CostsAtMost' # and makes pools allocate
 	go test ./session ./discovery -run Reconnect # and finds a race in the ZooKeeper library
