@@ -62,7 +62,8 @@ func TestTheDashboardQueriesRealMetrics(t *testing.T) {
 	}
 	zktest.Eventually(t, "Prometheus has seen the sick instance twice", func() bool {
 		rig.SendSteadily("http://"+sidecar.Proxy+"/orders/", 20, 5*time.Millisecond)
-		return len(query("rate(zksidecar_proxy_outlier[5m])")) > 0
+		// The subqueries below see a scrape only from their next step on.
+		return len(query("last_over_time(rate(zksidecar_proxy_outlier[5m])[2m:200ms])")) > 0
 	})
 
 	selectors := regexp.MustCompile(`\b(?:zksidecar|process|go)_\w+(?:\{[^}]*\})?`)
